@@ -1,0 +1,155 @@
+//! Following an operation: its exact output as it is printed, and what becomes of it.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use super::mutation::Mutation;
+use super::{Api, Caller};
+use crate::bus::Topic;
+use crate::contract::operation::Step;
+use crate::contract::status::Waiting;
+use crate::contract::stream::{Format, Frame, Notice, Watch};
+use crate::contract::{Context, Operation, OperationId, Result, Span, State};
+use crate::engine::Admitted;
+use crate::output::{Piece, Reader};
+
+/// Where frames go. It may keep them until it is flushed.
+pub trait Sink {
+    fn send(&mut self, frame: Frame) -> io::Result<()>;
+    fn flush(&mut self) -> io::Result<()>;
+}
+
+/// An operation that can be followed: all that could refuse the caller has been checked.
+pub struct Following {
+    pub admitted: Admitted,
+    /// `None` if the caller wants no output.
+    reader: Option<Reader>,
+    wait: Option<Span>,
+    explains: bool,
+    /// What the caller has been told so far.
+    waiting_for: Option<Waiting>,
+    steps: Vec<Step>,
+}
+
+impl Following {
+    fn new(admitted: Admitted, reader: Option<Reader>, wait: Option<Span>, explains: bool) -> Self {
+        Self { admitted, reader, wait, explains, waiting_for: None, steps: Vec::new() }
+    }
+}
+
+impl Api {
+    pub fn submit_and_follow(
+        &self,
+        caller: &Caller,
+        mutation: Mutation,
+        format: Format,
+        explains: bool,
+    ) -> Result<Following> {
+        let attach = |id: OperationId| {
+            (format != Format::Notices)
+                .then(|| self.host.logs.open(id).read_from(0).follow(&caller.waiter.bell, true))
+        };
+        // Attached before it can start, so that no output is dropped unread.
+        let (proposed, wait) = (mutation.id, mutation.wait);
+        let early = attach(proposed);
+        let admitted = self.submit(caller, mutation)?;
+        let reader = if admitted.id == proposed { early } else { attach(admitted.id) };
+        Ok(Following::new(admitted, reader, wait, explains))
+    }
+
+    /// `input` is the standard input of a caller that has come back after a restart.
+    pub fn follow(&self, caller: &Caller, watch: Watch, input: Option<OwnedFd>) -> Result<Following> {
+        let id = self.find(&watch.id, watch.project)?;
+        let reader = (watch.format != Some(Format::Notices)).then(|| {
+            let log = self.host.logs.open(id);
+            let start =
+                watch.offset.or_else(|| watch.tail.map(|lines| log.start_of_tail(lines))).unwrap_or(0);
+            log.read_from(start).follow(&caller.waiter.bell, watch.attached)
+        });
+        input.map(|input| self.engine.lend(id, input)).transpose()?;
+        let admitted = Admitted { id, replayed: false, nested: self.begin_wait(caller, id, watch.wait)? };
+        Ok(Following::new(admitted, reader, watch.wait, watch.explain))
+    }
+}
+
+impl Following {
+    /// Sends frames until the operation ends or the wait does. An error means that the caller has gone.
+    pub fn stream(mut self, api: &Api, caller: &Caller, sink: &mut dyn Sink) -> io::Result<()> {
+        let (operation_id, replayed) = (self.admitted.id, self.admitted.replayed);
+        let offset = self.reader.as_ref().map_or(0, Reader::position);
+        sink.send(Frame::Notice(Notice::Following { operation_id, replayed, offset }))?;
+        let last = match self.relay(api, caller, sink) {
+            Ok(operation) => Notice::Done(Box::new(api.receipt(operation, replayed))),
+            Err(error) => Notice::Refused(error),
+        };
+        sink.send(Frame::Notice(last))
+    }
+
+    fn relay(&mut self, api: &Api, caller: &Caller, sink: &mut dyn Sink) -> Result<Operation> {
+        let (id, bus, bell) = (self.admitted.id, &api.host.store.bus, &caller.waiter.bell);
+        let deadline = self.wait.unwrap_or_default().deadline();
+        let watch = bus.watch(Topic::Operation(id), bell);
+        let mut obstacle: Option<crate::bus::Watch> = None;
+        let mut seen: Option<Operation> = None;
+        loop {
+            // Both are asked before the record is read, so that the record accounts for them.
+            let (closed, printed) = (bus.closed(), self.printed());
+            let has_news = watch.has_fired() | obstacle.as_ref().is_some_and(|obstacle| obstacle.has_fired());
+            let operation = match seen.take().filter(|_| !has_news) {
+                Some(operation) => operation,
+                None => api.look_at(id, self.admitted.nested.as_ref())?,
+            };
+            let in_the_way = operation.waiting_for.as_ref().and_then(|waiting| waiting.operation_id);
+            obstacle =
+                in_the_way.filter(|_| self.explains).map(|other| bus.watch(Topic::Operation(other), bell));
+            self.tell(&operation, printed, sink).cannot("reach the caller")?;
+            if operation.state.is_terminal() {
+                return Ok(operation);
+            }
+            closed.map_or(Ok(()), |stop| Err(stop.refusal()))?;
+            sink.flush().cannot("reach the caller")?;
+            if !api.sleep(caller, deadline)? {
+                return Ok(operation);
+            }
+            seen = Some(operation);
+        }
+    }
+
+    fn printed(&self) -> u64 {
+        self.reader.as_ref().map_or(0, Reader::log_end)
+    }
+
+    /// Sends what is new, with each step's notice at its place in the output.
+    fn tell(&mut self, operation: &Operation, printed: u64, sink: &mut dyn Sink) -> io::Result<()> {
+        if let Some(waiting) =
+            operation.waiting_for.as_ref().filter(|&now| Some(now) != self.waiting_for.as_ref())
+        {
+            sink.send(Frame::Notice(Notice::Waiting(waiting.clone())))?;
+            self.waiting_for = Some(waiting.clone());
+        }
+        if operation.state != State::Queued && self.waiting_for.take().is_some() {
+            sink.send(Frame::Notice(Notice::Started))?;
+        }
+        if self.steps != operation.steps {
+            let told = std::mem::replace(&mut self.steps, operation.steps.clone());
+            let mut news: Vec<&Step> = operation.steps.iter().filter(|step| !told.contains(step)).collect();
+            news.sort_by_key(|step| step.output_offset);
+            // A command's only step is the operation itself.
+            for step in news.into_iter().filter(|_| operation.plan.is_some()) {
+                self.copy_output(step.output_offset, sink)?;
+                sink.send(Frame::Notice(Notice::Step(step.clone())))?;
+            }
+        }
+        self.copy_output(printed.max(operation.output_bytes), sink)
+    }
+
+    fn copy_output(&mut self, until: u64, sink: &mut dyn Sink) -> io::Result<()> {
+        while let Some(piece) = self.reader.as_mut().and_then(|reader| reader.next_before(until)) {
+            sink.send(match piece {
+                Piece::Chunk(chunk) => Frame::Output(chunk.stream, chunk.bytes),
+                Piece::Gap(bytes) => Frame::Notice(Notice::Dropped { bytes }),
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+//! The one way in for every mutation.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use super::{Api, Caller, auth};
+use crate::bus::Topic;
+use crate::contract::daemon::StopDaemon;
+use crate::contract::request::{OPERATION_VARIABLE, Receipt, Submission};
+use crate::contract::{Environment, Error, Operation, OperationId, Result, Span, id};
+use crate::engine::{Admission, Admitted};
+use crate::executor::{self, Call};
+use crate::platform::process;
+use crate::store::environments::Inheritance;
+
+pub struct Mutation {
+    /// The submission's own, if it has one.
+    pub id: OperationId,
+    pub key: String,
+    pub submission: Submission,
+    /// The caller's standard input.
+    pub input: Option<OwnedFd>,
+    /// How long the caller will wait for the outcome.
+    pub wait: Option<Span>,
+}
+
+/// What a command gets when its caller sends no environment.
+fn bare_environment() -> Environment {
+    ["PATH", "HOME", "USER", "LANG"]
+        .into_iter()
+        .filter_map(|name| Some((name, std::env::var_os(name)?)))
+        .collect()
+}
+
+impl Api {
+    /// Returns once the operation is on disk.
+    pub fn submit(&self, caller: &Caller, mutation: Mutation) -> Result<Admitted> {
+        let Mutation { id, key, submission, input, wait } = mutation;
+        id::check_key(&key)?;
+        let kind = executor::kind(&submission.kind)?;
+        auth::authorize(&caller.actor, kind)?;
+        let request = (kind.normalize)(&submission.request)?;
+        let project = (kind.policy.project)(super::project(&submission.project)?.0.into()).into();
+
+        let mut env = submission.env.unwrap_or_else(bare_environment);
+        let named_parent = env.remove(OPERATION_VARIABLE).and_then(|id| id.lossy().parse().ok());
+        let umask = submission.umask.unwrap_or_else(process::umask);
+        if umask > 0o777 {
+            return Err(Error::invalid("`umask` must be a number from 0 to 511 (0o777)").argument("umask"));
+        }
+        let awaited_by = wait.filter(|wait| !wait.0.is_zero()).and_then(|_| {
+            self.engine.parent_of(caller.parent.or(named_parent), || caller.waiter.caller.peer_session())
+        });
+        let call = Call { id, project, actor: caller.actor.clone(), inheritance: Inheritance { env, umask } };
+        let admitted =
+            self.engine.admit(Admission { kind, key, request, call, input: input.map(Arc::new), awaited_by });
+        // The caller will ask the next daemon, so there is no use in telling it before that one can start.
+        if admitted.as_ref().is_err_and(StopDaemon::is_restart) {
+            self.read_until(caller, Topic::Closing, Some(Span::FOREVER), || Ok(()), |()| false)?;
+        }
+        admitted
+    }
+
+    /// The reply to a mutation, once its operation has ended or `wait` has run out.
+    pub fn await_receipt(&self, caller: &Caller, admitted: &Admitted, wait: Option<Span>) -> Result<Receipt> {
+        let operation = self.await_end(caller, admitted.id, wait, admitted.nested.as_ref())?;
+        Ok(self.receipt(operation, admitted.replayed))
+    }
+
+    pub(super) fn receipt(&self, operation: Operation, replayed: bool) -> Receipt {
+        let result = operation.result.as_ref().and_then(|result| result.as_object().cloned());
+        Receipt { output_tail: self.output_tail(&operation), operation, replayed, result }
+    }
+}

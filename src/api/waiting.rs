@@ -1,0 +1,83 @@
+//! Holding a request until something happens.
+
+use std::time::Instant;
+
+use super::{Api, Caller};
+use crate::bus::Topic;
+use crate::contract::{Error, Operation, OperationId, Result, Span};
+use crate::engine::NestedWait;
+use crate::platform::socket::Wake;
+
+impl Api {
+    pub(super) fn parent_of(&self, caller: &Caller) -> Option<OperationId> {
+        self.engine.parent_of(caller.parent, || caller.waiter.caller.peer_session())
+    }
+
+    /// Notes that the caller waits for `id`, if it is inside an operation, and refuses a wait that could never end.
+    pub fn begin_wait(
+        &self,
+        caller: &Caller,
+        id: OperationId,
+        wait: Option<Span>,
+    ) -> Result<Option<NestedWait>> {
+        let parent = wait.filter(|wait| !wait.0.is_zero()).and_then(|_| self.parent_of(caller));
+        parent.map(|parent| self.engine.wait_inside(parent, id)).transpose()
+    }
+
+    /// Sleeps until the caller's bell rings. False if the deadline came first.
+    pub fn sleep(&self, caller: &Caller, deadline: Instant) -> Result<bool> {
+        if Instant::now() >= deadline {
+            return Ok(false);
+        }
+        match caller.waiter.sleep(deadline) {
+            Wake::Rung => Ok(true),
+            Wake::TimedOut => Ok(false),
+            Wake::CallerGone => Err(Error::unavailable("the caller has gone")),
+        }
+    }
+
+    /// Reads, and for up to `wait` reads again after each event on `topic`, until the answer `is_final`.
+    pub fn read_until<T>(
+        &self,
+        caller: &Caller,
+        topic: Topic,
+        wait: Option<Span>,
+        mut read: impl FnMut() -> Result<T>,
+        is_final: impl Fn(&T) -> bool,
+    ) -> Result<T> {
+        let Some(deadline) = wait.map(Span::deadline) else { return read() };
+        let bus = &self.host.store.bus;
+        let _watch = bus.watch(topic, &caller.waiter.bell);
+        loop {
+            // Asked before reading, so that what ended during the shutdown is still reported.
+            let closed = bus.closed();
+            let answer = read()?;
+            match closed {
+                _ if is_final(&answer) => return Ok(answer),
+                Some(stop) => return Err(stop.refusal()),
+                None if !self.sleep(caller, deadline)? => return Ok(answer),
+                None => {}
+            }
+        }
+    }
+
+    /// The operation as it is now. Fails if `nested` waits for it and never could see it end.
+    pub(super) fn look_at(&self, id: OperationId, nested: Option<&NestedWait>) -> Result<Operation> {
+        self.host.store.read(|db| {
+            nested.map(|nested| nested.check(db)).transpose()?;
+            self.engine.describe(db, id)
+        })
+    }
+
+    /// The operation once it has ended, or as it is when `wait` runs out.
+    pub(super) fn await_end(
+        &self,
+        caller: &Caller,
+        id: OperationId,
+        wait: Option<Span>,
+        nested: Option<&NestedWait>,
+    ) -> Result<Operation> {
+        let has_ended = |operation: &Operation| operation.state.is_terminal();
+        self.read_until(caller, Topic::Operation(id), wait, || self.look_at(id, nested), has_ended)
+    }
+}

@@ -1,0 +1,34 @@
+//! Lists the files of `schemas/` and `src/web/` for the binary to embed.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+fn files_below(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(directory)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            files.extend(files_below(&path)?);
+        } else if !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
+    for (directory, table) in [("schemas", "schemas.rs"), ("src/web", "web.rs")] {
+        println!("cargo::rerun-if-changed={directory}");
+        let mut rows = String::new();
+        for file in files_below(Path::new(directory))? {
+            let name = file.strip_prefix(directory)?;
+            rows += &format!(
+                "({name:?}, include_bytes!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/\", {file:?}))),\n"
+            );
+        }
+        fs::write(out.join(table), format!("&[\n{rows}]"))?;
+    }
+    Ok(())
+}

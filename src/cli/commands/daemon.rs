@@ -1,0 +1,116 @@
+//! `daemon start|stop|restart|status|serve`.
+
+use std::time::Duration;
+
+use crate::cli::screen::{Cell, Tone};
+use crate::cli::session::{Reply, Session};
+use crate::cli::table::{Command, Effect, Param};
+use crate::cli::views;
+use crate::client::{self, Client};
+use crate::contract::Result;
+use crate::contract::daemon::{DaemonStatus, ShowDaemon, StopDaemon};
+use crate::contract::shape::Shape;
+use crate::platform::home::Home;
+use crate::platform::process;
+
+const DRAIN: &[Param] = &[Param::switch("drain", "Let running operations finish instead of cancelling them")];
+
+const DAEMON: Command = Command {
+    name: "daemon start",
+    summary: "Start the daemon, unless it is running",
+    about: "Commands start it when they need it, so this is seldom necessary.",
+    params: &[],
+    examples: &[("coyard daemon start", "Resume queued work now")],
+    effect: Effect::Reads,
+    data: Shape::of::<DaemonStatus>(),
+    run: start,
+};
+
+pub const COMMANDS: &[Command] = &[
+    DAEMON,
+    Command {
+        name: "daemon stop",
+        summary: "Stop the daemon, unless it is stopped",
+        about: "Running operations are cancelled and services are stopped. Queued operations stay queued until the next \
+                start, and callers that are waiting for them exit 7.",
+        params: &[DRAIN],
+        examples: &[("coyard daemon stop --drain", "Stop once what is running has finished")],
+        run: |session| draw(session, &stop(session, false)?),
+        ..DAEMON
+    },
+    Command {
+        name: "daemon restart",
+        summary: "Replace the daemon with a new one",
+        about: "Running operations are cancelled. Services keep running, and callers that are waiting reconnect.",
+        params: &[DRAIN],
+        examples: &[(
+            "coyard daemon restart --drain",
+            "Switch to an upgraded coyard without disturbing any work",
+        )],
+        run: |session| stop(session, true).and_then(|_| start(session)),
+        ..DAEMON
+    },
+    Command {
+        name: "daemon status",
+        summary: "Show the daemon's process ID, version and socket",
+        about: "It never starts the daemon, and exits 7 if there is none.",
+        examples: &[("coyard daemon status", "Is it running?")],
+        run: |session| draw(session, &Client::new(session.door)?.without_autostart().query(&ShowDaemon {})?),
+        ..DAEMON
+    },
+    Command {
+        name: "daemon serve",
+        summary: "Be the daemon, in the foreground",
+        about: "For a service manager, or to watch its log. SIGTERM, SIGINT and SIGHUP stop it as `coyard daemon stop` \
+                does.",
+        params: &[&[Param::switch(
+            "detach",
+            "Go into the background, and print one line of JSON once it is ready",
+        )]],
+        examples: &[("coyard daemon serve", "Run it until Ctrl-C")],
+        run: serve,
+        ..DAEMON
+    },
+];
+
+fn start(session: &Session) -> Result<Reply> {
+    draw(session, &session.query(&ShowDaemon {})?)
+}
+
+fn stop(session: &Session, restart: bool) -> Result<DaemonStatus> {
+    let client = Client::new(session.door)?.without_autostart();
+    let stopped = client.query(&ShowDaemon {}).and_then(|running| {
+        let stopped =
+            client.post(StopDaemon::PATH, &StopDaemon { drain: session.args.has("drain"), restart })?;
+        // It has let go of everything by now, and has only to exit.
+        running.pid.map(|pid| process::await_exit(pid, Duration::from_secs(2)));
+        Ok(stopped)
+    });
+    match stopped {
+        Err(error) if client::is_not_running(&error) => {
+            Ok(DaemonStatus::stopped(client.home.socket().into()))
+        }
+        stopped => stopped,
+    }
+}
+
+fn serve(session: &Session) -> Result<Reply> {
+    let home = Home::locate()?;
+    if session.args.has("detach") {
+        return crate::daemon::serve_detached(&home).map(|()| Reply::default());
+    }
+    crate::daemon::serve(&home)?;
+    session.reply(&DaemonStatus::stopped(home.socket().into()), |_| {})
+}
+
+fn draw(session: &Session, status: &DaemonStatus) -> Result<Reply> {
+    session.reply(status, |screen| {
+        screen.fields([
+            ("daemon", Some(if status.running { Tone::Good.on("running") } else { "stopped".into() })),
+            ("pid", status.pid.map(|pid| pid.to_string().into())),
+            ("version", status.version.as_ref().map(Cell::from)),
+            ("socket", status.running.then(|| status.socket.lossy().into())),
+            ("started", status.started_at.map(|time| views::ago(time).into())),
+        ]);
+    })
+}

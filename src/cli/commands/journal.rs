@@ -1,0 +1,143 @@
+//! `events`, `audit` and `recovery`.
+
+use super::logs::FOLLOW;
+use super::operations::ANY_OPERATION;
+use crate::cli::screen::{Cell, Screen, Tone};
+use crate::cli::session::{Reply, Session};
+use crate::cli::table::{ALL_PROJECTS, Command, Effect, PAGING, Param, Value};
+use crate::cli::{print, views};
+use crate::contract::daemon::{Recovery, RecoveryAction, ShowRecovery};
+use crate::contract::event::{AuditEntry, Event, ListAudit, ListEvents};
+use crate::contract::shape::Shape;
+use crate::contract::{Error, Page, Result, Span, State};
+
+pub const COMMANDS: &[Command] = &[
+    Command {
+        name: "events",
+        summary: "Print the event journal, oldest first",
+        about: "The cursor is an event's sequence number. Without --after, it shows the latest 20 events, or with \
+                --json starts from the first.",
+        params: &[
+            &[
+                FOLLOW,
+                Param::flag("tail", Value::Number, "N", "Start N events from the end").short('n'),
+                ALL_PROJECTS,
+            ],
+            PAGING,
+        ],
+        examples: &[
+            ("coyard events --follow --all-projects", "Watch everything as it happens"),
+            ("coyard --json events --after 120", "What happened after event 120"),
+        ],
+        effect: Effect::Reads,
+        data: Shape::of::<Page<Event>>(),
+        run: events,
+    },
+    Command {
+        name: "audit",
+        summary: "Show who asked for what, through which door",
+        about: "The project's trail comes newest first, and one operation's oldest first.",
+        params: &[&[ANY_OPERATION, ALL_PROJECTS], PAGING],
+        examples: &[
+            ("coyard audit", "The project's latest entries"),
+            ("coyard audit last", "One operation's trail"),
+        ],
+        effect: Effect::Reads,
+        data: Shape::of::<Page<AuditEntry>>(),
+        run: audit,
+    },
+    Command {
+        name: "recovery",
+        summary: "Show what the daemon found and did when it last recovered",
+        about: "It reports the latest start that found any operation queued or running.",
+        params: &[],
+        examples: &[("coyard recovery", "See what a crash interrupted")],
+        effect: Effect::Reads,
+        data: Shape::of::<Recovery>(),
+        run: recovery,
+    },
+];
+
+fn events(session: &Session) -> Result<Reply> {
+    let (args, follows) = (&session.args, session.args.has("follow"));
+    let not_a_number = |_| Error::invalid("the cursor of `events` is a sequence number").argument("after");
+    let mut query = ListEvents {
+        project: session.scope()?,
+        after: args.text("after").map(|cursor| cursor.parse().map_err(not_a_number)).transpose()?,
+        tail: args.number("tail").or((!session.json).then(|| args.number("limit").unwrap_or(20))),
+        limit: args.number("limit"),
+        wait: None,
+    };
+    loop {
+        let page = session.query(&query)?;
+        let reply = session.reply(&page, |screen| {
+            page.items.iter().for_each(|event| draw_event(screen, event, query.project.is_none()));
+            (!follows).then(|| views::more(&page));
+        })?;
+        if !follows {
+            return Ok(reply);
+        }
+        print(reply.text)?;
+        (query.after, query.wait) = (page.next_cursor.parse().ok(), Some(Span::FOREVER));
+    }
+}
+
+/// In fixed columns, so that pages printed one after another line up.
+fn draw_event(screen: &mut Screen, event: &Event, with_project: bool) {
+    let state = event.kind.strip_prefix("operation.").and_then(|state| state.parse::<State>().ok());
+    let subject =
+        ["title", "step", "service", "gate", "name"].iter().find_map(|field| event.payload[field].as_str());
+    screen.spans([
+        Tone::Dim.on(format!("{:>6}  {}  ", event.sequence, views::clock(event.occurred_at))),
+        state.map_or(Tone::Plain, views::state_tone).on(format!("{:26}  ", event.kind)),
+        format!("{:8}  ", event.operation_id.map(|id| id.short()).unwrap_or_default()).into(),
+        Tone::Dim.on(if with_project { views::path(&event.project) + "  " } else { String::new() }),
+        subject.unwrap_or_default().into(),
+    ]);
+}
+
+fn audit(session: &Session) -> Result<Reply> {
+    let args = &session.args;
+    let (operation_id, after, limit) = (args.text("operation"), args.text("after"), args.number("limit"));
+    let query = ListAudit { project: session.scope()?, operation_id, after, limit };
+    session.show(&query, |screen, page| {
+        let row = |entry: &AuditEntry| -> Vec<Cell> {
+            vec![
+                Tone::Dim.on(views::clock(entry.occurred_at)),
+                entry.operation_id.short().into(),
+                entry.action.parse().map_or(Tone::Plain, views::state_tone).on(&entry.action),
+                (&entry.actor).into(),
+                entry.door.as_str().into(),
+                if query.project.is_none() { views::path(&entry.project) } else { String::new() }.into(),
+                (&entry.title).into(),
+            ]
+        };
+        screen.table(&["WHEN", "ID", "ACTION", "BY", "DOOR", "PROJECT", "WHAT"], page.items.iter().map(row));
+        views::more(page);
+    })
+}
+
+fn recovery(session: &Session) -> Result<Reply> {
+    session.show(&ShowRecovery {}, |screen, report| {
+        let Some(time) = report.recovered_at else {
+            return screen.line("There has never been anything to recover.");
+        };
+        let Recovery { failed, cancelled, resumed, .. } = report;
+        let when = format!("{} ({})", views::clock(time), views::ago(time));
+        screen.line(format!(
+            "Recovered at {when}: {failed} interrupted, {cancelled} cancelled, {resumed} resumed."
+        ));
+        let rows = report.operations.iter().map(|found| {
+            let tone = if found.action == RecoveryAction::Failed { Tone::Bad } else { Tone::Plain };
+            vec![
+                found.operation_id.short().into(),
+                found.found.as_str().into(),
+                tone.on(found.action.as_str()),
+                found.pids.iter().map(i32::to_string).collect::<Vec<_>>().join(",").into(),
+                views::path(&found.project).into(),
+                (&found.title).into(),
+            ]
+        });
+        screen.table(&["ID", "FOUND", "ACTION", "STOPPED PIDS", "PROJECT", "WHAT"], rows);
+    })
+}

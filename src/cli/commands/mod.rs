@@ -1,0 +1,35 @@
+//! The command table. Each file holds some rows and their handlers.
+
+mod daemon;
+mod journal;
+pub mod logs;
+mod operations;
+mod queue;
+pub mod run;
+mod status;
+mod wait;
+
+use super::table::Command;
+
+/// The commands, under the headings of the help.
+pub const AREAS: &[(&str, &[&[Command]])] = &[
+    ("Run", &[run::COMMANDS]),
+    ("Operations", &[operations::COMMANDS, wait::COMMANDS, queue::COMMANDS]),
+    ("Observe", &[status::COMMANDS, logs::COMMANDS, journal::COMMANDS]),
+    ("Upkeep", &[daemon::COMMANDS]),
+];
+
+pub fn all() -> impl Iterator<Item = &'static Command> {
+    AREAS.iter().flat_map(|(_, groups)| groups.iter().copied().flatten())
+}
+
+/// The words that can follow `family`, or that can come first if it is empty.
+pub fn next_words(family: &str) -> Vec<&'static str> {
+    let mut words = Vec::new();
+    for command in all() {
+        let (first, second) = command.name.split_once(' ').unwrap_or((command.name, ""));
+        let word = if family.is_empty() { Some(first) } else { (first == family).then_some(second) };
+        words.extend(word.filter(|word| !words.contains(word)));
+    }
+    words
+}

@@ -1,0 +1,64 @@
+//! `op promote`, `queue pause` and `queue resume`.
+
+use super::operations::OPERATION;
+use crate::cli::screen::Screen;
+use crate::cli::session::{Reply, Session};
+use crate::cli::table::{Command, Effect, Param, Value};
+use crate::contract::Result;
+use crate::contract::control::{Pause, Promote, Promoted, QueueSet, Resume};
+use crate::contract::request::Receipt;
+use crate::contract::shape::Shape;
+
+const GATE: &[Param] = &[Param::flag(
+    "gate",
+    Value::Text,
+    "NAME",
+    "This named gate, in every project, in place of this project",
+)
+.short('g')];
+
+pub const COMMANDS: &[Command] = &[
+    Command {
+        name: "op promote",
+        summary: "Move a queued operation to the front",
+        about: "It goes ahead of everything in its project's queue and at its gates. What is running is not disturbed.",
+        params: &[&[OPERATION.required()]],
+        examples: &[("coyard op promote Q69G5FAV", "Run this one next")],
+        effect: Effect::Mutates,
+        data: Shape::of::<Receipt<Promoted>>(),
+        run: promote,
+    },
+    Command {
+        name: "queue pause",
+        summary: "Start nothing new in this project, or at a gate",
+        about: "Running operations finish, and new ones are still accepted. A pause lasts through restarts.",
+        params: &[GATE],
+        examples: &[
+            ("coyard queue pause", "Hold this project's queue"),
+            ("coyard queue pause --gate gpu", "Free the GPUs as their jobs end"),
+        ],
+        effect: Effect::Mutates,
+        data: Shape::of::<Receipt<QueueSet>>(),
+        run: |session| session.record(&Pause { gate: session.args.text("gate") }, draw_queue),
+    },
+    Command {
+        name: "queue resume",
+        summary: "Let a paused project or gate start operations again",
+        about: "",
+        params: &[GATE],
+        examples: &[("coyard queue resume", "Let this project's queue go on")],
+        effect: Effect::Mutates,
+        data: Shape::of::<Receipt<QueueSet>>(),
+        run: |session| session.record(&Resume { gate: session.args.text("gate") }, draw_queue),
+    },
+];
+
+fn promote(session: &Session) -> Result<Reply> {
+    let request = Promote { operation_id: session.args.text("operation").unwrap_or_default() };
+    session.record(&request, |screen, result| screen.line(format!("{} is next", result.promoted)))
+}
+
+fn draw_queue(screen: &mut Screen, queue: QueueSet) {
+    let what = queue.gate.map_or("the project's queue".to_owned(), |gate| format!("gate {gate}"));
+    screen.line(format!("{} {what}", if queue.paused { "paused" } else { "resumed" }));
+}

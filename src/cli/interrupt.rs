@@ -1,0 +1,74 @@
+//! Ctrl-C while attached: the first cancels the operation, the second kills it, and a third only leaves.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use signal_hook::iterator::Signals;
+
+use super::say;
+use crate::client::{Client, Mutation};
+use crate::contract::control::Cancel;
+use crate::contract::request::{Door, Submission};
+use crate::contract::{Context, OperationId, OsText, Request, Result, fields};
+use crate::platform::threads;
+
+pub struct Interrupts {
+    project: OsText,
+    is_silent: bool,
+    /// How often it was pressed, and the operation once the daemon has named it.
+    state: Mutex<(u32, Option<OperationId>)>,
+}
+
+impl Interrupts {
+    pub fn catch(mutation: &Mutation, is_silent: bool) -> Result<Arc<Self>> {
+        let mut signals = Signals::new([libc::SIGINT]).cannot("handle Ctrl-C")?;
+        let interrupts = Arc::new(Self {
+            project: mutation.submission.project.clone(),
+            is_silent,
+            state: Mutex::default(),
+        });
+        let listener = Arc::clone(&interrupts);
+        threads::spawn("interrupts", move || signals.forever().for_each(|_| listener.press()))
+            .cannot("handle Ctrl-C")?;
+        Ok(interrupts)
+    }
+
+    pub fn were_pressed(&self) -> bool {
+        self.state.lock().0 > 0
+    }
+
+    pub fn aim_at(self: &Arc<Self>, id: OperationId) {
+        self.act(|state| state.1 = Some(id));
+    }
+
+    fn press(self: &Arc<Self>) {
+        self.act(|state| state.0 += 1);
+    }
+
+    fn act(self: &Arc<Self>, change: impl FnOnce(&mut (u32, Option<OperationId>))) {
+        let mut state = self.state.lock();
+        change(&mut state);
+        match *state {
+            (3.., _) => drop(signal_hook::low_level::emulate_default_handler(libc::SIGINT)),
+            (presses @ 1.., Some(id)) => {
+                // On a thread of its own, so that a daemon that does not answer cannot swallow the next press.
+                let this = Arc::clone(self);
+                threads::spawn("cancel", move || this.cancel(id, presses > 1)).ok();
+            }
+            _ => {}
+        }
+    }
+
+    fn cancel(&self, id: OperationId, kill: bool) {
+        let report = |message: &str| (!self.is_silent).then(|| say(message));
+        report(if kill { "killing it" } else { "cancelling; press Ctrl-C again to kill it" });
+        let request =
+            fields::to_fields(&Cancel { operation_id: Some(id.to_string()), kill, ..Cancel::default() });
+        let (kind, project) = (Cancel::KIND.to_owned(), self.project.clone());
+        let submission = Submission { kind, project, request, env: None, umask: None, operation_id: None };
+        let mutation = Mutation { submission, key: OperationId::generate().to_string(), input: None };
+        if let Err(error) = Client::new(Door::Cli).and_then(|client| client.submit(&mutation, None)) {
+            report(&format!("cannot cancel {id}: {}", error.without_advice()));
+        }
+    }
+}

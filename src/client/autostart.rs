@@ -1,0 +1,41 @@
+//! Starting a daemon in the background. Any number of callers may do so at once: the daemons sort it out.
+
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use super::Fault;
+use crate::contract::envelope::Envelope;
+use crate::contract::{Context, OsText};
+use crate::hooks;
+use crate::platform::home::{self, Home};
+
+/// All that the daemon keeps of its starter's environment, which would otherwise stay readable for its whole life.
+const INHERITED: [&str; 5] = ["PATH", "HOME", "USER", "LANG", hooks::VARIABLE];
+
+/// Returns once a daemon is accepting connections.
+pub(super) fn start(home: &Home) -> Result<(), Fault> {
+    let mut command = Command::new(own_program().cannot("find coyard's own program")?);
+    command.args(["daemon", "serve", "--detach"]).env_clear();
+    command.envs(INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command
+        .env(Home::VARIABLE, home.root())
+        .envs(home::settings_file().map(|path| (home::SETTINGS_VARIABLE, path)));
+    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut starter = command.spawn().cannot("start the daemon")?;
+    let mut report = String::new();
+    starter.stdout.take().map(|stdout| BufReader::new(stdout).read_line(&mut report));
+    starter.wait().ok();
+    match serde_json::from_str::<Envelope<bool>>(&report) {
+        Ok(envelope) => Ok(envelope.into_result().map(drop)?),
+        Err(_) => Err(Fault::Broken(io::Error::other("it died while starting"))),
+    }
+}
+
+/// This program's path. After an upgrade, that leads to the new version.
+pub fn own_program() -> io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    let replaced = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
+    Ok(replaced.map(|name| OsText::from_bytes(name).0.into()).unwrap_or(path))
+}

@@ -1,0 +1,97 @@
+//! Following an operation's output across broken connections, with no byte missed or repeated.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
+
+use super::{Call, Client, Fault, Mutation, encode, unintelligible};
+use crate::contract::request::Receipt;
+use crate::contract::stream::{Format, Frame, Notice, SubmitOptions, Watch};
+use crate::contract::{Result, Span, fields};
+
+/// Takes each frame but the last. An error from it ends the following.
+type OnFrame<'a> = &'a mut dyn FnMut(Frame) -> Result<()>;
+
+impl Client {
+    /// Submits a mutation and follows its operation, until it ends or `deadline` comes.
+    pub fn submit_and_follow(
+        &self,
+        mutation: &Mutation,
+        format: Format,
+        explain: bool,
+        deadline: Instant,
+        on_frame: OnFrame,
+    ) -> Result<Receipt> {
+        let (body, format) = (encode(&mutation.submission)?, Some(format));
+        let watch = Watch { format, explain, attached: true, ..Watch::default() };
+        let mut progress = Progress { watch, replayed: None, on_frame };
+        self.persist(|| match progress.replayed {
+            None => {
+                let options = SubmitOptions { format, explain, wait: None };
+                progress.read(self.send(&mutation.call(&body, options, Some(deadline)))?)
+            }
+            // Once it is acknowledged it is only looked up, so not even a lost database could run it again.
+            Some(_) => progress.resume(self, Some(deadline), mutation.input),
+        })
+    }
+
+    /// Follows an operation until it ends or `deadline` comes. Without one, it reads what there is.
+    pub fn follow(&self, watch: Watch, deadline: Option<Instant>, on_frame: OnFrame) -> Result<Receipt> {
+        let mut progress = Progress { watch, replayed: None, on_frame };
+        self.persist(|| progress.resume(self, deadline, None))
+    }
+}
+
+struct Progress<'a> {
+    /// What to ask for to go on from here.
+    watch: Watch,
+    /// What the first acknowledgement said.
+    replayed: Option<bool>,
+    on_frame: OnFrame<'a>,
+}
+
+impl Progress<'_> {
+    fn resume(
+        &mut self,
+        client: &Client,
+        deadline: Option<Instant>,
+        input: Option<BorrowedFd<'static>>,
+    ) -> Result<Receipt, Fault> {
+        self.watch.wait = deadline.map(Span::until);
+        self.read(client.send(&Call {
+            input,
+            deadline,
+            ..Call::get(fields::to_target(Watch::PATH, &self.watch))
+        })?)
+    }
+
+    fn read(&mut self, mut body: impl io::Read) -> Result<Receipt, Fault> {
+        loop {
+            let frame = Frame::read(&mut body).map_err(|cause| match cause.kind() {
+                io::ErrorKind::InvalidData => unintelligible(cause).into(),
+                _ => Fault::from(cause),
+            })?;
+            let advance = match frame {
+                Frame::Notice(Notice::Done(receipt)) => {
+                    return Ok(Receipt { replayed: self.replayed.unwrap_or(false), ..*receipt });
+                }
+                Frame::Notice(Notice::Refused(error)) => return Err(error.into()),
+                Frame::Notice(Notice::Following { .. }) if self.replayed.is_some() => continue,
+                Frame::Notice(Notice::Following { operation_id, replayed, offset }) => {
+                    (self.watch.id, self.replayed) = (operation_id.to_string(), Some(replayed));
+                    offset
+                }
+                Frame::Notice(Notice::Dropped { bytes }) => bytes,
+                Frame::Output(_, ref bytes) => bytes.len() as u64,
+                Frame::Notice(_) => 0,
+            };
+            let before = if matches!(frame, Frame::Notice(Notice::Following { .. })) {
+                None
+            } else {
+                self.watch.offset
+            };
+            self.watch.offset = Some(before.unwrap_or(0) + advance);
+            (self.on_frame)(frame)?;
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! Talking to the daemon: starting it when needed, and repeating a request whose connection broke.
+
+pub mod autostart;
+mod follow;
+mod transport;
+
+use std::cell::Cell;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use ureq::http::{self, Method};
+
+use crate::contract::daemon::StopDaemon;
+use crate::contract::envelope::Envelope;
+use crate::contract::request::{self, API_ROOT, Door, Receipt, Submission};
+use crate::contract::stream::SubmitOptions;
+use crate::contract::{Code, Context, Error, Query, Result, Span, VERSION, fields};
+use crate::platform::endpoint;
+use crate::platform::home::Home;
+use crate::platform::socket::Socket;
+
+pub const TOKEN_VARIABLE: &str = "COYARD_TOKEN_FILE";
+/// How many connections in a row may break at once before the caller gives up.
+const MOST_BREAKS: u32 = 10;
+
+pub struct Client {
+    pub home: Home,
+    door: Door,
+    authorization: Option<String>,
+    may_start: bool,
+    has_connected: Cell<bool>,
+}
+
+pub struct Mutation {
+    pub submission: Submission,
+    pub key: String,
+    /// Lent to the operation as its standard input.
+    pub input: Option<BorrowedFd<'static>>,
+}
+
+/// One HTTP request, below `/api/v1`.
+struct Call<'a> {
+    target: String,
+    /// A POST has one.
+    body: Option<&'a [u8]>,
+    key: Option<&'a str>,
+    input: Option<BorrowedFd<'static>>,
+    /// When the daemon was asked to answer by.
+    deadline: Option<Instant>,
+}
+
+impl Call<'_> {
+    fn get(target: String) -> Self {
+        Self { target, body: None, key: None, input: None, deadline: None }
+    }
+}
+
+enum Fault {
+    /// No whole reply came, so the request may or may not have been acted on.
+    Broken(io::Error),
+    Refused(Error),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::WouldBlock => Error::unavailable("the daemon has not answered in time").into(),
+            _ => Self::Broken(cause),
+        }
+    }
+}
+
+impl Client {
+    pub fn new(door: Door) -> Result<Self> {
+        let token_file = std::env::var_os(TOKEN_VARIABLE).filter(|path| !path.is_empty());
+        let authorization = token_file.map(|path| bearer(path.as_ref())).transpose()?;
+        Ok(Self { home: Home::locate()?, door, authorization, may_start: true, has_connected: false.into() })
+    }
+
+    /// A client that fails instead of starting a daemon: see [`is_not_running`].
+    pub fn without_autostart(self) -> Self {
+        Self { may_start: false, ..self }
+    }
+
+    pub fn query<Q: Query>(&self, query: &Q) -> Result<Q::Data> {
+        let call = Call::get(fields::to_target(Q::PATH, query));
+        self.persist(|| read_data(self.send(&call)?))
+    }
+
+    /// Sends the query that `query` makes from the time left until `deadline`.
+    pub fn query_until<Q: Query>(&self, deadline: Instant, query: impl Fn(Span) -> Q) -> Result<Q::Data> {
+        self.persist(|| {
+            let target = fields::to_target(Q::PATH, &query(Span::until(deadline)));
+            read_data(self.send(&Call { deadline: Some(deadline), ..Call::get(target) })?)
+        })
+    }
+
+    /// A POST that is no operation.
+    pub fn post<T: DeserializeOwned>(&self, path: &str, body: &impl serde::Serialize) -> Result<T> {
+        let body = encode(body)?;
+        self.persist(|| read_data(self.send(&Call { body: Some(&body), ..Call::get(path.to_owned()) })?))
+    }
+
+    /// Submits a mutation, and waits for its operation to end until `deadline`, if there is one.
+    pub fn submit(&self, mutation: &Mutation, deadline: Option<Instant>) -> Result<Receipt> {
+        let body = encode(&mutation.submission)?;
+        self.persist(|| read_data(self.send(&mutation.call(&body, SubmitOptions::default(), deadline))?))
+    }
+
+    /// Repeats `attempt` when its connection breaks or the daemon restarts. Every request is safe to repeat.
+    fn persist<T>(&self, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T> {
+        let mut breaks = 0;
+        loop {
+            let began = Instant::now();
+            let cause = match attempt() {
+                Ok(answer) => return Ok(answer),
+                Err(Fault::Refused(error)) if !StopDaemon::is_restart(&error) => return Err(error),
+                Err(Fault::Refused(restarting)) => restarting.message,
+                Err(Fault::Broken(cause)) => cause.to_string(),
+            };
+            breaks = if began.elapsed() > Duration::from_secs(1) { 1 } else { breaks + 1 };
+            if breaks == MOST_BREAKS {
+                let log = self.home.daemon_log();
+                return Err(Error::unavailable(format!(
+                    "the daemon keeps hanging up ({cause}); see {}",
+                    log.display()
+                )));
+            }
+        }
+    }
+
+    fn connect(&self) -> Result<Socket, Fault> {
+        let connected = match endpoint::connect(&self.home) {
+            Err(cause) if endpoint::is_absent(&cause) => {
+                if !self.may_start {
+                    return Err(Error::unavailable("the daemon is not running")
+                        .with("daemon", "absent")
+                        .into());
+                }
+                if self.has_connected.get() && !self.home.may_restart() {
+                    return Err(Error::unavailable("the daemon has been stopped")
+                        .with("daemon", "stopped")
+                        .into());
+                }
+                autostart::start(&self.home)?;
+                endpoint::connect(&self.home)
+            }
+            connected => connected,
+        };
+        let path = self.home.socket();
+        let socket = connected.and_then(Socket::unix).map_err(|cause| match cause.kind() {
+            io::ErrorKind::PermissionDenied => Fault::Refused(Error::denied(format!(
+                "cannot connect to {}: {cause}. Inside an agent's sandbox, use the MCP server, `coyard mcp`, \
+                 which runs outside it",
+                path.display()
+            ))),
+            _ if endpoint::is_absent(&cause) => Fault::Broken(cause),
+            _ => Error::io(format_args!("connect to {}", path.display()), &cause).into(),
+        })?;
+        self.has_connected.set(true);
+        Ok(socket)
+    }
+
+    /// Returns the body of a successful reply.
+    fn send(&self, call: &Call) -> Result<ureq::BodyReader<'static>, Fault> {
+        let parent = std::env::var(request::OPERATION_VARIABLE)
+            .ok()
+            .filter(|id| id.bytes().all(|b| b.is_ascii_graphic()));
+        let headers = [
+            (request::DOOR_HEADER, Some(self.door.as_str())),
+            (request::KEY_HEADER, call.key),
+            (request::PARENT_HEADER, parent.as_deref()),
+            ("Authorization", self.authorization.as_deref()),
+        ];
+        let method = if call.body.is_some() { Method::POST } else { Method::GET };
+        let mut head =
+            http::Request::builder().method(method).uri(format!("http://coyard{API_ROOT}{}", call.target));
+        for (name, value) in headers.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+            head = head.header(name, value.as_bytes());
+        }
+        let head =
+            head.body(()).map_err(|fault| Error::invalid(format!("the request cannot be sent: {fault}")))?;
+
+        let mut socket = self.connect()?;
+        // Generous, since it only guards against a daemon that is suspended or stuck.
+        socket.read_deadline = call.deadline.map(|deadline| deadline + Duration::from_secs(10));
+        let reply = transport::exchange(socket, head, call.body, call.input)?;
+        if reply.status().is_success() {
+            return Ok(reply.into_body().into_reader());
+        }
+        let version =
+            reply.headers().get(request::VERSION_HEADER).and_then(|it| it.to_str().ok()).map(str::to_owned);
+        match read_data::<()>(reply.into_body().into_reader()) {
+            Err(Fault::Refused(error)) => Err(explain_skew(error, version.as_deref()).into()),
+            Err(broken) => Err(broken),
+            Ok(()) => Err(Error::internal("the daemon refused without saying why").into()),
+        }
+    }
+}
+
+impl Mutation {
+    fn call<'a>(&'a self, body: &'a [u8], options: SubmitOptions, deadline: Option<Instant>) -> Call<'a> {
+        let target = fields::to_target(
+            Submission::PATH,
+            &SubmitOptions { wait: deadline.map(Span::until), ..options },
+        );
+        Call { target, body: Some(body), key: Some(&self.key), input: self.input, deadline }
+    }
+}
+
+/// Whether this is the error of a client that may not start the daemon and found none.
+pub fn is_not_running(error: &Error) -> bool {
+    error.details.get("daemon").is_some_and(|word| word == "absent")
+}
+
+fn bearer(token_file: &std::path::Path) -> Result<String> {
+    let unusable = |why: &dyn std::fmt::Display| {
+        Error::new(
+            Code::Unauthenticated,
+            format!("{TOKEN_VARIABLE} names {}, which {why}", token_file.display()),
+        )
+    };
+    let read =
+        std::fs::File::open(token_file).and_then(|file| crate::platform::files::read_bounded(file, 1 << 20));
+    let contents = crate::platform::files::plain_lines(
+        &read.map_err(|cause| unusable(&format_args!("cannot be read: {cause}")))?,
+    );
+    match contents.trim_ascii() {
+        token @ [_, ..] if token.len() <= 256 && token.iter().all(u8::is_ascii_graphic) => {
+            Ok(format!("Bearer {}", String::from_utf8_lossy(token)))
+        }
+        _ => Err(unusable(&"does not hold a token")),
+    }
+}
+
+fn encode(body: &impl serde::Serialize) -> Result<Vec<u8>> {
+    let body = serde_json::to_vec(body).map_err(io::Error::from).cannot("encode the request")?;
+    if body.len() > request::LARGEST_BODY {
+        return Err(Error::invalid(format!(
+            "the request takes {} bytes, over the limit of 4 MiB",
+            body.len()
+        )));
+    }
+    Ok(body)
+}
+
+fn read_data<T: DeserializeOwned>(mut body: impl io::Read) -> Result<T, Fault> {
+    let mut json = Vec::new();
+    body.read_to_end(&mut json)?;
+    Ok(serde_json::from_slice::<Envelope<T>>(&json).map_err(unintelligible)?.into_result()?)
+}
+
+const RESTART_ADVICE: &str = "`coyard daemon restart --drain` replaces it without disturbing any work";
+
+fn unintelligible(fault: impl std::fmt::Display) -> Error {
+    Error::unavailable(format!(
+        "the daemon's reply is not one that coyard {VERSION} can read ({fault}); {RESTART_ADVICE}"
+    ))
+}
+
+/// A daemon of another version may refuse what it does not know.
+fn explain_skew(mut error: Error, version: Option<&str>) -> Error {
+    if version != Some(VERSION) && matches!(error.code, Code::InvalidArgument | Code::NotFound) {
+        let version = version.unwrap_or("unknown");
+        error.message =
+            format!("the daemon is version {version} and this is {VERSION} ({RESTART_ADVICE}): {error}");
+    }
+    error
+}

@@ -1,0 +1,4 @@
+//! The files that users write.
+
+pub mod settings;
+pub mod source;

@@ -1,0 +1,61 @@
+//! Reading a configuration file as editors save it, and pointing at the line where it is wrong.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+use crate::contract::text::suggestion;
+use crate::contract::{Code, Error, Result};
+use crate::platform::files;
+
+const LARGEST: u64 = 1 << 20;
+
+pub struct Source {
+    pub path: PathBuf,
+    /// Without a byte-order mark, and with LF line endings.
+    pub text: String,
+}
+
+impl Source {
+    /// `None` if there is no such file.
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        let mut source = Self { path: path.to_owned(), text: String::new() };
+        let bytes = match File::open(path).and_then(|file| files::read_bounded(file, LARGEST)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) => return Err(source.fault(None, format!("cannot be read: {error}"))),
+            Ok(bytes) => bytes,
+        };
+        match String::from_utf8(files::plain_lines(&bytes)) {
+            Ok(text) => source.text = text,
+            Err(error) => {
+                let at = error.utf8_error().valid_up_to();
+                source.text = String::from_utf8_lossy(error.as_bytes()).into_owned();
+                return Err(source.fault(Some(at..at), "this is not UTF-8; save the file as UTF-8"));
+            }
+        }
+        Ok(Some(source))
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            // Serde lists the unknown name and then the known ones, each in backquotes.
+            let mut names = error.message().split('`').skip(1).step_by(2);
+            let unknown = names.next().filter(|_| error.message().starts_with("unknown"));
+            let fix = unknown.map(|name| suggestion(name, names)).unwrap_or_default();
+            self.fault(error.span(), format!("{}{fix}", error.message().trim_end()))
+        })
+    }
+
+    /// An error about the bytes at `span`, or about the whole file.
+    pub fn fault(&self, span: Option<Range<usize>>, message: impl std::fmt::Display) -> Error {
+        let line =
+            span.map(|span| 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
+        let place = line.map(|line| format!(":{line}")).unwrap_or_default();
+        Error::new(Code::InvalidConfiguration, format!("{}{place}: {message}", self.path.display()))
+            .with("file", self.path.to_string_lossy())
+            .with("line", line)
+    }
+}

@@ -1,0 +1,74 @@
+//! The event journal and the audit trail.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::request::Door;
+use super::{OperationId, OsText, Page, Query, Span, Timestamp};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Event {
+    pub sequence: u64,
+    /// `noun.what_happened`, such as `operation.running`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub occurred_at: Timestamp,
+    pub project: OsText,
+    pub operation_id: Option<OperationId>,
+    pub payload: Value,
+}
+
+/// Lists events, oldest first.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct ListEvents {
+    /// Without it, every project.
+    pub project: Option<OsText>,
+    /// A sequence number.
+    pub after: Option<u64>,
+    /// Without `after`, start this many events from the end.
+    pub tail: Option<usize>,
+    pub limit: Option<usize>,
+    /// How long to wait when there is none yet.
+    pub wait: Option<Span>,
+}
+
+impl Query for ListEvents {
+    const PATH: &str = "/events";
+    type Data = Page<Event>;
+}
+
+/// Who asked for what, through which door.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct AuditEntry {
+    pub occurred_at: Timestamp,
+    pub project: OsText,
+    pub operation_id: OperationId,
+    pub kind: String,
+    pub title: String,
+    /// The state that the operation entered, `cancel_requested` or `promoted`.
+    pub action: String,
+    pub actor: String,
+    pub door: Door,
+}
+
+/// Lists the audit trail: newest first, or for one operation oldest first.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct ListAudit {
+    /// Without it, every project.
+    pub project: Option<OsText>,
+    /// An ID, a unique ending of one, or `last`.
+    pub operation_id: Option<String>,
+    pub after: Option<String>,
+    pub limit: Option<usize>,
+}
+
+impl Query for ListAudit {
+    const PATH: &str = "/audit";
+    type Data = Page<AuditEntry>;
+}

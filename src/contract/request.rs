@@ -1,0 +1,112 @@
+//! How mutations and queries are declared, and who may ask for them.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::shape::Described;
+use super::{Environment, Operation, OperationId, OsText, words};
+
+/// The body of one kind of mutation.
+pub trait Request: Serialize + DeserializeOwned + Described + Send + Sync + 'static {
+    /// `noun.verb`
+    const KIND: &str;
+    /// What the operation's `result` holds.
+    type Result: Serialize + DeserializeOwned + Described;
+}
+
+/// The parameters of one read.
+pub trait Query: Serialize + DeserializeOwned + Described + 'static {
+    /// Below `/api/v1`. A `{field}` segment carries that field; the others go in the query string.
+    const PATH: &str;
+    type Data: Serialize + DeserializeOwned + Described;
+}
+
+pub const API_ROOT: &str = "/api/v1";
+pub const LARGEST_BODY: usize = 4 << 20;
+pub const KEY_HEADER: &str = "Idempotency-Key";
+/// The operation from inside which a call is made.
+pub const PARENT_HEADER: &str = "Coyard-Parent";
+/// Says which program calls, for the audit trail.
+pub const DOOR_HEADER: &str = "Coyard-Door";
+/// The daemon's version, on every reply.
+pub const VERSION_HEADER: &str = "Coyard-Version";
+/// The variable that tells a child, and recovery, which operation it belongs to.
+pub const OPERATION_VARIABLE: &str = "COYARD_OPERATION_ID";
+
+/// The body of `POST /api/v1/operations`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Submission {
+    pub kind: String,
+    /// An absolute path.
+    pub project: OsText,
+    #[serde(default)]
+    pub request: Map<String, Value>,
+    /// Without it, a command gets only the daemon's PATH, HOME, USER and LANG.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub env: Option<Environment>,
+    /// Without it, a command gets the daemon's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub umask: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation_id: Option<OperationId>,
+}
+
+impl Submission {
+    pub const PATH: &str = "/operations";
+}
+
+/// The `data` of a mutation's reply.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "ReceiptOf{R}"))]
+pub struct Receipt<R = Map<String, Value>> {
+    pub operation: Operation,
+    /// The operation existed before this request.
+    pub replayed: bool,
+    /// The last 4 KiB that the operation printed, once it has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_tail: Option<String>,
+    #[serde(flatten)]
+    pub result: Option<R>,
+}
+
+/// For a request, result or query that has no fields.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Nothing {}
+
+words! {
+    /// The way by which a request came in.
+    Door { Cli = "cli", Http = "http", Browser = "browser", Mcp = "mcp", Daemon = "daemon" }
+}
+
+words! {
+    /// Each role may do all that those before it may.
+    Role { Worker = "worker", Lead = "lead", Operator = "operator" }
+}
+
+/// Who asks, and through which door.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Actor {
+    /// `operator`, `daemon` or an agent's name.
+    pub name: String,
+    pub role: Role,
+    pub door: Door,
+}
+
+impl Actor {
+    pub fn operator(door: Door) -> Self {
+        Self { name: "operator".to_owned(), role: Role::Operator, door }
+    }
+
+    pub fn daemon() -> Self {
+        Self { name: "daemon".to_owned(), role: Role::Operator, door: Door::Daemon }
+    }
+
+    /// A worker controls only its own operations.
+    pub fn controls(&self, owner: &str) -> bool {
+        self.role > Role::Worker || self.name == owner
+    }
+}

@@ -1,0 +1,206 @@
+//! The daemon's wiring: the order in which it starts, and the order in which it stops.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crate::api::Api;
+use crate::api::lifecycle::Lifecycle;
+use crate::config::settings::SettingsFile;
+use crate::contract::daemon::StopDaemon;
+use crate::contract::{Context, Error, Result, VERSION, envelope};
+use crate::engine::Engine;
+use crate::executor::Host;
+use crate::http::Server;
+use crate::note;
+use crate::platform::files::{self, FileId, RemovalWatch};
+use crate::platform::home::{self, Home};
+use crate::platform::poll::{self, Bell, Interest};
+use crate::platform::{background, endpoint, stdio, threads};
+use crate::store::Store;
+
+/// Runs the daemon in the foreground until it is stopped.
+pub fn serve(home: &Home) -> Result<()> {
+    let running = || Error::conflict(format!("a daemon is already running for {}", home.root().display()));
+    Daemon::start(home)?.ok_or_else(running)?.run();
+    Ok(())
+}
+
+/// Runs the daemon in the background, unless one is running. Its starter reads one envelope from its standard output
+/// to learn whether a daemon is ready.
+pub fn serve_detached(home: &Home) -> Result<()> {
+    background::detach().cannot("detach the daemon")?;
+    let started = open_log(home).and_then(|()| Daemon::start(home));
+    let report = match &started {
+        Ok(_) => envelope::success(None, &true),
+        Err(error) => envelope::failure(None, error.clone()),
+    };
+    stdio::write_all(&io::stdout(), report.as_bytes()).ok();
+    background::redirect(1, &io::stderr()).cannot("close the daemon's standard output")?;
+    started?.into_iter().for_each(Daemon::run);
+    Ok(())
+}
+
+fn open_log(home: &Home) -> Result<()> {
+    home.create()?;
+    let path = home.daemon_log();
+    if path.metadata().is_ok_and(|found| found.len() > 1 << 20) {
+        fs::rename(&path, path.with_extension("log.old")).ok();
+    }
+    // A full disk must not keep the daemon from starting, so without a log it stays silent.
+    files::private().append(true).open(&path).and_then(|log| background::redirect(2, &log)).ok();
+    Ok(())
+}
+
+struct Daemon {
+    api: Arc<Api>,
+    engine: Arc<Engine>,
+    server: Server,
+    writer: JoinHandle<()>,
+    lock: File,
+    /// Rung by a request to stop, and by each operation that ends after one.
+    bell: Arc<Bell>,
+    signals: UnixStream,
+    removals: Option<RemovalWatch>,
+    /// The lock, the database and the socket, as they were at the start.
+    own_files: [Option<FileId>; 3],
+}
+
+impl Daemon {
+    /// `None` if another daemon is serving.
+    fn start(home: &Home) -> Result<Option<Self>> {
+        background::normalize();
+        home.create()?;
+        let lock_file = |path: std::path::PathBuf| {
+            let locked = files::private().open(&path).and_then(|file| file.lock().map(|()| file));
+            locked.cannot(format_args!("lock {}", path.display()))
+        };
+        // While this is held no other daemon is starting, so one that holds the lock and does not answer is on
+        // its way out, and can be waited for.
+        let _starting = lock_file(home.start_lock())?;
+        match endpoint::connect(home) {
+            Ok(_) => return Ok(None),
+            Err(cause) if endpoint::is_absent(&cause) => {}
+            Err(cause) => return Err(Error::io("look for a running daemon", &cause)),
+        }
+        let lock = lock_file(home.lock())?;
+        write_note(&lock, &format!("{:<10}\n", std::process::id()));
+
+        let settings = SettingsFile::open(home::settings_file())?;
+        std::env::set_current_dir("/").cannot("leave the working directory")?;
+        let signals = watch_signals().cannot("handle signals")?;
+        let removals = RemovalWatch::new(home.root())
+            .inspect_err(|cause| note!("cannot watch the data directory: {cause}"));
+        let (store, writer) = Store::open(home)?;
+        files::create_private_dir(&home.processes()).cannot("prepare the data directory")?;
+        let bell = Bell::new().cannot("start the daemon")?;
+        let engine = Engine::new(Host::new(home.clone(), store, settings), Arc::clone(&bell));
+        let follower = Arc::clone(&engine);
+        let writer = threads::spawn("writer", move || writer.run(&*follower)).cannot("start the writer")?;
+        // Bound before anything can start, since what starts may call back.
+        let socket = endpoint::bind(home).cannot(format_args!("listen on {}", home.socket().display()))?;
+        let own_files = own_files(home);
+        engine.recover()?;
+        let api = Api::new(Arc::clone(&engine), Lifecycle::new(Arc::clone(&bell)));
+        let server = Server::start(socket, Arc::clone(&api))?;
+        note!(
+            "coyard {VERSION} is listening on {} as process {}",
+            home.socket().display(),
+            std::process::id()
+        );
+        Ok(Some(Self {
+            api,
+            engine,
+            server,
+            writer,
+            lock,
+            bell,
+            signals,
+            removals: removals.ok(),
+            own_files,
+        }))
+    }
+
+    fn run(self) {
+        let stop = self.run_until_at_rest();
+        let Self { api, server, writer, lock, own_files: [.., socket], .. } = self;
+        let (host, patience) = (&api.host, Duration::from_secs(2));
+        if !stop.restart {
+            write_note(&lock, Home::STOPPED);
+        }
+        // The name goes first, so that a waiter who is told of a restart does not come straight back here.
+        if FileId::of(&host.home.socket()) == socket {
+            fs::remove_file(host.home.socket()).ok();
+        }
+        host.store.bus.close(stop);
+        server.finish_replies(api.lifecycle.askers(), patience);
+        server.close();
+        host.store.close();
+        writer.join().ok();
+        note!("stopped");
+        drop(lock);
+        api.lifecycle.announce_stopped();
+        server.finish_replies(0, patience);
+    }
+
+    /// Sleeps until asked to stop, then until no operation is running.
+    fn run_until_at_rest(&self) -> StopDaemon {
+        let lifecycle = &self.api.lifecycle;
+        let mut under_way = None;
+        loop {
+            if let Some(stop) = lifecycle.wanted() {
+                if under_way.replace(stop) != Some(stop) {
+                    self.engine.begin_stop(stop);
+                }
+                if self.engine.is_at_rest() {
+                    return stop;
+                }
+            }
+            let removals = Interest::maybe_readable(self.removals.as_ref());
+            let mut interests =
+                [Interest::readable(&*self.bell), Interest::readable(&self.signals), removals];
+            poll::wait(&mut interests, None).ok();
+            self.bell.clear();
+            if interests[1].is_ready() && (&self.signals).read(&mut [0; 16]).is_ok() {
+                lifecycle.request(StopDaemon::default());
+            }
+            if interests[2].is_ready() {
+                self.removals.iter().for_each(RemovalWatch::reset);
+                self.check_own_files();
+            }
+        }
+    }
+
+    /// Once its files are gone another daemon could start, so this one must not go on.
+    fn check_own_files(&self) {
+        let now = own_files(&self.api.host.home);
+        if now != self.own_files {
+            note!("a file in the data directory has been deleted or replaced");
+            // With only the socket gone nothing is lost, and the next caller starts a successor.
+            let is_only_socket = now[..2] == self.own_files[..2];
+            self.api.lifecycle.request(StopDaemon { drain: is_only_socket, restart: is_only_socket });
+        }
+    }
+}
+
+fn own_files(home: &Home) -> [Option<FileId>; 3] {
+    [home.lock(), home.database(), home.socket()].map(|path| FileId::of(&path))
+}
+
+/// Overwrites in place, which works on a full disk.
+fn write_note(lock: &File, note: &str) {
+    lock.write_all_at(note.as_bytes(), 0).and_then(|()| lock.set_len(note.len() as u64)).ok();
+}
+
+/// A socket that becomes readable on a signal to stop.
+fn watch_signals() -> io::Result<UnixStream> {
+    let (signals, handler) = UnixStream::pair()?;
+    for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
+        signal_hook::low_level::pipe::register(signal, handler.try_clone()?)?;
+    }
+    Ok(signals)
+}

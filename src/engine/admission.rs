@@ -1,0 +1,165 @@
+//! Accepting a request once: the lookup by key and ID first, then every precondition, in one transaction.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::{Engine, NestedWait};
+use crate::contract::daemon::StopDaemon;
+use crate::contract::error::Retry;
+use crate::contract::operation::check_queue_length;
+use crate::contract::{Error, OperationId, Result};
+use crate::executor::kind::{Plan, needs};
+use crate::executor::{Call, Kind};
+use crate::store::Tx;
+use crate::store::environments::Packed;
+use crate::store::operations::Precedent;
+use crate::store::queues::Ticket;
+use crate::store::transitions::{Accepted, Enqueued};
+
+pub struct Admission {
+    pub kind: &'static Kind,
+    pub key: String,
+    /// As [`Kind::normalize`] returned it.
+    pub request: Map<String, Value>,
+    pub call: Call,
+    /// The caller's standard input.
+    pub input: Option<Arc<OwnedFd>>,
+    /// The running operation from inside which this call is made, if the call waits for the outcome.
+    pub awaited_by: Option<OperationId>,
+}
+
+pub struct Admitted {
+    pub id: OperationId,
+    /// The operation existed already.
+    pub replayed: bool,
+    pub nested: Option<NestedWait>,
+}
+
+impl Engine {
+    /// Returns once the operation is on disk.
+    pub fn admit(self: &Arc<Self>, mut admission: Admission) -> Result<Admitted> {
+        // Planning may read files, so it happens here. Its error counts only if the request turns out to be new.
+        let Admission { kind, request, call, .. } = &mut admission;
+        let settings = if kind.policy.is_essential { Ok(()) } else { self.host.settings.refresh().map(drop) };
+        let plan = settings.and_then(|()| (kind.plan)(request, &self.host, call));
+        let environment = call.inheritance.pack();
+        let engine = Arc::clone(self);
+        self.host.store.write(move |tx| engine.admit_within(tx, &admission, &plan, &environment))
+    }
+
+    fn admit_within(
+        self: &Arc<Self>,
+        tx: &Tx,
+        admission: &Admission,
+        plan: &Result<Plan>,
+        environment: &Packed,
+    ) -> Result<Admitted> {
+        let call = &admission.call;
+        let (id, if_idle, replayed) = match tx.precedent(&call.project, &admission.key, call.id)? {
+            Some(precedent) => (admission.repeat_of(precedent)?, false, true),
+            None => {
+                self.check_open(tx, admission)?;
+                let (id, if_idle) =
+                    admission.accept(tx, plan.as_ref().map_err(Clone::clone)?, environment)?;
+                (id, if_idle, id != call.id)
+            }
+        };
+        let (count, first) = tx.inspect_queued(|tickets| (tickets.len(), tickets.first().copied().cloned()));
+        let takes_input = first.as_ref().is_some_and(|ticket| ticket.has_input);
+        let first = first.map(|ticket| Ticket { has_input: false, ..ticket });
+        if count > 0 {
+            check_queue_length(self.state.lock().gates.queued_count() + count)?;
+        }
+        if let Some(waiting) =
+            first.as_ref().filter(|_| if_idle).and_then(|ticket| self.would_wait(tx, ticket))
+        {
+            let message = format!("not started, since it would have to wait for {}", waiting.message);
+            return Err(Error::conflict(message).with("waiting_for", waiting));
+        }
+        let unfiled = first.as_ref().filter(|ticket| ticket.id == id);
+        let nested =
+            admission.awaited_by.map(|parent| self.begin_wait(tx, parent, id, unfiled)).transpose()?;
+        if let Some(input) = &admission.input {
+            let mut state = self.state.lock();
+            if takes_input {
+                state.inputs.insert(id, Arc::clone(input));
+            } else {
+                state.relend(id, input);
+            }
+        }
+        Ok(Admitted { id, replayed, nested })
+    }
+
+    fn check_open(&self, tx: &Tx, admission: &Admission) -> Result<()> {
+        let is_essential = admission.kind.policy.is_essential;
+        match self.state.lock().stop {
+            // A running operation could not finish if what it calls were refused.
+            Some(StopDaemon { drain: true, .. }) if admission.awaited_by.is_some() => {}
+            Some(stop) if !is_essential => return Err(stop.refusal()),
+            _ => {}
+        }
+        if is_essential { Ok(()) } else { tx.require_space() }
+    }
+
+    /// Takes the standard input of a caller that has come back after a restart.
+    pub fn lend(&self, id: OperationId, input: OwnedFd) -> Result<()> {
+        let (engine, input) = (self.me.clone(), Arc::new(input));
+        self.host.store.write(move |_| {
+            engine.upgrade().inspect(|engine| engine.state.lock().relend(id, &input));
+            Ok(())
+        })
+    }
+}
+
+impl Admission {
+    /// The operation that answered `precedent`, if this is the same request again.
+    fn repeat_of(&self, precedent: Precedent) -> Result<OperationId> {
+        let differences = [
+            ("kind", precedent.kind != self.kind.name),
+            ("project", precedent.project != self.call.project),
+            ("actor", precedent.actor != self.call.actor.name),
+        ];
+        let names = self.request.keys().chain(precedent.request.keys());
+        let fields = names.map(|name| (name.as_str(), self.request.get(name) != precedent.request.get(name)));
+        let Some((field, _)) = differences.into_iter().chain(fields).find(|&(_, differs)| differs) else {
+            return Ok(precedent.answer);
+        };
+        let used = if precedent.id == self.call.id { "ID".to_owned() } else { format!("key {:?}", self.key) };
+        let message =
+            format!("the {used} was already used for {}, whose `{field}` was different", precedent.answer);
+        let conflict =
+            Error::conflict(message).with("existing_operation_id", precedent.answer).with("differs", field);
+        Err(conflict.advise(Retry::NewId))
+    }
+
+    /// Writes the operation. Returns the one that answers the request, and whether that may not wait.
+    fn accept(&self, tx: &Tx, plan: &Plan, environment: &Packed) -> Result<(OperationId, bool)> {
+        let Call { id, project, actor, .. } = &self.call;
+        let (key, kind, request) = (&self.key, self.kind.name, &self.request);
+        let accepted = Accepted { id: *id, key, kind, project, actor, request, title: "", label: None };
+        match plan {
+            Plan::Retry => Ok((self.retry(tx, environment)?, false)),
+            Plan::Record(record) => {
+                tx.record(&Accepted { title: &record.title, ..accepted }, || (record.write)(tx, &self.call))?;
+                Ok((*id, record.if_idle))
+            }
+            Plan::Work(work) => {
+                let enqueued = Enqueued {
+                    needs: &needs(tx, &work.schedule, work.lane.as_ref().unwrap_or(project))?,
+                    plan: work.plan.as_ref(),
+                    environment: tx.store_environment(environment)?,
+                    has_input: work.takes_input && self.input.is_some(),
+                    retry_of: None,
+                };
+                tx.enqueue(
+                    &Accepted { title: &work.title, label: work.schedule.label.as_deref(), ..accepted },
+                    &enqueued,
+                )?;
+                work.on_accept.iter().try_for_each(|write| write(tx, &self.call))?;
+                Ok((*id, work.schedule.if_idle))
+            }
+        }
+    }
+}

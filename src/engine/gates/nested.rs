@@ -1,0 +1,100 @@
+//! Calls from inside a running operation that wait for another, and whether such a wait could ever end.
+
+use std::collections::{HashMap, HashSet};
+
+use super::GateMap;
+use crate::config::settings::Settings;
+use crate::contract::OperationId;
+use crate::store::queues::Ticket;
+
+impl GateMap {
+    pub fn add_wait(&mut self, parent: OperationId, target: OperationId) {
+        self.waits.push((parent, target));
+    }
+
+    pub fn remove_wait(&mut self, parent: OperationId, target: OperationId) {
+        if let Some(index) = self.waits.iter().position(|&wait| wait == (parent, target)) {
+            self.waits.swap_remove(index);
+        }
+    }
+
+    /// The operations that running ones are waiting for.
+    pub fn wait_targets(&self) -> impl Iterator<Item = OperationId> {
+        self.waits.iter().filter(|&&(parent, _)| self.is_running(parent)).map(|&(_, target)| target)
+    }
+
+    /// The queued operations that running ones are waiting for, directly or not.
+    pub(super) fn awaited(&self) -> Vec<&Ticket> {
+        self.with_forerunners(self.wait_targets().filter_map(|target| self.queued(target)).collect())
+    }
+
+    /// `tickets`, and every queued operation that has to start before them.
+    fn with_forerunners<'a>(&'a self, mut tickets: Vec<&'a Ticket>) -> Vec<&'a Ticket> {
+        let mut seen: HashSet<OperationId> = tickets.iter().map(|ticket| ticket.id).collect();
+        let mut seen_up_to = HashMap::new();
+        let mut next = 0;
+        while let Some(&ticket) = tickets.get(next) {
+            let ahead = ticket.lane.and_then(|project| {
+                let reached = seen_up_to.entry(project).or_insert(i64::MIN);
+                let unseen = std::mem::replace(reached, ticket.rank.max(*reached))..*reached;
+                Some(self.lanes.get(&project)?.line.range(unseen).map(|(_, id)| id))
+            });
+            let forerunners = ticket.after.iter().chain(ahead.into_iter().flatten());
+            tickets.extend(forerunners.filter(|&&id| seen.insert(id)).filter_map(|&id| self.queued(id)));
+            next += 1;
+        }
+        tickets
+    }
+
+    /// The holder that would keep `target` from ever ending while `parent` waits for it. `unfiled` is the target's
+    /// ticket if it is not in the map yet.
+    pub fn deadlock(
+        &self,
+        parent: OperationId,
+        target: OperationId,
+        unfiled: Option<&Ticket>,
+        settings: &Settings,
+    ) -> Option<OperationId> {
+        // Suppose that everyone who waits is stuck, then free each whose waits can all end.
+        let waiters = self.waits.iter().map(|&(waiter, _)| waiter);
+        let mut stuck: HashSet<_> =
+            waiters.chain([parent]).filter(|&waiter| self.is_running(waiter)).collect();
+        loop {
+            let holder = self.stuck_holder(target, unfiled, &stuck, settings)?;
+            let can_end = |waiter: &OperationId| {
+                let mut own = self.waits.iter().filter(|(other, _)| other == waiter);
+                own.all(|&(_, target)| self.stuck_holder(target, None, &stuck, settings).is_none())
+            };
+            let freed: Vec<_> =
+                stuck.iter().copied().filter(|&waiter| waiter != parent).filter(can_end).collect();
+            if freed.is_empty() {
+                return Some(holder);
+            }
+            stuck.retain(|waiter| !freed.contains(waiter));
+        }
+    }
+
+    /// One of `stuck` that has to end before `target` can.
+    fn stuck_holder(
+        &self,
+        target: OperationId,
+        unfiled: Option<&Ticket>,
+        stuck: &HashSet<OperationId>,
+        settings: &Settings,
+    ) -> Option<OperationId> {
+        let Some(ticket) = unfiled.or(self.queued(target)) else { return stuck.get(&target).copied() };
+        self.with_forerunners(vec![ticket]).into_iter().find_map(|ticket| {
+            let lane_holder = ticket.lane.and_then(|lane| self.lanes.get(&lane)?.holder);
+            let exhausted_gate = ticket.gates.iter().find_map(|gate| {
+                let holders = self.slot_holders(gate).map(|(id, _)| id).filter(|id| stuck.contains(id));
+                let holders: Vec<_> = holders.collect();
+                (holders.len() >= settings.slots(gate).len()).then(|| holders.into_iter().min())?
+            });
+            lane_holder
+                .into_iter()
+                .chain(ticket.after.iter().copied())
+                .find(|id| stuck.contains(id))
+                .or(exhausted_gate)
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! Calls made from inside a running operation.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::Engine;
+use crate::contract::{Error, OperationId, Result};
+use crate::store::Db;
+use crate::store::queues::Ticket;
+
+/// A running operation's wait for another, which lasts until this is dropped.
+pub struct NestedWait {
+    engine: Arc<Engine>,
+    parent: OperationId,
+    target: OperationId,
+}
+
+impl Engine {
+    /// The running operation that a caller is inside: the one that it names, or the one whose session it is in.
+    pub fn parent_of(
+        &self,
+        named: Option<OperationId>,
+        session: impl FnOnce() -> Option<i32>,
+    ) -> Option<OperationId> {
+        let state = self.state.lock();
+        named.filter(|id| state.controls.contains_key(id)).or_else(|| {
+            let session =
+                state.controls.keys().next().and_then(|_| session()).filter(|&session| session > 0)?;
+            state
+                .controls
+                .iter()
+                .find(|(_, control)| control.session.load(SeqCst) == session)
+                .map(|(&id, _)| id)
+        })
+    }
+
+    /// Lets `parent` wait for `target`, unless that wait could never end.
+    pub fn wait_inside(self: &Arc<Self>, parent: OperationId, target: OperationId) -> Result<NestedWait> {
+        // As a write, so that the scheduler then looks at what the wait has made urgent.
+        let engine = Arc::clone(self);
+        self.host.store.write(move |tx| engine.begin_wait(tx, parent, target, None))
+    }
+
+    pub(super) fn begin_wait(
+        self: &Arc<Self>,
+        db: &Db,
+        parent: OperationId,
+        target: OperationId,
+        unfiled: Option<&Ticket>,
+    ) -> Result<NestedWait> {
+        self.check_wait(db, parent, target, unfiled)?;
+        self.state.lock().gates.add_wait(parent, target);
+        Ok(NestedWait { engine: Arc::clone(self), parent, target })
+    }
+
+    fn check_wait(
+        &self,
+        db: &Db,
+        parent: OperationId,
+        target: OperationId,
+        unfiled: Option<&Ticket>,
+    ) -> Result<()> {
+        let holder = self.state.lock().gates.deadlock(parent, target, unfiled, &self.host.settings.current());
+        let Some(holder) = holder else { return Ok(()) };
+        let relation = match holder == parent {
+            true => "which this call is running inside".to_owned(),
+            false => format!("which is itself waiting for {parent}, inside which this call runs"),
+        };
+        let message = format!(
+            "this wait could never end: it is held up by {}, {relation}. Run the command directly, or with --detach",
+            db.operation(holder)?.named()
+        );
+        Err(Error::conflict(message).with("holder", holder))
+    }
+}
+
+impl NestedWait {
+    /// Fails if the queues have been reordered so that the wait can no longer end.
+    pub fn check(&self, db: &Db) -> Result<()> {
+        self.engine.check_wait(db, self.parent, self.target, None)
+    }
+}
+
+impl Drop for NestedWait {
+    fn drop(&mut self) {
+        self.engine.state.lock().gates.remove_wait(self.parent, self.target);
+    }
+}

@@ -1,0 +1,89 @@
+//! Chains of attempts, which never fork.
+
+use super::Admission;
+use crate::contract::control::RetryOperation;
+use crate::contract::fields::from_json;
+use crate::contract::{Error, Operation, OperationId, Result, State};
+use crate::executor;
+use crate::store::Tx;
+use crate::store::environments::Packed;
+use crate::store::operations::Precedent;
+use crate::store::queues::Needs;
+use crate::store::transitions::{Accepted, Enqueued};
+
+impl Admission {
+    /// Returns the chain's active or succeeded member, extending the chain if it has none.
+    pub(super) fn retry(&self, tx: &Tx, current: &Packed) -> Result<OperationId> {
+        let request: RetryOperation = from_json(&self.request)?;
+        let (call, named) = (&self.call, tx.resolve(&request.operation_id)?);
+        let last = tx.operation(tx.latest_attempt(named)?)?;
+        if !call.actor.controls(&last.actor) || call.actor.role < executor::kind(&last.kind)?.policy.role {
+            return Err(Error::denied(format!("a {} cannot retry {}", call.actor.role, last.named())));
+        }
+        let answer = match last.state {
+            State::Queued | State::Running | State::Succeeded => last.id,
+            _ => self.extend(tx, &last, &request, current).map(|()| call.id)?,
+        };
+        tx.remember_retry(&Precedent {
+            id: call.id,
+            project: call.project.clone(),
+            key: self.key.clone(),
+            kind: self.kind.name.to_owned(),
+            actor: call.actor.name.clone(),
+            request: self.request.clone(),
+            answer,
+        })?;
+        Ok(answer)
+    }
+
+    fn extend(&self, tx: &Tx, last: &Operation, request: &RetryOperation, current: &Packed) -> Result<()> {
+        let (id, ticket) = (self.call.id, tx.ticket(last.id)?);
+        let lacking = |what: &str, flag: &str| {
+            let message = format!("{} {what} --{}", last.named(), flag.replace('_', "-"));
+            Error::conflict(message).with("needs", flag)
+        };
+        let has_input = ticket.has_input && !request.no_input;
+        if has_input && self.input.is_none() {
+            return Err(lacking(
+                "was given standard input, which is not stored: give it again, or pass",
+                "no_input",
+            ));
+        }
+        let environment = match tx.held_environment(last.id)? {
+            _ if request.current_env => tx.store_environment(current)?,
+            Some((original, _)) => original,
+            None => {
+                return Err(lacking(
+                    "ended over a day ago, so its environment is erased: pass",
+                    "current_env",
+                ));
+            }
+        };
+        tx.release_environment(last.id)?;
+        let needs = Needs {
+            lane: ticket.lane.map(|lane| tx.project_path(lane)).transpose()?,
+            gates: ticket.gates,
+            // A dependency that failed may have been retried since.
+            after: ticket.after.into_iter().map(|id| tx.latest_attempt(id)).collect::<Result<_>>()?,
+        };
+        // The key was checked only in the caller's project.
+        let key = if last.project == self.call.project { self.key.clone() } else { id.to_string() };
+        let accepted = Accepted {
+            id,
+            key: &key,
+            kind: &last.kind,
+            project: &last.project,
+            actor: &self.call.actor,
+            request: &last.request,
+            title: &last.title,
+            label: last.label.as_deref(),
+        };
+        let plan = last.plan.as_ref();
+        tx.enqueue(
+            &accepted,
+            &Enqueued { needs: &needs, plan, environment, has_input, retry_of: Some(last.id) },
+        )?;
+        super::scheduler::work_kind(&last.kind)
+            .map_or(Ok(()), |kind| (kind.retrying)(tx, last, id, request.rerun))
+    }
+}

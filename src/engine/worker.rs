@@ -1,0 +1,130 @@
+//! Gives each running operation a thread, and records how it ends whatever its executor does.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::scheduler::work_kind;
+use super::{Engine, State};
+use crate::contract::request::{Actor, OPERATION_VARIABLE};
+use crate::contract::text::variable_name;
+use crate::contract::{self, Code, Error, FailureCode, Operation, Result};
+use crate::executor::run::Control;
+use crate::executor::{Halt, Run};
+use crate::hooks;
+use crate::platform::poll::Bell;
+use crate::platform::threads;
+use crate::store::Tx;
+use crate::store::environments::{Inheritance, Packed};
+use crate::store::transitions::Ending;
+
+pub struct Job {
+    pub operation: Operation,
+    pub slots: Vec<String>,
+    pub environment: Option<Packed>,
+}
+
+impl Job {
+    fn inheritance(&self) -> Result<Inheritance> {
+        let packed =
+            self.environment.as_ref().ok_or_else(|| Error::internal("its environment is missing"))?;
+        let mut inheritance = packed.unpack()?;
+        inheritance.env.set(OPERATION_VARIABLE, self.operation.id.to_string());
+        for (gate, slot) in self.operation.gates.iter().zip(&self.slots) {
+            inheritance.env.set(variable_name("COYARD_SLOT", gate), slot);
+        }
+        Ok(inheritance)
+    }
+}
+
+impl Engine {
+    pub(super) fn dispatch(&self, state: &mut State, job: Job) {
+        let Some(engine) = self.me.upgrade() else { return };
+        let (id, input) = (job.operation.id, state.inputs.remove(&job.operation.id));
+        let started = Bell::new().map(Control::new).and_then(|control| {
+            state.controls.insert(id, Arc::clone(&control));
+            self.workers.run(move || engine.work(&job, input, &control))
+        });
+        if let Err(cause) = started {
+            state.controls.remove(&id);
+            state.stillborn.insert(id, format!("the daemon could not start a worker for it: {cause}"));
+            self.host.store.nudge();
+        }
+    }
+
+    fn work(&self, job: &Job, input: Option<Arc<OwnedFd>>, control: &Control) {
+        let (host, operation, id) = (&self.host, &job.operation, job.operation.id);
+        let mut run = Run {
+            host,
+            operation,
+            inheritance: Inheritance::default(),
+            input: None,
+            log: host.write_log(id),
+            control,
+            timeout: None,
+            exit_code: None,
+            result: None,
+            has_leftovers: false,
+        };
+        let outcome = threads::contain(|| {
+            hooks::point("executor.start");
+            let unknown = || Error::internal(format!("this version cannot run a {}", operation.kind));
+            let kind = work_kind(&operation.kind).ok_or_else(unknown)?;
+            run.inheritance = job.inheritance()?;
+            let owned = input.map(|input| Arc::try_unwrap(input).or_else(|shared| shared.try_clone()));
+            run.input = owned.transpose().map_err(|cause| Error::io("pass on standard input", &cause))?;
+            (kind.execute)(&mut run)
+        });
+        let outcome = outcome.unwrap_or_else(|panic| {
+            run.has_leftovers = true;
+            Err(Halt::failed(FailureCode::ExecutorPanicked, format!("its executor panicked: {panic}")))
+        });
+        let (state, failure, result) = match outcome {
+            Ok(result) => (contract::State::Succeeded, None, Some(result)),
+            Err(Halt::Failed(failure)) => (contract::State::Failed, Some(failure), run.result.take()),
+            Err(Halt::Partial(failure)) => {
+                (contract::State::PartiallySucceeded, Some(failure), run.result.take())
+            }
+            Err(Halt::Cancelled) => (contract::State::Cancelled, None, run.result.take()),
+        };
+        let written = run.log.written();
+        let ending = Ending {
+            state,
+            exit_code: run.exit_code,
+            failure,
+            result: result.filter(|result| result.as_object().is_none_or(|fields| !fields.is_empty())),
+            output_bytes: written.bytes,
+            output_lost: written.lost,
+            has_leftovers: run.has_leftovers,
+        };
+        hooks::point("executor.before_end");
+        self.write_without_fail(&control.bell, move |tx| {
+            tx.keep_log(id, written.disk_bytes, state != contract::State::Succeeded)?;
+            tx.end(id, contract::State::Running, &ending, &Actor::daemon()).map(drop)
+        });
+        drop(run);
+        if written.disk_bytes > 0 {
+            host.prune_logs();
+        }
+        let mut state = self.state.lock();
+        state.controls.remove(&id);
+        if state.stop.is_some() {
+            self.on_progress.ring();
+        }
+    }
+
+    /// Repeats a write until there is room for it, since an outcome that is known must not be lost. It gives up
+    /// only if the daemon stops, and then the next one finds the operation interrupted.
+    pub(super) fn write_without_fail(
+        &self,
+        bell: &Bell,
+        change: impl Fn(&Tx) -> Result<()> + Clone + Send + 'static,
+    ) {
+        while let Err(error) = self.host.store.write(change.clone()) {
+            if error.code != Code::Unavailable || self.state.lock().stop.is_some_and(|stop| !stop.drain) {
+                return crate::note!("an outcome could not be recorded: {error}");
+            }
+            bell.wait(Some(Instant::now() + Duration::from_millis(500)));
+        }
+    }
+}

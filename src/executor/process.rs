@@ -1,0 +1,267 @@
+//! Running one command for an operation: its output, its time limit, and stopping all that it started.
+
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
+
+use super::run::Timeout;
+use super::{Halt, Host, Run};
+use crate::contract::log::Stream;
+use crate::contract::request::OPERATION_VARIABLE;
+use crate::contract::{Context, Environment, FailureCode, OperationId, OsText, Span};
+use crate::hooks;
+use crate::platform::poll::{self, Interest};
+use crate::platform::process::{Child, Spawn, signal_name};
+use crate::platform::tree::{Identity, Stopping, Tree};
+use crate::platform::{stdio, threads};
+
+/// The most that one read of a pipe takes.
+const LARGEST_READ: usize = 256 << 10;
+
+pub struct Command<'a> {
+    pub argv: &'a [OsText],
+    pub cwd: &'a Path,
+    /// In place of the operation's own, from which it must be derived.
+    pub env: Option<&'a Environment>,
+    pub timeout: Option<Span>,
+    pub stdin: Option<OwnedFd>,
+    /// Collects the two streams, which then stay out of the log.
+    pub capture: Option<&'a mut Captured>,
+    /// It runs to its end even if the operation is cancelled or out of time, for steps that must not be torn.
+    pub is_shielded: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Captured {
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+impl<'a> Command<'a> {
+    pub fn new(argv: &'a [OsText], cwd: &'a Path) -> Self {
+        Self { argv, cwd, env: None, timeout: None, stdin: None, capture: None, is_shielded: false }
+    }
+
+    fn name(&self) -> String {
+        self.argv.first().map(OsText::quoted).unwrap_or_default()
+    }
+}
+
+impl Host {
+    /// Where the PID of an operation's current command is noted for the next daemon.
+    pub fn process_note(&self, id: OperationId) -> PathBuf {
+        self.home.processes().join(id.to_string())
+    }
+
+    /// All that an operation started and that is still alive, whichever daemon ran it.
+    pub fn processes_of(&self, id: OperationId) -> Tree {
+        Tree::find(OPERATION_VARIABLE, &id.to_string(), Identity::recorded(&self.process_note(id)))
+    }
+}
+
+impl Run<'_> {
+    /// Runs `command` to its end, and sets [`Run::exit_code`]. Anything but status 0 is a halt.
+    pub fn command(&mut self, mut command: Command) -> Result<(), Halt> {
+        self.exit_code = None;
+        if !command.is_shielded {
+            self.check()?;
+        }
+        hooks::point("command.before_spawn");
+        let (child, mut pipes) = self.spawn(&mut command)?;
+        hooks::point("command.after_spawn");
+        let (note, leader) = (self.host.process_note(self.operation.id), Identity::of(child.pid()));
+        leader.map(|leader| leader.record(&note));
+        self.control.session.store(child.pid(), SeqCst);
+
+        let interruption = self.supervise(&child, leader, &mut pipes, &mut command);
+        self.control.session.store(0, SeqCst);
+        pipes.into_iter().for_each(|pipe| pipe.finish(self, &mut command));
+        if let (true, Some(halt)) = (self.has_leftovers, &interruption) {
+            threads::spawn("reaper", || child.reap()).ok();
+            return Err(halt.clone());
+        }
+        let status = child.reap().cannot("learn how the command ended");
+        std::fs::remove_file(note).ok();
+        hooks::point("command.after_exit");
+        let status = status?;
+        self.exit_code = status.code().or(status.signal().map(|signal| 128 + signal));
+        interruption.map_or_else(|| judge(&command.name(), status), Err)
+    }
+
+    fn spawn(&mut self, command: &mut Command) -> Result<(Child, [Pipe; 2]), Halt> {
+        // Closed on return, so that whoever writes to it sees when the command stops reading.
+        let stdin = command.stdin.take();
+        let start = || {
+            let ((stdout, out), (stderr, err)) = (io::pipe()?, io::pipe()?);
+            let stdio = [stdin.as_ref().map(AsFd::as_fd), Some(out.as_fd()), Some(err.as_fd())];
+            let (env, umask) = (command.env.unwrap_or(&self.inheritance.env), self.inheritance.umask);
+            let child = Spawn { argv: command.argv, cwd: command.cwd, env, umask, stdio }.start()?;
+            io::Result::Ok((child, [Pipe::new(Stream::Stdout, stdout), Pipe::new(Stream::Stderr, stderr)]))
+        };
+        start().map_err(|cause| {
+            let (status, message) = explain_spawn_failure(command.argv, command.cwd, &cause);
+            self.exit_code = Some(status);
+            Halt::failed(FailureCode::SpawnFailed, message)
+        })
+    }
+
+    /// Copies output until the command exits. If it had to be stopped, waits for its whole tree, and says why.
+    fn supervise(
+        &mut self,
+        child: &Child,
+        leader: Option<Identity>,
+        pipes: &mut [Pipe; 2],
+        command: &mut Command,
+    ) -> Option<Halt> {
+        let own_timeout = command.timeout.map(Timeout::start);
+        let timeouts = own_timeout.into_iter().chain(self.timeout.filter(|_| !command.is_shielded));
+        let timeout = timeouts.min_by_key(|timeout| timeout.at);
+        let (exit, halt) = match child.watch_exit().cannot("watch the command") {
+            Err(error) => (None, error.into()),
+            Ok(None) => return None,
+            Ok(Some(exit)) => loop {
+                if self.pump(pipes, command, Interest::readable(&exit), timeout.map(|timeout| timeout.at)) {
+                    return None;
+                }
+                if self.control.is_cancelled() && !command.is_shielded {
+                    break (Some(exit), Halt::Cancelled);
+                }
+                if let Some(timeout) = timeout.filter(|timeout| Instant::now() >= timeout.at) {
+                    break (Some(exit), timeout.halt(command.name()));
+                }
+            },
+        };
+        let tree = Tree::find(OPERATION_VARIABLE, &self.operation.id.to_string(), leader);
+        hooks::point("command.before_signal");
+        // Work that completed before any signal keeps its own outcome.
+        if exit.is_some_and(|exit| poll::is_readable(&exit)) {
+            return None;
+        }
+        if leader.is_none() {
+            child.signal_group(libc::SIGKILL);
+        }
+        let stopping = tree.stop(libc::SIGTERM, self.host.settings.current().cancel_grace);
+        self.see_out(stopping, pipes, command);
+        Some(halt)
+    }
+
+    fn see_out(&mut self, mut stopping: Stopping, pipes: &mut [Pipe; 2], command: &mut Command) {
+        loop {
+            if self.control.is_killed() {
+                stopping.hurry();
+            }
+            if stopping.is_done() {
+                return;
+            }
+            if stopping.is_stuck() {
+                self.has_leftovers = true;
+                return;
+            }
+            self.pump(pipes, command, stopping.interest(), stopping.deadline());
+        }
+    }
+
+    /// Sleeps once and copies what output there is. True if `also` is ready.
+    fn pump(
+        &mut self,
+        pipes: &mut [Pipe; 2],
+        command: &mut Command,
+        also: Interest,
+        until: Option<Instant>,
+    ) -> bool {
+        let bell = &self.control.bell;
+        let has_room = command.capture.is_some() || self.log.has_room(bell);
+        let [stdout, stderr] =
+            pipes.each_ref().map(|pipe| Interest::maybe_readable(pipe.end.as_ref().filter(|_| has_room)));
+        let mut interests = [stdout, stderr, also, Interest::readable(&**bell)];
+        poll::wait(&mut interests, until).ok();
+        bell.clear();
+        for (pipe, _) in pipes.iter_mut().zip(&interests).filter(|(_, interest)| interest.is_ready()) {
+            pipe.copy(self, command, LARGEST_READ);
+        }
+        interests[2].is_ready()
+    }
+}
+
+/// The shell's status for a command that could not start, and why it could not.
+pub fn explain_spawn_failure(argv: &[OsText], cwd: &Path, cause: &io::Error) -> (i32, String) {
+    let program = argv.first().cloned().unwrap_or_default();
+    let name = program.quoted();
+    match cause.kind() {
+        _ if !cwd.is_dir() => {
+            (126, format!("cannot run {name}: its directory {} no longer exists", cwd.display()))
+        }
+        io::ErrorKind::NotFound if program.bytes().contains(&b'/') && cwd.join(program.path()).exists() => (
+            127,
+            format!(
+                "cannot run {name}: the interpreter on its #! line is missing, or that line ends in CRLF"
+            ),
+        ),
+        io::ErrorKind::NotFound if argv.len() == 1 && program.bytes().contains(&b' ') => {
+            (127, format!("{name}: command not found; for a shell command line, use: sh -c {name}"))
+        }
+        io::ErrorKind::NotFound => (127, format!("{name}: command not found")),
+        _ => (126, format!("cannot run {name}: {cause}")),
+    }
+}
+
+pub fn judge(name: &str, status: ExitStatus) -> Result<(), Halt> {
+    match (status.code(), status.signal()) {
+        (Some(0), _) => Ok(()),
+        (Some(code), _) => {
+            Err(Halt::failed(FailureCode::ExitNonzero, format!("{name} exited with status {code}")))
+        }
+        (None, signal) => {
+            let signal = signal_name(signal.unwrap_or_default());
+            Err(Halt::failed(FailureCode::Signalled, format!("{name} was killed by {signal}")))
+        }
+    }
+}
+
+/// The daemon's end of a command's standard output or error.
+struct Pipe {
+    stream: Stream,
+    /// `None` once every writer has closed it.
+    end: Option<PipeReader>,
+    is_wide: bool,
+}
+
+impl Pipe {
+    fn new(stream: Stream, end: PipeReader) -> Self {
+        Self { stream, end: Some(end), is_wide: false }
+    }
+
+    /// Copies up to `most` bytes from a pipe that is known to be readable. Returns how many.
+    fn copy(&mut self, run: &mut Run, command: &mut Command, most: usize) -> usize {
+        let Some(end) = &self.end else { return 0 };
+        let mut bytes = Vec::with_capacity(stdio::unread_bytes(end).min(most));
+        let count = if bytes.capacity() == 0 { 0 } else { stdio::read_into(end, &mut bytes).unwrap_or(0) };
+        // Wide pipes come out of a quota for each user, so only a busy command gets one.
+        if count >= 32 << 10 && !std::mem::replace(&mut self.is_wide, true) {
+            stdio::widen(end, LARGEST_READ);
+        }
+        match (&mut command.capture, self.stream) {
+            _ if count == 0 => self.end = None,
+            (Some(captured), Stream::Stdout) => captured.stdout.extend(bytes),
+            (Some(captured), Stream::Stderr) => captured.stderr.extend(bytes),
+            (None, stream) => run.log.append(stream, bytes.into()),
+        }
+        count
+    }
+
+    /// Copies what the command wrote before it exited, and no more.
+    fn finish(mut self, run: &mut Run, command: &mut Command) {
+        let mut left = self.end.as_ref().map_or(0, stdio::unread_bytes);
+        while left > 0 && self.end.is_some() {
+            left = left.saturating_sub(self.copy(run, command, left.min(LARGEST_READ)));
+        }
+        // A background child that still holds the pipe would die of SIGPIPE if no one read it.
+        if let Some(mut end) = self.end.filter(|end| stdio::is_input(end.as_fd())) {
+            threads::spawn("discard", move || io::copy(&mut end, &mut io::sink())).ok();
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Writes and checks `schemas/` and the generated pages of `man/`.

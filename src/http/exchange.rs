@@ -1,0 +1,176 @@
+//! One request and its reply, whole or streamed.
+
+use std::borrow::Cow;
+use std::io::{self, IoSlice};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tiny_http::{HTTPVersion, Header, Method, Response, StatusCode};
+
+use super::request::Request;
+use crate::api::Caller;
+use crate::contract::request::{Actor, PARENT_HEADER, VERSION_HEADER};
+use crate::contract::{Error, Result, VERSION, envelope};
+use crate::platform::poll::Bell;
+use crate::platform::socket::{Socket, Waiter};
+use crate::platform::threads;
+
+pub trait Router: Send + Sync {
+    fn route(&self, exchange: &mut Exchange) -> Result<Handled>;
+
+    /// Headers for every reply, errors included.
+    fn headers(&self) -> &[(&'static str, &'static str)] {
+        &[]
+    }
+}
+
+pub enum Handled {
+    Reply(Reply),
+    /// The router has used the socket itself, which serves no further request.
+    Streamed,
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Cow<'static, [u8]>,
+}
+
+impl Reply {
+    pub fn new(content_type: &str, body: impl Into<Cow<'static, [u8]>>) -> Self {
+        Self { status: 200, headers: vec![("Content-Type", content_type.to_owned())], body: body.into() }
+    }
+
+    pub fn json(status: u16, envelope: String) -> Self {
+        Self { status, ..Self::new("application/json", envelope.into_bytes()) }
+            .with("Cache-Control", "no-store")
+    }
+
+    pub fn error(error: Error) -> Self {
+        Self::json(error.code.http_status(), envelope::failure(None, error))
+    }
+
+    pub fn wrong_method(request: &Request, allowed: &'static str) -> Self {
+        let error = Error::invalid(format!("{} takes {allowed}, not {}", request.path(), request.method));
+        Self { status: 405, ..Self::error(error) }.with("Allow", allowed)
+    }
+
+    pub fn with(mut self, header: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((header, value.into()));
+        self
+    }
+
+    /// The head. Without a `length`, it announces a chunked body.
+    fn head(&self, router: &dyn Router, length: Option<usize>, is_last: bool) -> io::Result<Vec<u8>> {
+        let own = self.headers.iter().map(|(name, value)| (*name, value.as_str()));
+        let all = own
+            .chain(router.headers().iter().copied())
+            .chain([("Server", "coyard"), (VERSION_HEADER, VERSION)]);
+        let headers = all.filter_map(|(name, value)| Header::from_bytes(name, value).ok()).collect();
+        let response = Response::new(StatusCode(self.status), headers, io::empty(), length, None);
+        let mut head = Vec::with_capacity(512);
+        response.with_chunked_threshold(usize::MAX).raw_print(
+            &mut head,
+            HTTPVersion(1, 1),
+            &[],
+            true,
+            None,
+        )?;
+        // tiny_http drops a `Connection` header that it is given.
+        if is_last {
+            head.splice(head.len() - 2.., *b"Connection: close\r\n\r\n");
+        }
+        Ok(head)
+    }
+}
+
+impl From<Reply> for Handled {
+    fn from(reply: Reply) -> Self {
+        Self::Reply(reply)
+    }
+}
+
+pub fn send(
+    socket: &Socket,
+    router: &dyn Router,
+    reply: Reply,
+    is_last: bool,
+    head_only: bool,
+) -> io::Result<()> {
+    let head = reply.head(router, Some(reply.body.len()), is_last)?;
+    socket.send_all(&mut [IoSlice::new(&head), IoSlice::new(if head_only { &[] } else { &reply.body })], None)
+}
+
+pub struct Exchange<'a> {
+    pub request: Request,
+    pub socket: &'a mut Socket,
+    pub bell: &'a Arc<Bell>,
+    pub router: &'a dyn Router,
+}
+
+impl Exchange<'_> {
+    /// Routes the request and replies. False if the connection serves no more.
+    pub fn complete(mut self) -> bool {
+        let router = self.router;
+        let handled = threads::contain(|| router.route(&mut self))
+            .unwrap_or_else(|panic| Err(Error::internal(format!("the request's handler panicked: {panic}"))));
+        let reply = match handled {
+            Ok(Handled::Streamed) => return false,
+            Ok(Handled::Reply(reply)) => reply,
+            Err(error) => Reply::error(error),
+        };
+        let is_last = self.request.is_last();
+        send(self.socket, router, reply, is_last, self.request.method == Method::Head).is_ok() && !is_last
+    }
+
+    pub fn caller(&self, actor: Actor) -> Caller<'_> {
+        let parent = self.request.header(PARENT_HEADER).and_then(|id| id.parse().ok());
+        Caller { actor, parent, waiter: Waiter { bell: Arc::clone(self.bell), caller: self.socket } }
+    }
+
+    /// Begins a reply whose body is sent as it comes. The body of `reply` is ignored.
+    pub fn stream(&self, reply: &Reply) -> io::Result<Streaming<'_>> {
+        Ok(Streaming {
+            socket: self.socket,
+            head: reply.head(self.router, None, true)?,
+            parts: Vec::new(),
+            length: 0,
+        })
+    }
+}
+
+/// A chunked body. Parts are gathered without copying, and sent as one chunk when it is flushed or large.
+pub struct Streaming<'a> {
+    socket: &'a Socket,
+    /// Sent with the first chunk.
+    head: Vec<u8>,
+    parts: Vec<Bytes>,
+    length: usize,
+}
+
+impl Streaming<'_> {
+    pub fn write(&mut self, part: Bytes) -> io::Result<()> {
+        self.length += part.len();
+        self.parts.push(part);
+        if self.length >= 128 << 10 || self.parts.len() >= 1000 { self.flush() } else { Ok(()) }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.send(b"")
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.send(b"0\r\n\r\n")
+    }
+
+    fn send(&mut self, trailer: &[u8]) -> io::Result<()> {
+        let (head, parts) = (std::mem::take(&mut self.head), std::mem::take(&mut self.parts));
+        let (open, close) = match std::mem::take(&mut self.length) {
+            0 => (String::new(), ""),
+            length => (format!("{length:x}\r\n"), "\r\n"),
+        };
+        let all = [&head, open.as_bytes()].into_iter().chain(parts.iter().map(|part| &part[..]));
+        self.socket
+            .send_all(&mut all.chain([close.as_bytes(), trailer]).map(IoSlice::new).collect::<Vec<_>>(), None)
+    }
+}

@@ -1,0 +1,69 @@
+//! coyard: a per-user daemon that runs each change at most once, one at a time per project, and its CLI.
+//!
+//! # Code map
+//!
+//! A request walks one line, and imports run the same way:
+//!
+//! ```text
+//! cli, mcp → client ⇢ (socket) ⇢ http → api → engine → executor → store
+//! ```
+//!
+//! | Module | Its job | What it must not know |
+//! |---|---|---|
+//! | [`contract`] | IDs, errors, requests, records, pages | any I/O |
+//! | [`platform`] | paths, sockets, processes; all `unsafe` code | what an operation is |
+//! | [`config`] | the files that users write | the database |
+//! | [`store`] | the writer thread, queries, migrations; all SQL | when anything runs |
+//! | [`bus`] | waking those who wait for committed events | why they wait |
+//! | [`output`] | captured logs | the database |
+//! | [`executor`] | what each kind of operation does | who waits for it |
+//! | [`engine`] | admission, gates, workers, recovery | any kind but retry |
+//! | [`api`] | typed queries and mutations, authorisation | HTTP |
+//! | [`http`] | listeners and routers | any kind of operation |
+//! | [`daemon`] | the order of starting and stopping | |
+//! | [`client`] | requests, autostart, reconnection | the daemon's insides |
+//! | [`cli`] | one table of commands: parsing, help, manual, rendering | the daemon's insides |
+//!
+//! A new kind of operation is a request type in `contract`, an executor and a row in the command table.
+//!
+//! # Invariants
+//!
+//! - Nothing is acknowledged, published or started before the commit that records it is on disk.
+//! - Only the writer thread writes to the database.
+//! - Nothing polls: every thread sleeps until an event, a descriptor or a deadline wakes it.
+//! - No process is signalled on the strength of its PID alone.
+
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+// These panic when the stream is closed.
+#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
+
+mod api;
+mod bus;
+mod cli;
+mod client;
+mod config;
+mod contract;
+mod daemon;
+mod embedded;
+mod engine;
+mod executor;
+#[cfg(test)]
+mod generated;
+mod hooks;
+mod http;
+mod output;
+mod platform;
+mod store;
+
+/// Adds a line to the daemon's log. It must never be given an environment.
+macro_rules! note {
+    ($($format:tt)+) => {{
+        let line = format!("{} {}\n", $crate::contract::Timestamp::now(), format_args!($($format)+));
+        $crate::platform::stdio::write_all(&std::io::stderr(), line.as_bytes()).ok();
+    }};
+}
+use note;
+
+fn main() -> std::process::ExitCode {
+    cli::main().into()
+}

@@ -1,0 +1,143 @@
+//! Captured output: written by one executor, followed by any number of readers, bounded on disk.
+//!
+//! A log is a directory of segments, each named after its position, which counts bytes of output. Dropping the
+//! oldest output is deleting a file, and anything dropped or never written shows as a gap between positions. The
+//! newest chunks also stay in memory, where followers find them even when the disk is full.
+
+mod reader;
+mod segment;
+mod text;
+mod writer;
+
+use std::collections::{HashMap, VecDeque};
+use std::fs;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+pub use self::reader::{Piece, Reader};
+use self::segment::Segment;
+pub use self::text::TextCursor;
+pub use self::writer::{Caps, Writer};
+use crate::contract::Timestamp;
+use crate::contract::log::Stream;
+use crate::platform::poll::Bell;
+
+/// What one read of a command's pipe returned.
+#[derive(Debug, Clone)]
+pub struct Chunk {
+    pub position: u64,
+    pub stream: Stream,
+    pub printed_at: Timestamp,
+    pub bytes: Bytes,
+}
+
+impl Chunk {
+    pub fn end(&self) -> u64 {
+        self.position + self.bytes.len() as u64
+    }
+}
+
+/// Every log, by name.
+pub struct Logs {
+    root: PathBuf,
+    open: Mutex<HashMap<String, Weak<Log>>>,
+    /// The disk space of the logs that are being written.
+    live_bytes: AtomicU64,
+    /// While this is set, what space there is belongs to the database.
+    disk_full: Arc<AtomicBool>,
+}
+
+impl Logs {
+    pub fn new(root: PathBuf, disk_full: Arc<AtomicBool>) -> Arc<Self> {
+        Arc::new(Self { root, open: Mutex::default(), live_bytes: 0.into(), disk_full })
+    }
+
+    /// The log of this name, which is empty if nothing was ever written to it.
+    pub fn open(self: &Arc<Self>, name: impl ToString) -> Arc<Log> {
+        let name = name.to_string();
+        let mut open = self.open.lock();
+        if let Some(log) = open.get(&name).and_then(Weak::upgrade) {
+            return log;
+        }
+        let directory = self.root.join(&name);
+        let segments = Segment::list(&directory);
+        let end = segments.back().map_or(0, |last| last.end(&directory));
+        let contents = Mutex::new(Contents { segments, end, ..Contents::default() });
+        let log = Arc::new(Log { logs: Arc::clone(self), name: name.clone(), directory, contents });
+        open.insert(name, Arc::downgrade(&log));
+        log
+    }
+
+    /// Deletes a log that no one is writing, unless an attached caller has yet to read it.
+    pub fn prune(&self, name: &str) -> bool {
+        let open = self.open.lock().get(name).and_then(Weak::upgrade);
+        if let Some(log) = open {
+            let mut contents = log.contents.lock();
+            if contents.is_held_before(contents.end) {
+                return false;
+            }
+            contents.segments.clear();
+        }
+        fs::remove_dir_all(self.root.join(name)).ok();
+        true
+    }
+
+    pub fn live_bytes(&self) -> u64 {
+        self.live_bytes.load(std::sync::atomic::Ordering::Relaxed)
+    }
+}
+
+pub struct Log {
+    logs: Arc<Logs>,
+    name: String,
+    directory: PathBuf,
+    contents: Mutex<Contents>,
+}
+
+#[derive(Default)]
+struct Contents {
+    segments: VecDeque<Segment>,
+    /// The newest chunks, each with whether it reached the disk.
+    recent: VecDeque<(Chunk, bool)>,
+    end: u64,
+    followers: Vec<Arc<Follower>>,
+    /// The writer's bell, while it waits for an attached reader.
+    held_writer: Option<Arc<Bell>>,
+}
+
+struct Follower {
+    bell: Arc<Bell>,
+    /// For an attached reader, the position from which nothing may be dropped.
+    needs_from: AtomicU64,
+}
+
+impl Contents {
+    fn is_held_before(&self, position: u64) -> bool {
+        let needs = |follower: &Arc<Follower>| follower.needs_from.load(std::sync::atomic::Ordering::Relaxed);
+        self.followers.iter().any(|follower| needs(follower) < position)
+    }
+}
+
+impl Log {
+    /// How many bytes have been written to it, as far as what is kept can tell.
+    pub fn end(&self) -> u64 {
+        self.contents.lock().end
+    }
+
+    pub fn disk_bytes(&self) -> u64 {
+        segment::footprint(&self.contents.lock().segments)
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        let mut open = self.logs.open.lock();
+        if open.get(&self.name).is_some_and(|entry| entry.strong_count() == 0) {
+            open.remove(&self.name);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The format of a segment file: frames of a stream byte, a 24-bit length, a 64-bit time and that many bytes.
+//!
+//! Logs are never synced, so a crash can leave a torn last frame. A segment ends at its first invalid frame.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use super::Chunk;
+use crate::contract::Timestamp;
+use crate::contract::log::Stream;
+
+pub const HEAD: usize = 12;
+/// What a file or directory takes at the least on common file systems.
+const BLOCK: u64 = 4096;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Segment {
+    /// The position of its first byte of output.
+    pub start: u64,
+    pub file_bytes: u64,
+}
+
+/// The disk space that a log of these segments takes.
+pub fn footprint(segments: &VecDeque<Segment>) -> u64 {
+    let files: u64 = segments.iter().map(|segment| segment.file_bytes.next_multiple_of(BLOCK)).sum();
+    if segments.is_empty() { 0 } else { files + BLOCK }
+}
+
+pub fn head_of(chunk: &Chunk) -> [u8; HEAD] {
+    let mut head = [0; HEAD];
+    head[..4].copy_from_slice(&(chunk.bytes.len() as u32).to_be_bytes());
+    head[0] = if chunk.stream == Stream::Stdout { 1 } else { 2 };
+    head[4..].copy_from_slice(&chunk.printed_at.0.to_be_bytes());
+    head
+}
+
+impl Segment {
+    pub fn list(directory: &Path) -> VecDeque<Self> {
+        let describe = |entry: fs::DirEntry| {
+            let start = entry.file_name().to_str()?.parse::<i64>().ok()?.try_into().ok()?;
+            Some(Self { start, file_bytes: entry.metadata().ok()?.len() })
+        };
+        let mut segments: Vec<_> =
+            fs::read_dir(directory).into_iter().flatten().flatten().filter_map(describe).collect();
+        segments.sort_by_key(|segment| segment.start);
+        segments.into()
+    }
+
+    pub fn path(self, directory: &Path) -> PathBuf {
+        directory.join(self.start.to_string())
+    }
+
+    /// The position after its last whole frame.
+    pub fn end(self, directory: &Path) -> u64 {
+        let Ok(mut frames) = self.frames(directory) else { return self.start };
+        let (mut end, mut offset) = (self.start, 0);
+        while let Ok((_, length, _)) = frames.head() {
+            offset += (HEAD + length) as u64;
+            if offset > self.file_bytes || frames.skip(length).is_err() {
+                break;
+            }
+            end = frames.position;
+        }
+        end
+    }
+
+    pub fn frames(self, directory: &Path) -> io::Result<Frames> {
+        let file = BufReader::new(File::open(self.path(directory))?);
+        Ok(Frames { file, segment: self.start, position: self.start })
+    }
+}
+
+pub struct Frames {
+    file: BufReader<File>,
+    pub segment: u64,
+    /// The position of the next frame.
+    pub position: u64,
+}
+
+impl Frames {
+    fn head(&mut self) -> io::Result<(Stream, usize, Timestamp)> {
+        let mut head = [0; HEAD];
+        self.file.read_exact(&mut head)?;
+        let [tag, a, b, c, time @ ..] = head;
+        let stream = match tag {
+            1 => Stream::Stdout,
+            2 => Stream::Stderr,
+            _ => return Err(io::ErrorKind::InvalidData.into()),
+        };
+        Ok((stream, u32::from_be_bytes([0, a, b, c]) as usize, Timestamp(i64::from_be_bytes(time))))
+    }
+
+    fn skip(&mut self, length: usize) -> io::Result<()> {
+        self.position += length as u64;
+        self.file.seek_relative(length as i64)
+    }
+
+    /// Moves forward to the frame that holds `position`, and reads it.
+    pub fn read_at(&mut self, position: u64) -> io::Result<Chunk> {
+        loop {
+            let (stream, length, printed_at) = self.head()?;
+            if self.position + length as u64 <= position {
+                self.skip(length)?;
+                continue;
+            }
+            let mut bytes = vec![0; length];
+            self.file.read_exact(&mut bytes)?;
+            let chunk = Chunk { position: self.position, stream, printed_at, bytes: bytes.into() };
+            self.position = chunk.end();
+            return Ok(chunk);
+        }
+    }
+}

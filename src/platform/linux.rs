@@ -1,0 +1,140 @@
+//! What only Linux does this way: `/proc`, pidfds and inotify.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+pub use libc::posix_spawn_file_actions_addchdir_np;
+
+use super::checked;
+use super::poll::Interest;
+use super::tree::{Identity, Process};
+
+pub const RECEIVE_FLAGS: i32 = libc::MSG_CMSG_CLOEXEC;
+pub const SPAWN_FLAGS: i32 = libc::POSIX_SPAWN_SETSID as i32;
+
+pub fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+}
+
+fn numbered_entries(directory: &str) -> impl Iterator<Item = i32> {
+    fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
+pub fn pids() -> impl Iterator<Item = i32> {
+    numbered_entries("/proc")
+}
+
+pub fn describe(pid: i32) -> Option<Process> {
+    let mut stat = [0; 1024];
+    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut stat).ok()?;
+    // The name before the last parenthesis may hold anything. After it come the fields from 3 on: see proc(5).
+    let after_name = stat[..length].rsplit(|&byte| byte == b')').next()?;
+    let fields: Vec<&str> = str::from_utf8(after_name).ok()?.split_ascii_whitespace().take(20).collect();
+    let number = |field: usize| fields.get(field - 3)?.parse::<i64>().ok();
+    Some(Process {
+        identity: Identity { pid, started: number(22)? as u64 },
+        parent: number(4)? as i32,
+        group: number(5)? as i32,
+        session: number(6)? as i32,
+        // A process whose main thread has exited shows as a zombie while its other threads run.
+        has_exited: matches!(fields[0], "Z" | "X") && number(20)? <= 1,
+    })
+}
+
+/// The variables that `pid` started with, separated by NULs.
+pub fn environment(pid: i32) -> Vec<u8> {
+    let mut variables = Vec::with_capacity(16 << 10);
+    File::open(format!("/proc/{pid}/environ")).and_then(|mut file| file.read_to_end(&mut variables)).ok();
+    variables
+}
+
+pub fn watch_exit(pid: i32) -> io::Result<Option<OwnedFd>> {
+    // SAFETY: it takes no pointer, and returns a new descriptor.
+    match checked(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) }) {
+        Ok(fd) => Ok(Some(unsafe { OwnedFd::from_raw_fd(fd as i32) })),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EINVAL | libc::ENOENT)) => {
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub fn signal(handle: &OwnedFd, _pid: i32, signal: i32) {
+    // SAFETY: the descriptor is open, and the `siginfo` may be null.
+    unsafe {
+        libc::syscall(libc::SYS_pidfd_send_signal, handle.as_raw_fd(), signal, std::ptr::null::<()>(), 0)
+    };
+}
+
+pub fn peer_pid(socket: BorrowedFd) -> Option<i32> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut size = size_of::<libc::ucred>() as libc::socklen_t;
+    let (fd, out) = (socket.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: SO_PEERCRED writes one `ucred`.
+    checked(unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, out, &mut size) }).ok()?;
+    Some(peer.pid)
+}
+
+pub fn hangup_of(socket: BorrowedFd) -> Interest {
+    Interest::hangup(&socket)
+}
+
+pub fn by_short_path<T>(directory: &Path, name: &Path, act: fn(&Path) -> io::Result<T>) -> io::Result<T> {
+    let directory = File::open(directory)?;
+    act(&Path::new(&format!("/proc/self/fd/{}", directory.as_raw_fd())).join(name))
+}
+
+pub fn watch_removals(directory: &Path) -> io::Result<OwnedFd> {
+    let directory = CString::new(directory.as_os_str().as_bytes())?;
+    let changes = libc::IN_DELETE | libc::IN_MOVE | libc::IN_DELETE_SELF | libc::IN_MOVE_SELF;
+    // SAFETY: the first call returns a new descriptor, and the path is NUL-terminated.
+    unsafe {
+        let watch = OwnedFd::from_raw_fd(checked(libc::inotify_init1(libc::IN_CLOEXEC | libc::IN_NONBLOCK))?);
+        checked(libc::inotify_add_watch(watch.as_raw_fd(), directory.as_ptr(), changes))?;
+        Ok(watch)
+    }
+}
+
+pub fn reset_watch(mut watch: &File) {
+    io::copy(&mut watch, &mut io::sink()).ok();
+}
+
+/// # Safety
+/// Nothing may own a descriptor above 2.
+pub unsafe fn close_inherited() {
+    for fd in numbered_entries("/proc/self/fd").filter(|&fd| fd > 2).collect::<Vec<_>>() {
+        // SAFETY: the caller's promise.
+        unsafe { libc::close(fd) };
+    }
+}
+
+pub fn widen_pipe(pipe: BorrowedFd, bytes: usize) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETPIPE_SZ, bytes as libc::c_int) };
+}
+
+/// glibc gives each thread an arena that it rarely shrinks, and maps large buffers afresh each time.
+pub fn tune_allocator() {
+    // SAFETY: it takes no pointer.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
+    }
+}
+
+pub fn release_memory() {
+    // SAFETY: it takes no pointer.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

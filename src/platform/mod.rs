@@ -1,0 +1,40 @@
+//! The operating system. This is the only module with `unsafe` code or `cfg(target_os)`.
+
+#![allow(unsafe_code)]
+
+pub mod background;
+pub mod endpoint;
+pub mod files;
+pub mod home;
+pub mod poll;
+pub mod process;
+pub mod socket;
+pub mod stdio;
+pub mod threads;
+pub mod tree;
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod os;
+
+use std::io;
+
+/// Turns a system call's -1 into its error.
+fn checked<T: PartialEq + From<i8>>(returned: T) -> io::Result<T> {
+    if returned == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(returned) }
+}
+
+/// Repeats a system call that a signal interrupted.
+fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}
+
+pub fn user_id() -> u32 {
+    // SAFETY: it takes nothing and cannot fail.
+    unsafe { libc::geteuid() }
+}

@@ -1,0 +1,107 @@
+//! Sleeping until something happens: on a descriptor, in another thread, or at a deadline.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use super::{checked, uninterrupted};
+
+/// A descriptor to wait on, and afterwards what became of it.
+#[repr(transparent)]
+pub struct Interest(libc::pollfd);
+
+impl Interest {
+    fn new(fd: Option<BorrowedFd>, events: libc::c_short) -> Self {
+        Self(libc::pollfd { fd: fd.map_or(-1, |fd| fd.as_raw_fd()), events, revents: 0 })
+    }
+
+    pub fn readable(fd: &impl AsFd) -> Self {
+        Self::new(Some(fd.as_fd()), libc::POLLIN)
+    }
+
+    /// Never ready when there is no descriptor.
+    pub fn maybe_readable(fd: Option<&impl AsFd>) -> Self {
+        Self::new(fd.map(AsFd::as_fd), libc::POLLIN)
+    }
+
+    pub fn writable(fd: &impl AsFd) -> Self {
+        Self::new(Some(fd.as_fd()), libc::POLLOUT)
+    }
+
+    pub fn hangup(fd: &impl AsFd) -> Self {
+        Self::new(Some(fd.as_fd()), 0)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.0.revents != 0
+    }
+
+    pub fn has_hung_up(&self) -> bool {
+        self.0.revents & (libc::POLLHUP | libc::POLLERR | libc::POLLNVAL) != 0
+    }
+}
+
+/// Sleeps until one of `interests` is ready. False if the deadline came first.
+pub fn wait(interests: &mut [Interest], deadline: Option<Instant>) -> io::Result<bool> {
+    loop {
+        let ready = uninterrupted(|| {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let timeout =
+                left.map_or(-1, |left| left.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i32::MAX));
+            // SAFETY: `Interest` has the layout of `pollfd`, and the length is the slice's.
+            checked(unsafe { libc::poll(interests.as_mut_ptr().cast(), interests.len() as _, timeout) })
+        })?;
+        if ready > 0 || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Ok(ready > 0);
+        }
+    }
+}
+
+/// Whether `fd` can be read right now.
+pub fn is_readable(fd: &impl AsFd) -> bool {
+    wait(&mut [Interest::readable(fd)], Some(Instant::now())).unwrap_or(false)
+}
+
+/// Lets any thread wake one that sleeps in [`wait`]. It carries no message: the sleeper clears it, then looks.
+pub struct Bell {
+    rung: AtomicBool,
+    clapper: UnixStream,
+    ear: UnixStream,
+}
+
+impl Bell {
+    pub fn new() -> io::Result<Arc<Self>> {
+        let (clapper, ear) = UnixStream::pair()?;
+        ear.set_nonblocking(true)?;
+        Ok(Arc::new(Self { rung: AtomicBool::new(false), clapper, ear }))
+    }
+
+    pub fn ring(&self) {
+        if !self.rung.swap(true, Ordering::SeqCst) {
+            (&self.clapper).write_all(&[1]).ok();
+        }
+    }
+
+    pub fn clear(&self) {
+        // Only once its byte is consumed may the flag drop, or a ring could be left with no byte to wake by.
+        if self.rung.load(Ordering::SeqCst) && (&self.ear).read(&mut [0]).is_ok() {
+            self.rung.store(false, Ordering::SeqCst);
+        }
+    }
+
+    /// Sleeps until it is rung. False if the deadline came first.
+    pub fn wait(&self, deadline: Option<Instant>) -> bool {
+        let rung = wait(&mut [Interest::readable(self)], deadline).unwrap_or(false);
+        self.clear();
+        rung
+    }
+}
+
+impl AsFd for Bell {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ear.as_fd()
+    }
+}

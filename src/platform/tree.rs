@@ -1,0 +1,214 @@
+//! Finding everything that a command started, and stopping it.
+//!
+//! A PID alone is never evidence, because PIDs are reused. A process belongs to a tree if it is the leader,
+//! recognised by its start time; or carries the tree's marker in its environment; or is the child of a member; or
+//! shares the leader's session with a member.
+
+use std::collections::HashSet;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use super::poll::{self, Bell, Interest};
+use super::{os, process};
+use crate::contract::Span;
+
+/// One process, for all time within one boot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub pid: i32,
+    pub started: u64,
+}
+
+pub(super) struct Process {
+    pub identity: Identity,
+    pub parent: i32,
+    pub group: i32,
+    pub session: i32,
+    pub has_exited: bool,
+}
+
+fn boot() -> &'static str {
+    static BOOT: OnceLock<String> = OnceLock::new();
+    BOOT.get_or_init(os::boot_id)
+}
+
+impl Identity {
+    pub fn of(pid: i32) -> Option<Self> {
+        os::describe(pid).map(|process| process.identity)
+    }
+
+    fn alive(self) -> Option<Process> {
+        os::describe(self.pid).filter(|process| process.identity == self && !process.has_exited)
+    }
+
+    /// A descriptor that becomes readable when this process exits, or `None` if it has.
+    pub fn watch_exit(self) -> io::Result<Option<OwnedFd>> {
+        // Checked after opening, so that the descriptor is known to be this process's.
+        Ok(os::watch_exit(self.pid)?.filter(|_| self.alive().is_some()))
+    }
+
+    fn signal(self, signal: i32) {
+        if let Ok(Some(handle)) = self.watch_exit() {
+            os::signal(&handle, self.pid, signal);
+        }
+    }
+
+    /// Leaves a note for the next daemon. It needs no fsync, since what loses the note ends the process too. It is a
+    /// symbolic link, which is written whole by one call and takes no block of a full disk.
+    pub fn record(self, note: &Path) -> io::Result<()> {
+        std::os::unix::fs::symlink(format!("{} {} {}", self.pid, self.started, boot()), note)
+    }
+
+    /// The process in a note that was written since the machine last started.
+    pub fn recorded(note: &Path) -> Option<Self> {
+        let text = fs::read_link(note).ok()?;
+        let mut fields = text.to_str()?.split(' ');
+        let identity = Self { pid: fields.next()?.parse().ok()?, started: fields.next()?.parse().ok()? };
+        (identity.pid > 1 && fields.next()? == boot()).then_some(identity)
+    }
+}
+
+pub struct Tree {
+    marker: String,
+    leader: Option<Identity>,
+    /// Everything ever found, so that a process is still known after its parent has gone.
+    known: HashSet<Identity>,
+    members: Vec<Process>,
+}
+
+impl Tree {
+    /// Finds the processes of `leader`'s tree and those whose environment holds `variable=value`.
+    pub fn find(variable: &str, value: &str, leader: Option<Identity>) -> Self {
+        let known = leader.into_iter().collect();
+        let mut tree = Self { marker: format!("{variable}={value}"), leader, known, members: Vec::new() };
+        tree.scan();
+        tree
+    }
+
+    pub fn pids(&self) -> Vec<i32> {
+        self.members.iter().map(|member| member.identity.pid).collect()
+    }
+
+    fn scan(&mut self) {
+        let daemon = std::process::id() as i32;
+        let is_marked =
+            |pid| os::environment(pid).split(|&byte| byte == 0).any(|entry| entry == self.marker.as_bytes());
+        // Session 0 holds the kernel's own threads, and no command ever runs in it.
+        let candidates = os::pids().filter(|&pid| pid != daemon && process::session_of(pid) != Some(0));
+        let (mut members, mut others): (Vec<_>, Vec<_>) = candidates
+            .filter_map(os::describe)
+            .partition(|process| self.known.contains(&process.identity) || is_marked(process.identity.pid));
+        let session = self.leader.map(|leader| leader.pid);
+        loop {
+            let pids: HashSet<i32> = members.iter().map(|member| member.identity.pid).collect();
+            let session = session.filter(|&session| members.iter().any(|member| member.session == session));
+            let joins = |other: &mut Process| pids.contains(&other.parent) || Some(other.session) == session;
+            members.extend(others.extract_if(.., joins));
+            if members.len() == pids.len() {
+                break;
+            }
+        }
+        self.known.extend(members.iter().map(|member| member.identity));
+        members.retain(|member| !member.has_exited);
+        self.members = members;
+    }
+
+    fn signal(&self, signal: i32) {
+        // A group is signalled as one, so that a child forked at this very moment is not missed.
+        let group = self.leader.map(|leader| leader.pid).filter(|&group| {
+            self.members.iter().any(|member| member.identity.alive().is_some_and(|now| now.group == group))
+        });
+        if let Some(group) = group {
+            process::signal_group(group, signal);
+        }
+        for member in self.members.iter().filter(|member| Some(member.group) != group) {
+            member.identity.signal(signal);
+        }
+    }
+
+    /// Sends `signal`, to be followed by SIGKILL if anything is left after `grace`.
+    pub fn stop(self, signal: i32, grace: Span) -> Stopping {
+        self.signal(signal);
+        // A suspended process cannot act on the first signal.
+        self.signal(libc::SIGCONT);
+        Stopping { tree: self, kill_at: grace.deadline(), killed_at: None, watched: None }
+    }
+}
+
+/// A tree on its way out. Call [`Self::is_done`] each time that [`Self::interest`] or [`Self::deadline`] wakes you.
+pub struct Stopping {
+    tree: Tree,
+    kill_at: Instant,
+    killed_at: Option<Instant>,
+    watched: Option<OwnedFd>,
+}
+
+impl Stopping {
+    /// How long a process may take to die of SIGKILL before it counts as one that will not.
+    const LAST_CHANCE: Duration = Duration::from_secs(5);
+
+    /// Ends the grace period.
+    pub fn hurry(&mut self) {
+        self.kill_at = Instant::now();
+    }
+
+    pub fn is_done(&mut self) -> bool {
+        if self.killed_at.is_none() && Instant::now() >= self.kill_at {
+            self.killed_at = Some(Instant::now());
+            self.rescan();
+        }
+        loop {
+            while let Some(member) = self.tree.members.last() {
+                match member.identity.watch_exit() {
+                    Ok(None) => drop(self.tree.members.pop()),
+                    watch => {
+                        self.watched = watch.ok().flatten();
+                        return false;
+                    }
+                }
+            }
+            self.rescan();
+            if self.tree.members.is_empty() {
+                return true;
+            }
+        }
+    }
+
+    fn rescan(&mut self) {
+        self.tree.scan();
+        if self.killed_at.is_some() {
+            self.tree.signal(libc::SIGKILL);
+        }
+    }
+
+    pub fn interest(&self) -> Interest {
+        Interest::maybe_readable(self.watched.as_ref())
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        match self.killed_at {
+            // With no descriptor to spare for watching, all that is left is to look again.
+            _ if self.watched.is_none() => Some(Instant::now() + Duration::from_millis(100)),
+            None => Some(self.kill_at),
+            Some(killed_at) => (!self.is_stuck()).then(|| killed_at + Self::LAST_CHANCE),
+        }
+    }
+
+    /// Something has outlasted SIGKILL: it is another user's, or stuck in the kernel.
+    pub fn is_stuck(&self) -> bool {
+        self.killed_at.is_some_and(|killed_at| killed_at.elapsed() >= Self::LAST_CHANCE)
+    }
+
+    /// Sleeps until there is reason to look again, or `bell` rings.
+    pub fn sleep(&self, bell: &Bell) {
+        poll::wait(&mut [self.interest(), Interest::readable(bell)], self.deadline()).ok();
+        bell.clear();
+    }
+
+    pub fn pids(&self) -> Vec<i32> {
+        self.tree.pids()
+    }
+}

@@ -1,0 +1,100 @@
+//! Callers' environments, which hold secrets: stored once, and only while something holds them.
+
+use rusqlite::params;
+
+use super::open::PAGE_SIZE;
+use super::{Db, Tx};
+use crate::contract::{Environment, Result, Timestamp};
+
+/// What a child inherits from the caller.
+#[derive(Debug, Clone, Default)]
+pub struct Inheritance {
+    pub env: Environment,
+    pub umask: u32,
+}
+
+/// An [`Inheritance`] as it is stored. Converting takes long enough to be worth keeping off the writer thread.
+#[derive(Clone)]
+pub struct Packed {
+    variables: String,
+    umask: u32,
+}
+
+impl Inheritance {
+    pub fn pack(&self) -> Packed {
+        Packed { variables: serde_json::to_string(&self.env).unwrap_or_default(), umask: self.umask }
+    }
+}
+
+impl Packed {
+    pub fn unpack(&self) -> Result<Inheritance> {
+        let env = serde_json::from_str(&self.variables).map_err(super::sql::corrupt)?;
+        Ok(Inheritance { env, umask: self.umask })
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct EnvironmentId(u64);
+
+impl Db<'_> {
+    /// The environment that `holder` holds, unless its time has run out.
+    pub fn held_environment(&self, holder: impl ToString) -> Result<Option<(EnvironmentId, Packed)>> {
+        let sql =
+            "SELECT number, variables, umask FROM environment_holds JOIN environments ON number = environment
+                   WHERE holder = ? AND (expires_at IS NULL OR expires_at > ?)";
+        self.first(sql, params![holder.to_string(), Timestamp::now()], |row| {
+            Ok((EnvironmentId(row.get(0)?), Packed { variables: row.get(1)?, umask: row.get(2)? }))
+        })
+    }
+}
+
+impl Tx<'_> {
+    /// Stores an environment, or finds it among the latest few. Hold it in the same write, or it is erased.
+    pub fn store_environment(&self, packed: &Packed) -> Result<EnvironmentId> {
+        let values = params![packed.umask, packed.variables];
+        let find = "SELECT number FROM environments
+                    WHERE number > (SELECT max(number) FROM environments) - 4 AND umask = ? AND variables = ?";
+        if let Some(number) = self.value(find, values)? {
+            return Ok(EnvironmentId(number));
+        }
+        let sql = format!(
+            "INSERT INTO environments (umask, padding, variables) VALUES (?, zeroblob({PAGE_SIZE}), ?)"
+        );
+        self.run(&sql, values)?;
+        Ok(EnvironmentId(self.inserted_number()))
+    }
+
+    /// Keeps `environment` until `holder` releases it, in place of any that `holder` had.
+    pub fn hold_environment(&self, holder: impl ToString, environment: EnvironmentId) -> Result<()> {
+        let holder = holder.to_string();
+        self.release_environment(&holder)?;
+        let sql = "INSERT INTO environment_holds (holder, environment) VALUES (?, ?)";
+        self.run(sql, params![holder, environment.0]).map(drop)
+    }
+
+    pub fn release_environment(&self, holder: impl ToString) -> Result<()> {
+        if self.run("DELETE FROM environment_holds WHERE holder = ?", [holder.to_string()])? > 0 {
+            self.touched_holds.set(true);
+        }
+        Ok(())
+    }
+
+    pub(super) fn expire_environment(&self, holder: impl ToString, at: Timestamp) -> Result<()> {
+        self.touched_holds.set(true);
+        self.run(
+            "UPDATE environment_holds SET expires_at = ? WHERE holder = ?",
+            params![at, holder.to_string()],
+        )
+        .map(drop)
+    }
+
+    /// Returns when the next hold expires.
+    pub(super) fn erase_unheld_environments(&self) -> Result<Option<Timestamp>> {
+        self.run("DELETE FROM environment_holds WHERE expires_at <= ?", [self.now()])?;
+        self.run(
+            "DELETE FROM environments WHERE number NOT IN (SELECT environment FROM environment_holds)",
+            (),
+        )?;
+        self.value("SELECT min(expires_at) FROM environment_holds", ())
+    }
+}

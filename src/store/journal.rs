@@ -1,0 +1,121 @@
+//! The event journal, and the audit trail that is kept beside it.
+
+use rusqlite::{Row, params};
+use serde_json::Value;
+
+use super::queues::ProjectId;
+use super::sql::{Json, NEWEST, json};
+use super::{Db, Tx};
+use crate::contract::event::{AuditEntry, Event};
+use crate::contract::{OperationId, OsText, Result};
+
+/// Narrows `events` to the project in parameter 1, if there is one.
+fn within(project: Option<&OsText>) -> &'static str {
+    match project {
+        Some(_) => "events.project = (SELECT number FROM projects WHERE path = ?1)",
+        None => "?1 IS NULL",
+    }
+}
+
+const AUDIT: &str = "SELECT events.sequence, occurred_at, path, id, kind, title, action, audit.actor, door";
+
+fn audit_entry(row: &Row) -> rusqlite::Result<(u64, AuditEntry)> {
+    let (occurred_at, project, operation_id, kind) = (row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?);
+    let (title, action, actor, door) = (row.get(5)?, row.get(6)?, row.get(7)?, row.get(8)?);
+    Ok((row.get(0)?, AuditEntry { occurred_at, project, operation_id, kind, title, action, actor, door }))
+}
+
+impl Db<'_> {
+    /// The sequence number of the latest event, or 0.
+    pub fn head(&self) -> Result<u64> {
+        Ok(self.value("SELECT max(sequence) FROM events", ())?.unwrap_or(0))
+    }
+
+    /// Oldest first.
+    pub fn events(&self, project: Option<&OsText>, after: u64, limit: usize) -> Result<Vec<Event>> {
+        let sql = format!(
+            "SELECT sequence, type, occurred_at, path, operation_id, payload
+             FROM events CROSS JOIN projects ON number = project
+             WHERE {} AND sequence > ?2 ORDER BY sequence LIMIT ?3",
+            within(project)
+        );
+        self.all(&sql, params![project, after.min(NEWEST), limit], |row| {
+            let (sequence, kind, occurred_at, project) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
+            Ok(Event {
+                sequence,
+                kind,
+                occurred_at,
+                project,
+                operation_id: row.get(4)?,
+                payload: json(row, 5)?,
+            })
+        })
+    }
+
+    /// The cursor after which there are `count` events.
+    pub fn cursor_before_last(&self, project: Option<&OsText>, count: usize) -> Result<u64> {
+        let sql = format!(
+            "SELECT sequence FROM events WHERE {} ORDER BY sequence DESC LIMIT 1 OFFSET ?2",
+            within(project)
+        );
+        Ok(self.value(&sql, params![project, (count as u64).min(NEWEST)])?.unwrap_or(0))
+    }
+
+    /// Newest first.
+    pub fn audit(
+        &self,
+        project: Option<&OsText>,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, AuditEntry)>> {
+        let sql = format!(
+            "{AUDIT} FROM events
+             CROSS JOIN audit USING (sequence)
+             CROSS JOIN operations ON operations.number = audit.operation
+             CROSS JOIN projects ON projects.number = events.project
+             WHERE {} AND events.sequence < ?2 ORDER BY events.sequence DESC LIMIT ?3",
+            within(project)
+        );
+        self.all(&sql, params![project, before.min(NEWEST), limit], audit_entry)
+    }
+
+    /// Oldest first.
+    pub fn audit_of(&self, id: OperationId, after: u64, limit: usize) -> Result<Vec<(u64, AuditEntry)>> {
+        let sql = format!(
+            "{AUDIT} FROM audit JOIN events USING (sequence)
+             JOIN operations ON operations.number = audit.operation JOIN projects ON projects.number = events.project
+             WHERE audit.operation = ? AND audit.sequence > ? ORDER BY audit.sequence LIMIT ?"
+        );
+        self.all(&sql, params![self.number_of(id)?, after.min(NEWEST), limit], audit_entry)
+    }
+}
+
+impl Tx<'_> {
+    /// Adds an event, which is published once it is committed.
+    pub fn journal(
+        &self,
+        project: &OsText,
+        kind: &str,
+        operation: Option<OperationId>,
+        payload: Value,
+    ) -> Result<()> {
+        self.journal_in(&(self.use_project(project)?, project.clone()), kind.into(), operation, payload)
+            .map(drop)
+    }
+
+    pub(super) fn journal_in(
+        &self,
+        (project_id, project): &(ProjectId, OsText),
+        kind: String,
+        operation_id: Option<OperationId>,
+        payload: Value,
+    ) -> Result<u64> {
+        let sql =
+            "INSERT INTO events (type, occurred_at, project, operation_id, payload) VALUES (?, ?, ?, ?, ?)";
+        let occurred_at = self.now();
+        self.run(sql, params![kind, occurred_at, project_id, operation_id, Json(&payload)])?;
+        let (sequence, project) = (self.inserted_number(), project.clone());
+        self.events.borrow_mut().push(Event { sequence, kind, occurred_at, project, operation_id, payload });
+        Ok(sequence)
+    }
+}

@@ -1,0 +1,187 @@
+//! Reading operations: by ID, by key, and in lists.
+
+use rusqlite::{Row, params};
+use serde_json::{Map, Value};
+
+use super::Db;
+use super::queues::ProjectId;
+use super::sql::{NEWEST, json};
+use crate::contract::control::RetryOperation;
+use crate::contract::{Error, Failure, Operation, OperationId, OsText, Request, Result, State, id};
+
+/// An earlier request that used a key or an ID.
+pub struct Precedent {
+    pub id: OperationId,
+    pub project: OsText,
+    pub key: String,
+    pub kind: String,
+    pub actor: String,
+    pub request: Map<String, Value>,
+    /// The operation that it was answered with.
+    pub answer: OperationId,
+}
+
+/// Which operations a list or a cancellation covers.
+#[derive(Debug, Default)]
+pub struct Filter<'a> {
+    pub project: Option<&'a OsText>,
+    /// Empty for any state.
+    pub states: &'a [State],
+    pub label: Option<&'a str>,
+    pub work_only: bool,
+}
+
+pub(super) fn reversed(id: impl ToString) -> String {
+    id.to_string().chars().rev().collect()
+}
+
+fn operation(row: &Row) -> rusqlite::Result<Operation> {
+    let failure = row.get::<_, Option<_>>(14)?.zip(row.get::<_, Option<_>>(15)?);
+    Ok(Operation {
+        id: row.get(0)?,
+        kind: row.get(1)?,
+        project: row.get(2)?,
+        state: row.get(3)?,
+        title: row.get(4)?,
+        label: row.get(5)?,
+        actor: row.get(6)?,
+        idempotency_key: row.get(7)?,
+        request: json(row, 8)?,
+        plan: json(row, 9)?,
+        record: row.get(10)?,
+        gates: json(row, 11)?,
+        waiting_for: None,
+        cancel_requested: row.get(12)?,
+        exit_code: row.get(13)?,
+        failure: failure.map(|(code, message)| Failure { code, message }),
+        steps: Vec::new(),
+        result: json(row, 16)?,
+        retry_of: row.get(17)?,
+        retried_by: row.get(18)?,
+        output_bytes: row.get(19)?,
+        output_lost: row.get(20)?,
+        created_at: row.get(21)?,
+        started_at: row.get(22)?,
+        finished_at: row.get(23)?,
+    })
+}
+
+fn missing(reference: impl std::fmt::Display) -> Error {
+    Error::not_found(format!("there is no operation {reference}"))
+}
+
+impl Db<'_> {
+    pub(super) fn number_of(&self, id: OperationId) -> Result<u64> {
+        self.value("SELECT number FROM operations WHERE id_reversed = ?", [reversed(id)])?
+            .ok_or_else(|| missing(id))
+    }
+
+    pub fn operation(&self, id: OperationId) -> Result<Operation> {
+        self.operation_numbered(self.number_of(id)?)
+    }
+
+    pub fn operation_numbered(&self, number: u64) -> Result<Operation> {
+        let sql = "SELECT id, kind, path, state, title, label, actor, idempotency_key, request, plan, record, gates,
+                          cancel_requested, exit_code, failure_code, failure_message, result, retry_of,
+                          (SELECT later.id FROM operations later WHERE later.retry_of = operations.id),
+                          output_bytes, output_lost, created_at, started_at, finished_at
+                   FROM operations JOIN projects ON projects.number = project WHERE operations.number = ?";
+        let found = self.first(sql, [number], operation)?.ok_or_else(|| missing(number))?;
+        Ok(Operation { steps: self.steps(number)?, ..found })
+    }
+
+    pub fn state_of(&self, id: OperationId) -> Result<State> {
+        self.value("SELECT state FROM operations WHERE id_reversed = ?", [reversed(id)])?
+            .ok_or_else(|| missing(id))
+    }
+
+    /// The operation that a user means by an ID or a unique ending of one.
+    pub fn resolve(&self, reference: &str) -> Result<OperationId> {
+        if reference.eq_ignore_ascii_case("last") {
+            let why = "`last` is only for reading, since it may mean another operation by the time a change arrives";
+            return Err(Error::invalid(format!("{why}: give the ID")).argument("operation_id"));
+        }
+        let ending =
+            id::ending("co", "an operation", reference).map_err(|error| error.argument("operation_id"))?;
+        let sql = "SELECT id FROM operations WHERE id_reversed >= ?1 AND id_reversed < ?1 || '~' LIMIT 2";
+        match self.column::<OperationId>(sql, [reversed(&ending)])?[..] {
+            [] => Err(missing(reference)),
+            [only] => Ok(only),
+            [first, second, ..] => {
+                let message =
+                    format!("{reference} is the ending of both {first} and {second}; give more of the ID");
+                Err(Error::invalid(message).argument("operation_id"))
+            }
+        }
+    }
+
+    /// Like [`Self::resolve`], and `last` is the project's newest operation that is not a record operation.
+    pub fn resolve_for_reading(&self, reference: &str, project: Option<&OsText>) -> Result<OperationId> {
+        if !reference.eq_ignore_ascii_case("last") {
+            return self.resolve(reference);
+        }
+        let newest = self.select(&Filter { project, work_only: true, ..Filter::default() }, NEWEST, 1)?;
+        let place = project.map(|project| format!(" in {project}")).unwrap_or_default();
+        newest
+            .first()
+            .map(|&(_, id)| id)
+            .ok_or_else(|| Error::not_found(format!("nothing has run{place} yet")))
+    }
+
+    /// The numbers and IDs of the newest `limit` matching operations numbered below `before`.
+    pub fn select(&self, filter: &Filter, before: u64, limit: usize) -> Result<Vec<(u64, OperationId)>> {
+        let project: Option<ProjectId> = match filter.project.map(|path| self.project_id(path)).transpose()? {
+            Some(None) => return Ok(Vec::new()),
+            found => found.flatten(),
+        };
+        let source = match (filter.label, project) {
+            (Some(_), _) => {
+                "INDEXED BY operations_by_label WHERE label = ?5 AND (?4 IS NULL OR project = ?4)"
+            }
+            (None, Some(_)) => "INDEXED BY operations_by_project WHERE ?5 IS NULL AND project = ?4",
+            (None, None) => "INDEXED BY operations_by_state WHERE ?5 IS NULL AND ?4 IS NULL",
+        };
+        let sql = format!(
+            "SELECT number, id FROM operations {source} AND state = ?1 AND number < ?2 AND NOT (?6 AND record)
+             ORDER BY number DESC LIMIT ?3"
+        );
+        // Each state is one ordered range of an index, so the cost does not grow with history.
+        let mut found = Vec::new();
+        for state in
+            State::ALL.iter().filter(|state| filter.states.is_empty() || filter.states.contains(state))
+        {
+            let values = params![state, before.min(NEWEST), limit, project, filter.label, filter.work_only];
+            found.extend(self.all(&sql, values, |row| Ok((row.get(0)?, row.get(1)?)))?);
+        }
+        found.sort_unstable_by(|a, b| b.cmp(a));
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    /// The request that used `key` in this project, or else `id` anywhere.
+    pub fn precedent(&self, project: &OsText, key: &str, id: OperationId) -> Result<Option<Precedent>> {
+        let read = |row: &Row| {
+            let (id, project, key, kind, actor) =
+                (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?);
+            Ok(Precedent { id, project, key, kind, actor, request: json(row, 5)?, answer: row.get(6)? })
+        };
+        // A retry's own request comes before the attempt that it made under the same key and ID.
+        let sql = "SELECT id, path, idempotency_key, ?5, actor, request, answer
+                     FROM retry_requests JOIN projects ON number = project WHERE id = ?3
+                   UNION ALL SELECT id, path, idempotency_key, kind, actor, request, id
+                     FROM operations JOIN projects ON projects.number = project WHERE id_reversed = ?4
+                   UNION ALL SELECT id, path, idempotency_key, ?5, actor, request, answer
+                     FROM projects JOIN retry_requests ON number = project WHERE path = ?1 AND idempotency_key = ?2
+                   UNION ALL SELECT id, path, idempotency_key, kind, actor, request, id
+                     FROM projects JOIN operations ON projects.number = project WHERE path = ?1 AND idempotency_key = ?2";
+        self.first(sql, params![project, key, id, reversed(id), RetryOperation::KIND], read)
+    }
+
+    /// The newest attempt in the chain that `id` belongs to.
+    pub fn latest_attempt(&self, mut id: OperationId) -> Result<OperationId> {
+        while let Some(later) = self.value("SELECT id FROM operations WHERE retry_of = ?", [id])? {
+            id = later;
+        }
+        Ok(id)
+    }
+}

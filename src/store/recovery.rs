@@ -1,0 +1,36 @@
+//! What recovery looks for, and its report.
+
+use rusqlite::params;
+
+use super::sql::{Json, json};
+use super::{Db, Tx};
+use crate::contract::daemon::Recovery;
+use crate::contract::{OperationId, Result};
+
+impl Db<'_> {
+    /// The queued operations in acceptance order, each with whether its cancellation was requested.
+    pub fn queued_for_recovery(&self) -> Result<Vec<(OperationId, bool)>> {
+        let sql = "SELECT id, cancel_requested FROM operations WHERE state = 'queued' ORDER BY number";
+        self.all(sql, (), |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    pub fn recovery(&self) -> Result<Recovery> {
+        Ok(self
+            .first("SELECT recovery FROM facts", (), |row| json::<Option<_>>(row, 0))?
+            .flatten()
+            .unwrap_or_default())
+    }
+
+    /// Whether any operation has moved since the last report was written.
+    pub fn has_moved_since_recovery(&self) -> Result<bool> {
+        let sql = "SELECT recovery_head IS NOT (SELECT max(sequence) FROM audit) FROM facts";
+        Ok(self.value(sql, ())?.unwrap_or(true))
+    }
+}
+
+impl Tx<'_> {
+    pub fn report_recovery(&self, report: &Recovery) -> Result<()> {
+        let sql = "UPDATE facts SET recovery = ?, recovery_head = (SELECT max(sequence) FROM audit)";
+        self.run(sql, params![Json(report)]).map(drop)
+    }
+}

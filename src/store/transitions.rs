@@ -1,0 +1,278 @@
+//! Creating operations and moving them on. Each move is a compare-and-swap, with its event and audit entry.
+
+use std::time::Duration;
+
+use rusqlite::params;
+use serde_json::{Map, Value, json};
+
+use super::Tx;
+use super::environments::EnvironmentId;
+use super::operations::{Precedent, reversed};
+use super::queues::{Change, Needs, ProjectId, Ticket};
+use super::sql::Json;
+use crate::contract::operation::StepState;
+use crate::contract::request::Actor;
+use crate::contract::text::clip;
+use crate::contract::{Error, Failure, FailureCode, OperationId, OsText, Result, State};
+
+/// How long the environment of an operation that did not succeed is kept for a retry.
+const RETRY_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// What is recorded of every accepted request.
+pub struct Accepted<'a> {
+    pub id: OperationId,
+    pub key: &'a str,
+    pub kind: &'a str,
+    pub project: &'a OsText,
+    pub actor: &'a Actor,
+    pub request: &'a Map<String, Value>,
+    pub title: &'a str,
+    pub label: Option<&'a str>,
+}
+
+/// What is also recorded of work for an executor.
+pub struct Enqueued<'a> {
+    pub needs: &'a Needs,
+    pub plan: Option<&'a Value>,
+    pub environment: EnvironmentId,
+    pub has_input: bool,
+    pub retry_of: Option<OperationId>,
+}
+
+/// How an operation ended.
+#[derive(Debug, Clone)]
+pub struct Ending {
+    pub state: State,
+    pub exit_code: Option<i32>,
+    pub failure: Option<Failure>,
+    pub result: Option<Value>,
+    pub output_bytes: u64,
+    pub output_lost: bool,
+    /// Its processes may still be alive, so its gates stay shut.
+    pub has_leftovers: bool,
+}
+
+impl Ending {
+    pub fn plain(state: State) -> Self {
+        let (exit_code, failure, result) = (None, None, None);
+        Self { state, exit_code, failure, result, output_bytes: 0, output_lost: false, has_leftovers: false }
+    }
+
+    pub fn failed(code: FailureCode, message: impl Into<String>) -> Self {
+        Self { failure: Some(Failure { code, message: message.into() }), ..Self::plain(State::Failed) }
+    }
+}
+
+/// What every event about an operation says.
+pub(super) struct Subject {
+    pub number: u64,
+    pub id: OperationId,
+    pub project: (ProjectId, OsText),
+    pub kind: String,
+    title: String,
+    label: Option<String>,
+    record: bool,
+    pub state: State,
+}
+
+impl Tx<'_> {
+    pub(super) fn subject(&self, id: OperationId) -> Result<Subject> {
+        let sql = "SELECT operations.number, project, path, kind, title, label, record, state
+                   FROM operations JOIN projects ON projects.number = project WHERE id_reversed = ?";
+        let found = self.first(sql, [reversed(id)], |row| {
+            let (number, project, kind) = (row.get(0)?, (row.get(1)?, row.get(2)?), row.get(3)?);
+            let (title, label, record, state) = (row.get(4)?, row.get(5)?, row.get(6)?, row.get(7)?);
+            Ok(Subject { number, id, project, kind, title, label, record, state })
+        })?;
+        found.ok_or_else(|| Error::not_found(format!("there is no operation {id}")))
+    }
+
+    /// Journals `operation.ACTION` and audits it.
+    pub(super) fn announce(
+        &self,
+        subject: &Subject,
+        action: &str,
+        by: &Actor,
+        mut payload: Value,
+    ) -> Result<()> {
+        payload["kind"] = subject.kind.as_str().into();
+        payload["title"] = clip(&subject.title, 80).into();
+        payload["state"] = subject.state.as_str().into();
+        if let Some(label) = &subject.label {
+            payload["label"] = label.as_str().into();
+        }
+        if subject.record {
+            payload["record"] = true.into();
+        }
+        let sequence =
+            self.journal_in(&subject.project, format!("operation.{action}"), Some(subject.id), payload)?;
+        let sql = "INSERT INTO audit (operation, sequence, action, actor, door) VALUES (?, ?, ?, ?, ?)";
+        self.run(sql, params![subject.number, sequence, action, by.name, by.door]).map(drop)
+    }
+
+    fn insert(&self, accepted: &Accepted, work: Option<&Enqueued>) -> Result<(Subject, Option<ProjectId>)> {
+        let Accepted { id, key, kind, project, actor, request, label, .. } = *accepted;
+        let project_id = self.use_project(project)?;
+        let lane = work.and_then(|work| work.needs.lane.as_ref());
+        let lane = lane
+            .map(|lane| if lane == project { Ok(project_id) } else { self.use_project(lane) })
+            .transpose()?;
+        let (gates, after) = work.map_or((&[][..], &[][..]), |work| (&work.needs.gates, &work.needs.after));
+        let (title, record) = (clip(accepted.title, 200), work.is_none());
+        self.run(
+            "INSERT INTO operations (id, id_reversed, project, idempotency_key, kind, actor, title, label, state,
+                                     record, lane, gates, dependencies, has_input, retry_of, created_at, request, plan)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                id,
+                reversed(id),
+                project_id,
+                key,
+                kind,
+                actor.name,
+                title,
+                label,
+                record,
+                lane,
+                Json(gates),
+                Json(after),
+                work.is_some_and(|work| work.has_input),
+                work.and_then(|work| work.retry_of),
+                self.now(),
+                Json(request),
+                work.and_then(|work| work.plan).map(Json),
+            ],
+        )?;
+        let (number, project, label) =
+            (self.inserted_number(), (project_id, project.clone()), label.map(Into::into));
+        let subject =
+            Subject { number, id, project, kind: kind.into(), title, label, record, state: State::Queued };
+        self.announce(&subject, "queued", actor, json!({}))?;
+        Ok((subject, lane))
+    }
+
+    pub fn enqueue(&self, accepted: &Accepted, work: &Enqueued) -> Result<()> {
+        let (subject, lane) = self.insert(accepted, Some(work))?;
+        self.hold_environment(accepted.id, work.environment)?;
+        self.changed(Change::Queued(Ticket {
+            id: accepted.id,
+            rank: subject.number as i64,
+            project: subject.project.0,
+            lane,
+            gates: work.needs.gates.clone(),
+            after: work.needs.after.clone(),
+            has_input: work.has_input,
+        }));
+        Ok(())
+    }
+
+    /// Takes a record operation through all its states, with `write` as its work.
+    pub fn record(&self, accepted: &Accepted, write: impl FnOnce() -> Result<Value>) -> Result<()> {
+        let (mut subject, _) = self.insert(accepted, None)?;
+        self.begin(&mut subject, &[], accepted.actor)?;
+        let ending = Ending { result: Some(write()?), ..Ending::plain(State::Succeeded) };
+        self.conclude(subject, &ending, accepted.actor)
+    }
+
+    /// Moves a queued operation to `running`, holding these slots of its gates.
+    pub fn start(&self, id: OperationId, slots: &[String]) -> Result<()> {
+        self.begin(&mut self.subject(id)?, slots, &Actor::daemon())
+    }
+
+    fn begin(&self, subject: &mut Subject, slots: &[String], by: &Actor) -> Result<()> {
+        let sql = "UPDATE operations SET state = 'running', started_at = max(?, created_at), slots = ?
+                   WHERE number = ? AND state = 'queued'";
+        if self.run(sql, params![self.now(), Json(slots), subject.number])? != 1 {
+            return Err(Error::internal(format!("{} cannot start: it is {}", subject.id, subject.state)));
+        }
+        subject.state = State::Running;
+        self.announce(subject, "running", by, json!({}))
+    }
+
+    /// Ends an operation if it is in state `from`. False if it is not.
+    pub fn end(&self, id: OperationId, from: State, ending: &Ending, by: &Actor) -> Result<bool> {
+        let subject = self.subject(id)?;
+        if subject.state != from {
+            return Ok(false);
+        }
+        let step_state = match (ending.state, ending.failure.as_ref().map(|failure| failure.code)) {
+            (_, Some(FailureCode::DaemonRestarted | FailureCode::ExecutorPanicked)) => StepState::Interrupted,
+            (State::Succeeded, _) => StepState::Succeeded,
+            (State::Cancelled, _) => StepState::Cancelled,
+            _ => StepState::Failed,
+        };
+        self.close_steps(subject.number, step_state, ending.output_bytes)?;
+        match ending.state {
+            State::Succeeded => self.release_environment(id)?,
+            _ => self.expire_environment(id, self.now().after(RETRY_WINDOW))?,
+        }
+        if ending.has_leftovers {
+            self.run("INSERT INTO leftovers (operation) VALUES (?)", [subject.number])?;
+        }
+        let (kind, state, has_leftovers) = (subject.kind.clone(), ending.state, ending.has_leftovers);
+        self.conclude(subject, ending, by)?;
+        self.changed(Change::Ended { id, kind, state, has_leftovers });
+        Ok(true)
+    }
+
+    fn conclude(&self, mut subject: Subject, ending: &Ending, by: &Actor) -> Result<()> {
+        let failure = ending.failure.as_ref();
+        let moved = self.run(
+            "UPDATE operations SET state = ?, exit_code = ?, failure_code = ?, failure_message = ?, result = ?,
+                    output_bytes = ?, output_lost = ?, finished_at = max(?, coalesce(started_at, created_at))
+             WHERE number = ? AND state = ?",
+            params![
+                ending.state,
+                ending.exit_code,
+                failure.map(|failure| failure.code),
+                failure.map(|failure| clip(&failure.message, 4096)),
+                ending.result.as_ref().map(Json),
+                ending.output_bytes,
+                ending.output_lost,
+                self.now(),
+                subject.number,
+                subject.state,
+            ],
+        )?;
+        if moved != 1 {
+            return Err(Error::internal(format!("{} is no longer {}", subject.id, subject.state)));
+        }
+        subject.state = ending.state;
+        let payload =
+            json!({ "exit_code": ending.exit_code, "failure_code": failure.map(|failure| failure.code) });
+        self.announce(&subject, ending.state.as_str(), by, payload)
+    }
+
+    /// Cancels a queued operation, or asks a running one to stop. Returns the state that it was found in.
+    pub fn cancel(&self, id: OperationId, kill: bool, by: &Actor) -> Result<State> {
+        let subject = self.subject(id)?;
+        if subject.state.is_terminal() {
+            return Ok(subject.state);
+        }
+        let sql = "UPDATE operations SET cancel_requested = 1 WHERE number = ? AND NOT cancel_requested";
+        let is_news = self.run(sql, [subject.number])? == 1;
+        if subject.state == State::Queued {
+            self.end(id, State::Queued, &Ending::plain(State::Cancelled), by)?;
+        } else {
+            if is_news {
+                self.announce(&subject, "cancel_requested", by, json!({}))?;
+            }
+            self.changed(Change::CancelRequested { id, kill });
+        }
+        Ok(subject.state)
+    }
+
+    /// Replaces the plan of a running operation, for one that can only plan once it has its gates.
+    pub fn set_plan(&self, id: OperationId, plan: &Value) -> Result<()> {
+        self.run("UPDATE operations SET plan = ? WHERE id_reversed = ?", params![Json(plan), reversed(id)])
+            .map(drop)
+    }
+
+    pub fn remember_retry(&self, retry: &Precedent) -> Result<()> {
+        let sql = "INSERT INTO retry_requests (project, idempotency_key, id, actor, request, answer)
+                   VALUES (?, ?, ?, ?, ?, ?)";
+        let project = self.use_project(&retry.project)?;
+        self.run(sql, params![project, retry.key, retry.id, retry.actor, Json(&retry.request), retry.answer])
+            .map(drop)
+    }
+}

@@ -1,0 +1,236 @@
+//! The one thread that writes. Whatever is waiting commits together, under one fsync, and never on a timer.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use rusqlite::Connection;
+
+use super::reserve::Reserve;
+use super::sql::is_storage_failure;
+use super::{Change, Db, Tx};
+use crate::bus::Bus;
+use crate::contract::{Error, Result, Span, Timestamp};
+use crate::hooks;
+use crate::platform::{background, threads};
+
+const LARGEST_GROUP: usize = 256;
+/// Secrets are erased once writes pause for this long, or at the latest after the second.
+const QUIET: Duration = Duration::from_millis(200);
+const LATEST_SWEEP: Duration = Duration::from_secs(10);
+/// No event says that a disk has room again, so while writes fail they are tried this often.
+const AFTER_FAILURE: Duration = Duration::from_secs(1);
+
+/// Keeps state in memory in step with the database, and may add to each transaction.
+pub trait Follower: Send + Sync {
+    /// Called inside the transaction: at its start, after each write, and again after each write of its own.
+    fn follow(&self, tx: &Tx, changes: Vec<Change>) -> Result<()>;
+    /// All that it followed is on disk.
+    fn committed(&self);
+    /// All that it followed since the last commit is undone.
+    fn rolled_back(&self);
+}
+
+pub(super) enum Message {
+    Write(Box<dyn Pending>),
+    Close,
+}
+
+pub(super) trait Pending: Send {
+    /// Makes the change, and keeps the answer until the commit's fate is known.
+    fn run(&mut self, tx: &Tx) -> Result<()>;
+    fn answer(self: Box<Self>, committed: Result<()>);
+}
+
+pub(super) struct Job<T, F> {
+    change: F,
+    outcome: Result<T>,
+    caller: Sender<Result<T>>,
+}
+
+impl<T: Send + 'static, F: FnMut(&Tx) -> Result<T> + Send + 'static> Job<T, F> {
+    pub fn new(change: F) -> (Box<Self>, Receiver<Result<T>>) {
+        let (caller, outcome) = bounded(1);
+        (Box::new(Self { change, outcome: Err(Error::internal("")), caller }), outcome)
+    }
+}
+
+impl<T: Send, F: FnMut(&Tx) -> Result<T> + Send> Pending for Job<T, F> {
+    fn run(&mut self, tx: &Tx) -> Result<()> {
+        self.outcome = contained(|| (self.change)(tx));
+        self.outcome.as_ref().map(drop).map_err(Clone::clone)
+    }
+
+    fn answer(self: Box<Self>, committed: Result<()>) {
+        self.caller.send(committed.and(self.outcome)).ok();
+    }
+}
+
+fn contained<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    threads::contain(body).unwrap_or_else(|panic| Err(Error::internal(format!("a write panicked: {panic}"))))
+}
+
+pub struct Writer {
+    connection: Connection,
+    inbox: Receiver<Message>,
+    reserve: Reserve,
+    bus: Arc<Bus>,
+    /// Since when the files may hold a secret that is no longer needed.
+    unswept_since: Option<Instant>,
+    next_expiry: Option<Instant>,
+    last_commit_failed: bool,
+}
+
+impl Writer {
+    pub(super) fn new(
+        connection: Connection,
+        inbox: Receiver<Message>,
+        reserve: Reserve,
+        bus: Arc<Bus>,
+    ) -> Self {
+        // The last daemon may have died before its sweep.
+        let unswept_since = Some(Instant::now());
+        Self { connection, inbox, reserve, bus, unswept_since, next_expiry: None, last_commit_failed: false }
+    }
+
+    /// Serves writes until the store is closed.
+    pub fn run(mut self, follower: &dyn Follower) {
+        let mut is_open = true;
+        while is_open {
+            let first = match self.next_chore() {
+                Some(due) => self.inbox.recv_deadline(due),
+                None => self.inbox.recv().map_err(|_| RecvTimeoutError::Disconnected),
+            };
+            is_open = !matches!(first, Err(RecvTimeoutError::Disconnected));
+            let is_quiet = first.is_err();
+            let mut group = Vec::new();
+            for message in first.into_iter().chain(self.inbox.try_iter()).take(LARGEST_GROUP) {
+                match message {
+                    Message::Write(job) => group.push(job),
+                    Message::Close => is_open = false,
+                }
+            }
+            if !group.is_empty() || self.is_struggling() {
+                self.commit(group, follower);
+            }
+            let is_due = |since: Instant| is_quiet || !is_open || since.elapsed() > LATEST_SWEEP;
+            if self.unswept_since.is_some_and(is_due)
+                || self.next_expiry.is_some_and(|at| at <= Instant::now())
+            {
+                self.sweep(is_quiet);
+            }
+        }
+    }
+
+    fn is_struggling(&self) -> bool {
+        self.last_commit_failed || !self.reserve.is_intact()
+    }
+
+    fn next_chore(&self) -> Option<Instant> {
+        match self.unswept_since {
+            _ if self.is_struggling() => Some(Instant::now() + AFTER_FAILURE),
+            Some(_) => Some(Instant::now() + QUIET),
+            None => self.next_expiry,
+        }
+    }
+
+    fn commit(&mut self, mut group: Vec<Box<dyn Pending>>, follower: &dyn Follower) {
+        self.reserve.refill();
+        let mut committed = self.attempt(&mut group, follower);
+        if committed.as_ref().is_err_and(is_storage_failure) {
+            self.reserve.spend();
+            // After a checkpoint the WAL is written again from its start, in blocks that it already has.
+            self.connection.execute_batch("PRAGMA wal_checkpoint(RESTART)").ok();
+            committed = self.attempt(&mut group, follower);
+        }
+        if let Some(error) = committed.as_ref().err().filter(|_| !self.last_commit_failed) {
+            crate::note!("cannot commit: {error}");
+        }
+        self.last_commit_failed = committed.is_err();
+        group.into_iter().for_each(|job| job.answer(committed.clone()));
+    }
+
+    fn begin(&self) -> Result<Tx<'_>> {
+        let db = Db { connection: &self.connection };
+        db.run("BEGIN IMMEDIATE", ())?;
+        let (events, changes, touched_holds) = Default::default();
+        Ok(Tx { db, now: Timestamp::now().into(), events, changes, touched_holds, reserve: &self.reserve })
+    }
+
+    fn attempt(&mut self, group: &mut [Box<dyn Pending>], follower: &dyn Follower) -> Result<()> {
+        let written = contained(|| {
+            let tx = self.begin()?;
+            tx.settle(follower)?;
+            for job in group.iter_mut() {
+                tx.isolate(job.as_mut())?;
+                tx.settle(follower)?;
+            }
+            hooks::point("store.before_commit");
+            tx.run("COMMIT", ())?;
+            Ok((tx.events.take(), tx.touched_holds.get()))
+        });
+        let (events, touched_holds) = written.inspect_err(|_| {
+            self.connection.execute_batch("ROLLBACK").ok();
+            follower.rolled_back();
+        })?;
+        hooks::point("store.after_commit");
+        if touched_holds {
+            self.unswept_since.get_or_insert_with(Instant::now);
+        }
+        follower.committed();
+        self.bus.publish(events);
+        Ok(())
+    }
+
+    /// Deletes the environments that nothing holds, then empties the WAL, whose old frames still have them.
+    fn sweep(&mut self, is_quiet: bool) {
+        let swept = contained(|| {
+            let tx = self.begin()?;
+            let next_expiry = tx.erase_unheld_environments()?;
+            tx.run("COMMIT", ())?;
+            if tx.value("PRAGMA wal_checkpoint(TRUNCATE)", ())? == Some(true) {
+                return Err(Error::unavailable("another program is reading the database"));
+            }
+            // The first write to an empty WAL costs an extra fsync. Spend it now, not while a caller waits.
+            let version: i64 = tx.value("PRAGMA user_version", ())?.unwrap_or_default();
+            self.connection.pragma_update(None, "user_version", version)?;
+            Ok(next_expiry.map(|at| Span(at.since(tx.now())).deadline()))
+        });
+        self.unswept_since = None;
+        self.next_expiry = swept.unwrap_or_else(|_| {
+            self.connection.execute_batch("ROLLBACK").ok();
+            Some(Instant::now() + LATEST_SWEEP)
+        });
+        if is_quiet {
+            self.connection.release_memory().ok();
+            background::release_memory();
+        }
+    }
+}
+
+impl Tx<'_> {
+    /// Runs one job so that its failure undoes only itself. An error here fails the whole group.
+    fn isolate(&self, job: &mut dyn Pending) -> Result<()> {
+        let events_before = self.events.borrow().len();
+        self.now.set(Timestamp::now());
+        self.run("SAVEPOINT job", ())?;
+        if let Err(error) = job.run(self) {
+            if is_storage_failure(&error) || self.connection.is_autocommit() {
+                return Err(error);
+            }
+            self.run("ROLLBACK TO job", ())?;
+            self.events.borrow_mut().truncate(events_before);
+            self.changes.take();
+        }
+        self.run("RELEASE job", ()).map(drop)
+    }
+
+    fn settle(&self, follower: &dyn Follower) -> Result<()> {
+        loop {
+            follower.follow(self, self.changes.take())?;
+            if !self.has_unseen_changes() {
+                return Ok(());
+            }
+        }
+    }
+}
