@@ -14,7 +14,7 @@ use crate::config::settings::SettingsFile;
 use crate::contract::daemon::StopDaemon;
 use crate::contract::{Context, Error, Result, VERSION, envelope};
 use crate::engine::Engine;
-use crate::executor::Host;
+use crate::executor::{Host, services};
 use crate::http::Server;
 use crate::note;
 use crate::platform::files::{self, FileId, RemovalWatch};
@@ -104,6 +104,7 @@ impl Daemon {
         // Bound before anything can start, since what starts may call back.
         let socket = endpoint::bind(home).cannot(format_args!("listen on {}", home.socket().display()))?;
         let own_files = own_files(home);
+        services::adopt(&engine.host)?;
         engine.recover()?;
         let api = Api::new(Arc::clone(&engine), Lifecycle::new(Arc::clone(&bell)));
         let server = Server::start(socket, Arc::clone(&api))?;
@@ -129,6 +130,7 @@ impl Daemon {
         let stop = self.run_until_at_rest();
         let Self { api, server, writer, lock, own_files: [.., socket], .. } = self;
         let (host, patience) = (&api.host, Duration::from_secs(2));
+        services::shut_down(host, stop.restart);
         if !stop.restart {
             write_note(&lock, Home::STOPPED);
         }

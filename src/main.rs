@@ -22,6 +22,7 @@
 //! | [`http`] | listeners and routers | any kind of operation |
 //! | [`daemon`] | the order of starting and stopping | |
 //! | [`client`] | requests, autostart, reconnection | the daemon's insides |
+//! | [`mcp`] | the command table as MCP tools | the daemon's insides |
 //! | [`cli`] | one table of commands: parsing, help, manual, rendering | the daemon's insides |
 //!
 //! A new kind of operation is a request type in `contract`, an executor and a row in the command table.
@@ -51,6 +52,7 @@ mod executor;
 mod generated;
 mod hooks;
 mod http;
+mod mcp;
 mod output;
 mod platform;
 mod store;

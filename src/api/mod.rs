@@ -1,12 +1,16 @@
 //! Typed queries and mutations, with their authorisation. Nothing here knows of HTTP.
 
+mod agents;
 mod auth;
+pub mod browser;
 pub mod follow;
 mod journal;
 pub mod lifecycle;
 pub mod logs;
 pub mod mutation;
 mod operations;
+mod project;
+mod tasks;
 mod waiting;
 
 use std::sync::Arc;
@@ -36,7 +40,7 @@ const KERNEL: &[Route] = &[
     Route::of::<ShowDaemon>(),
 ];
 
-const ROUTES: &[&[Route]] = &[KERNEL];
+const ROUTES: &[&[Route]] = &[KERNEL, project::ROUTES, tasks::ROUTES, agents::ROUTES, browser::ROUTES];
 
 pub fn routes() -> impl Iterator<Item = &'static Route> {
     ROUTES.iter().copied().flatten()

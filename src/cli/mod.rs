@@ -3,7 +3,7 @@
 //! Parsing validates, a command's handler acts and builds its reply, and errors become exit statuses here.
 
 pub mod args;
-mod attach;
+pub mod attach;
 pub mod commands;
 pub mod help;
 mod interrupt;

@@ -1,4 +1,6 @@
 //! The files that users write.
 
+pub mod project;
+pub mod providers;
 pub mod settings;
 pub mod source;

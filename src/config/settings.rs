@@ -9,6 +9,7 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
+use super::providers::Provider;
 use super::source::Source;
 use crate::contract::text::check_name;
 use crate::contract::{Result, Span, json_schema};
@@ -28,6 +29,10 @@ pub struct Settings {
     /// Named gates with more than one slot: a number of slots, or their names.
     #[cfg_attr(test, schemars(with = "BTreeMap<String, Slots>"))]
     pub gates: BTreeMap<GateName, Slots>,
+    /// Agent programs for every project, beside the built-in ones.
+    pub providers: BTreeMap<String, Provider>,
+    /// The browser UI's port on 127.0.0.1. By default, the one last used if it is free, and otherwise any.
+    pub ui_port: Option<u16>,
 }
 
 impl Default for Settings {
@@ -38,6 +43,8 @@ impl Default for Settings {
             max_output: Size(256 << 20),
             max_output_total: Size(2 << 30),
             gates: BTreeMap::new(),
+            providers: BTreeMap::new(),
+            ui_port: None,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What the daemon and its callers say to each other: plain data, with no I/O.
 
+pub mod agent;
+pub mod browser;
 pub mod command;
 pub mod control;
 pub mod daemon;
@@ -11,10 +13,13 @@ pub mod id;
 pub mod log;
 pub mod operation;
 pub mod page;
+pub mod project;
 pub mod request;
+pub mod service;
 pub mod shape;
 pub mod status;
 pub mod stream;
+pub mod task;
 pub mod text;
 pub mod time;
 

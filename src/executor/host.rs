@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::services::Supervisor;
 use crate::config::settings::SettingsFile;
 use crate::contract::Result;
 use crate::output::{self, Caps, Logs};
@@ -13,12 +14,13 @@ pub struct Host {
     pub store: Store,
     pub logs: Arc<Logs>,
     pub settings: SettingsFile,
+    pub services: Supervisor,
 }
 
 impl Host {
     pub fn new(home: Home, store: Store, settings: SettingsFile) -> Arc<Self> {
         let logs = Logs::new(home.logs(), Arc::clone(&store.disk_full));
-        Arc::new(Self { home, store, logs, settings })
+        Arc::new(Self { home, store, logs, settings, services: Supervisor::default() })
     }
 
     /// Starts or continues the log of this name, within the caps of the settings.

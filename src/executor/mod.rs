@@ -2,12 +2,16 @@
 //!
 //! A kind is a request type that implements [`Executor`] or [`Recorder`], and an entry in [`KINDS`].
 
+pub mod action;
+pub mod agents;
 pub mod command;
 mod control;
 pub mod host;
 pub mod kind;
 pub mod process;
 pub mod run;
+pub mod services;
+pub mod tasks;
 
 pub use self::host::Host;
 pub use self::kind::{Call, Executor, Kind, Policy, Record, Recorder, Work};
@@ -27,7 +31,7 @@ const KERNEL: &[Kind] = &[
     Kind::record::<Resume>(),
 ];
 
-const KINDS: &[&[Kind]] = &[KERNEL];
+const KINDS: &[&[Kind]] = &[KERNEL, action::KINDS, services::KINDS, tasks::KINDS, agents::KINDS];
 
 pub fn kinds() -> impl Iterator<Item = &'static Kind> {
     KINDS.iter().copied().flatten()

@@ -3,6 +3,7 @@
 //! [`Store::write`] hands a closure to the one writer thread and returns once its effect is on disk.
 //! [`Store::read`] runs a closure against a snapshot. Each file here adds its tables' methods to [`Db`] and [`Tx`].
 
+pub mod agents;
 pub mod environments;
 mod journal;
 mod kept_logs;
@@ -11,9 +12,12 @@ pub mod operations;
 pub mod queues;
 mod recovery;
 mod reserve;
+pub mod services;
 pub mod sql;
 mod steps;
+pub mod tasks;
 pub mod transitions;
+pub mod upkeep;
 mod writer;
 
 use std::cell::{Cell, RefCell};

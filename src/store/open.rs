@@ -12,7 +12,12 @@ use crate::contract::{Context, Error, Result, Timestamp, VERSION};
 use crate::platform::files;
 
 /// The database's `user_version` is how many of these it has had. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1-operations.sql")];
+pub const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1-operations.sql"),
+    include_str!("migrations/2-services.sql"),
+    include_str!("migrations/3-tasks.sql"),
+    include_str!("migrations/4-agents.sql"),
+];
 
 /// "CoYd"
 const APPLICATION_ID: u32 = 0x436F_5964;
@@ -75,7 +80,7 @@ fn create(path: &Path) -> Result<()> {
 }
 
 /// Returns the version, after the checks whose cost does not grow with the file.
-fn check(connection: &Connection, path: &Path) -> Result<usize> {
+pub fn check(connection: &Connection, path: &Path) -> Result<usize> {
     let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
     if pragma("application_id")? != i64::from(APPLICATION_ID) {
         return Err(corrupt("it is not a coyard database"));

@@ -1,13 +1,18 @@
 //! The command table. Each file holds some rows and their handlers.
 
+pub mod agents;
 mod daemon;
 mod journal;
 pub mod logs;
-mod operations;
+pub mod operations;
+pub mod project;
 mod queue;
 pub mod run;
 mod status;
-mod wait;
+pub mod tasks;
+mod ui;
+pub mod upkeep;
+pub mod wait;
 
 use super::table::Command;
 
@@ -15,8 +20,12 @@ use super::table::Command;
 pub const AREAS: &[(&str, &[&[Command]])] = &[
     ("Run", &[run::COMMANDS]),
     ("Operations", &[operations::COMMANDS, wait::COMMANDS, queue::COMMANDS]),
-    ("Observe", &[status::COMMANDS, logs::COMMANDS, journal::COMMANDS]),
-    ("Upkeep", &[daemon::COMMANDS]),
+    ("Observe", &[status::COMMANDS, logs::COMMANDS, journal::COMMANDS, ui::COMMANDS]),
+    ("Project", project::COMMANDS),
+    ("Tasks", tasks::COMMANDS),
+    ("Agents", agents::COMMANDS),
+    ("Daemon", &[daemon::COMMANDS]),
+    ("Upkeep", upkeep::COMMANDS),
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Command> {

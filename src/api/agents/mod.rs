@@ -1,0 +1,5 @@
+//! Reading agents and messages.
+
+use super::Route;
+
+pub const ROUTES: &[Route] = &[];

@@ -1,0 +1,5 @@
+//! Reads that only the browser UI needs.
+
+use super::Route;
+
+pub const ROUTES: &[Route] = &[];

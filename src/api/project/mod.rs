@@ -1,0 +1,5 @@
+//! Reading actions and services.
+
+use super::Route;
+
+pub const ROUTES: &[Route] = &[];

@@ -1,0 +1,5 @@
+//! Reading tasks.
+
+use super::Route;
+
+pub const ROUTES: &[Route] = &[];

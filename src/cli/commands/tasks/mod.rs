@@ -1,0 +1,5 @@
+//! Commands for tasks.
+
+use crate::cli::table::Command;
+
+pub const COMMANDS: &[&[Command]] = &[];

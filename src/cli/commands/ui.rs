@@ -1,0 +1,5 @@
+//! `ui`.
+
+use crate::cli::table::Command;
+
+pub const COMMANDS: &[Command] = &[];

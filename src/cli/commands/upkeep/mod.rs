@@ -1,0 +1,5 @@
+//! Commands for upkeep.
+
+use crate::cli::table::Command;
+
+pub const COMMANDS: &[&[Command]] = &[];

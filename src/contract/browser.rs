@@ -1,0 +1,1 @@
+//! Signing in to the browser UI, and its event stream.

@@ -1,0 +1,1 @@
+//! Actions, and what the project file declares.

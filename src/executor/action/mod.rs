@@ -1,0 +1,5 @@
+//! Actions.
+
+use super::Kind;
+
+pub const KINDS: &[Kind] = &[];

@@ -1,0 +1,5 @@
+//! Agents.
+
+use super::Kind;
+
+pub const KINDS: &[Kind] = &[];

@@ -1,0 +1,5 @@
+//! Tasks.
+
+use super::Kind;
+
+pub const KINDS: &[Kind] = &[];

@@ -1,0 +1,1 @@
+//! A stdio MCP server whose tools are the commands.

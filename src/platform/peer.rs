@@ -1,0 +1,1 @@
+//! Which user is at the other end of a loopback connection.

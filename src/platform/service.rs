@@ -1,0 +1,1 @@
+//! What only services need of the system: FIFOs and ports.
