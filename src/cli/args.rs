@@ -183,7 +183,12 @@ impl Parser {
     }
 
     fn positional(&mut self, value: OsString, words: &mut lexopt::Parser) -> Result<()> {
-        let Some(command) = self.command else { return self.command_word(&value.to_string_lossy()) };
+        // A command can head a family too, as `inbox` does `inbox ack`.
+        let word = value.to_string_lossy();
+        let Some(command) = self.command.filter(|_| !commands::next_words(&self.name).contains(&&*word))
+        else {
+            return self.command_word(&word);
+        };
         let is_open =
             |param: &&Param| param.repeats || !self.values.iter().any(|(given, _)| given.name == param.name);
         let Some(param) = command.own_params().filter(|param| param.place != Place::Flag).find(is_open)

@@ -20,6 +20,8 @@ pub mod shape;
 pub mod status;
 pub mod stream;
 pub mod task;
+#[cfg(test)]
+mod tests;
 pub mod text;
 pub mod time;
 

@@ -6,6 +6,8 @@
 
 mod reader;
 mod segment;
+#[cfg(test)]
+mod tests;
 mod text;
 mod writer;
 

@@ -1,3 +1,31 @@
-//! The benchmark.
+//! `cargo bench [-- WORD…]`: coyard beside the peers found on PATH and beside bare floors, alternating in one run.
+//!
+//! Only groups whose name holds one of the words are run. Figures are medians, and verdicts are ratios.
 
-fn main() {}
+#[path = "../support/mod.rs"]
+mod support;
+
+mod agents;
+mod harness;
+mod services;
+mod tasks;
+mod ui;
+
+use harness::Report;
+
+type Group = (&'static str, fn(&mut Report));
+
+const GROUPS: &[Group] =
+    &[("services", services::run), ("tasks", tasks::run), ("agents", agents::run), ("ui", ui::run)];
+
+fn main() {
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let mut report = Report::default();
+    for (name, run) in GROUPS {
+        if words.is_empty() || words.iter().any(|word| name.contains(word)) {
+            println!("\n{name}");
+            run(&mut report);
+        }
+    }
+    report.conclude();
+}

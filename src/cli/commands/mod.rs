@@ -38,7 +38,7 @@ pub fn next_words(family: &str) -> Vec<&'static str> {
     for command in all() {
         let (first, second) = command.name.split_once(' ').unwrap_or((command.name, ""));
         let word = if family.is_empty() { Some(first) } else { (first == family).then_some(second) };
-        words.extend(word.filter(|word| !words.contains(word)));
+        words.extend(word.filter(|word| !word.is_empty() && !words.contains(word)));
     }
     words
 }

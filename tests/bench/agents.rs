@@ -1,0 +1,5 @@
+//! Rows for agents.
+
+use crate::harness::Report;
+
+pub fn run(_report: &mut Report) {}

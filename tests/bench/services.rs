@@ -1,0 +1,5 @@
+//! Rows for services.
+
+use crate::harness::Report;
+
+pub fn run(_report: &mut Report) {}
