@@ -1,15 +1,68 @@
-//! Every reply that a test reads is checked here.
+//! Every reply that a test reads is checked here, against the files in `schemas/`.
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jsonschema::Validator;
+use parking_lot::Mutex;
 use serde_json::Value;
+
+fn path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("schemas/{name}-v1.schema.json"))
+}
+
+fn validator(name: &str) -> Arc<Validator> {
+    static COMPILED: Mutex<BTreeMap<String, Arc<Validator>>> = Mutex::new(BTreeMap::new());
+    let compile = || {
+        let schema = serde_json::from_slice(&std::fs::read(path(name)).unwrap()).unwrap();
+        Arc::new(jsonschema::options().should_validate_formats(true).build(&schema).unwrap())
+    };
+    Arc::clone(COMPILED.lock().entry(name.to_owned()).or_insert_with(compile))
+}
+
+/// Checks `value` against `schemas/NAME-v1.schema.json`.
+#[track_caller]
+pub fn check(name: &str, value: &Value) {
+    if let Err(fault) = validator(name).validate(value) {
+        panic!(
+            "against {name}, at {}: {:.500}\nin {:.4000}\nIf a type has changed, run `COYARD_UPDATE=1 cargo test generated`.",
+            fault.instance_path(),
+            fault.to_string(),
+            value.to_string(),
+        );
+    }
+}
 
 #[track_caller]
 pub fn check_envelope(envelope: &Value) {
-    assert_eq!(envelope["schema_version"], 1, "{envelope}");
-    assert_ne!(envelope.get("data").is_some(), envelope.get("error").is_some(), "{envelope}");
+    let effect = if envelope.get("operation_id").is_some() { "mutation-" } else { "" };
+    let outcome = if envelope.get("error").is_some() { "error" } else { "success" };
+    check(&format!("cli-{effect}{outcome}"), envelope);
 }
 
 /// `words` are the arguments that the CLI was given.
 #[track_caller]
-pub fn check_cli_reply(_words: &[String], envelope: &Value) {
+pub fn check_cli_reply(words: &[String], envelope: &Value) {
     check_envelope(envelope);
+    if let (Some(data), Some(schema)) = (envelope.get("data"), schema_of_command(words)) {
+        check(&schema, data);
+    }
+}
+
+/// `None` when the words are those of another program, such as a shell that runs coyard.
+fn schema_of_command(words: &[String]) -> Option<String> {
+    let mut words = words.iter();
+    let mut name = "cli".to_owned();
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "--project" | "--key" | "--operation-id" => drop(words.next()),
+            flag if flag.starts_with('-') => {}
+            word => name += &format!("-{word}"),
+        }
+        if path(&name).exists() {
+            return Some(name);
+        }
+    }
+    None
 }
