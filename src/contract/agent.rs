@@ -1,1 +1,210 @@
-//! Agents and their messages.
+//! Agents, their messages, and what they read to find their bearings.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::request::Role;
+use super::{OperationId, OsText, Page, Query, Request, Span, Timestamp, words};
+
+/// The name under which a caller without a token acts, and gets messages.
+pub const OPERATOR: &str = "operator";
+pub const LARGEST_MESSAGE: usize = 1 << 20;
+
+words! {
+    /// Only an active agent's token is accepted.
+    AgentState {
+        Active = "active",
+        /// The provider that `spawn` or `launch` ran has ended. That says nothing about its task.
+        Exited = "exited",
+        Removed = "removed",
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Agent {
+    /// No two active agents share one, whatever their projects.
+    pub name: String,
+    pub role: Role,
+    pub state: AgentState,
+    pub project: OsText,
+    /// Present if `spawn` or `launch` started it.
+    pub provider: Option<String>,
+    /// The operation that supervises it, whose output is its transcript. Present if `spawn` started it.
+    pub operation_id: Option<OperationId>,
+    /// How many of its messages it has not acknowledged.
+    pub unread: u64,
+    pub created_at: Timestamp,
+}
+
+/// Gives a new agent a token.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct AddAgent {
+    pub name: String,
+    /// `worker`, which is the default, or `lead`.
+    #[serde(default = "worker")]
+    pub role: Role,
+}
+
+fn worker() -> Role {
+    Role::Worker
+}
+
+impl Request for AddAgent {
+    const KIND: &str = "agent.add";
+    type Result = AgentAdded;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct AgentAdded {
+    pub name: String,
+    pub role: Role,
+    /// For `COYARD_TOKEN_FILE`. Over HTTP, its contents are the bearer token.
+    pub token_file: OsText,
+}
+
+/// Revokes an agent's token, and cancels the `spawn` that supervises it. Its tasks stay assigned.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct RemoveAgent {
+    pub name: String,
+}
+
+impl Request for RemoveAgent {
+    const KIND: &str = "agent.remove";
+    type Result = AgentRetired;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct AgentRetired {
+    pub name: String,
+    pub state: AgentState,
+}
+
+/// Lists agents, newest first.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct ListAgents {
+    /// Without it, every project.
+    pub project: Option<OsText>,
+    /// Include those that have exited or been removed.
+    pub all: bool,
+    pub after: Option<String>,
+    pub limit: Option<usize>,
+}
+
+impl Query for ListAgents {
+    const PATH: &str = "/agents";
+    type Data = Page<Agent>;
+}
+
+/// Stores a message until its recipient acknowledges it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct SendMessage {
+    /// An active agent's name, or `operator`.
+    pub to: String,
+    pub text: String,
+}
+
+impl Request for SendMessage {
+    const KIND: &str = "message.send";
+    type Result = Sent;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Sent {
+    pub to: String,
+    /// The ID of the operation that sent it.
+    pub message_id: OperationId,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Message {
+    pub id: OperationId,
+    pub from: String,
+    pub text: String,
+    pub sent_at: Timestamp,
+}
+
+/// Lists the caller's unacknowledged messages, oldest first.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct ReadInbox {
+    /// Required of the operator, who has an inbox in each project. An agent has only one.
+    pub project: Option<OsText>,
+    pub after: Option<String>,
+    pub limit: Option<usize>,
+    /// How long to wait when there is none yet.
+    pub wait: Option<Span>,
+}
+
+impl Query for ReadInbox {
+    const PATH: &str = "/inbox";
+    type Data = Page<Message>;
+}
+
+/// Acknowledges the caller's messages, up to the end of a page of its inbox.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Acknowledge {
+    /// That page's `next_cursor`.
+    pub cursor: String,
+}
+
+impl Request for Acknowledge {
+    const KIND: &str = "inbox.ack";
+    type Result = Acknowledged;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Acknowledged {
+    /// How many messages this acknowledged that were not already.
+    pub acknowledged: u64,
+    pub unread: u64,
+}
+
+/// One change to a task, an assignment or an agent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Development {
+    /// `noun.what_happened`, such as `task.submitted`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub occurred_at: Timestamp,
+    /// Whichever of `task_id`, `assignment_id`, `agent`, `state` and the like apply.
+    #[serde(flatten)]
+    pub details: Map<String, Value>,
+}
+
+/// Lists a project's changes to tasks, assignments and agents, oldest first.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct ReadProgress {
+    /// Required of the operator. For an agent it is by default the one that it was added in.
+    pub project: Option<OsText>,
+    pub after: Option<String>,
+    /// Without `after`, start this many changes from the end.
+    pub tail: Option<usize>,
+    pub limit: Option<usize>,
+    /// How long to wait when there is none yet.
+    pub wait: Option<Span>,
+}
+
+impl Query for ReadProgress {
+    const PATH: &str = "/progress";
+    type Data = Page<Development>;
+}
