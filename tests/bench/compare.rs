@@ -7,16 +7,27 @@ mod support;
 
 mod agents;
 mod harness;
+mod history;
+mod latency;
+mod peers;
 mod services;
 mod tasks;
+mod throughput;
 mod ui;
 
 use harness::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: &[Group] =
-    &[("services", services::run), ("tasks", tasks::run), ("agents", agents::run), ("ui", ui::run)];
+const GROUPS: &[Group] = &[
+    ("latency", latency::run),
+    ("throughput", throughput::run),
+    ("history", history::run),
+    ("services", services::run),
+    ("tasks", tasks::run),
+    ("agents", agents::run),
+    ("ui", ui::run),
+];
 
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

@@ -1,0 +1,133 @@
+//! What one call costs.
+
+use std::io::Write;
+use std::time::Duration;
+
+use crate::harness::{Report, Target, contender, installed, rival, stopwatch, time};
+use crate::peers::{self, Pueue, TaskSpooler};
+use crate::support::{Coyard, Sandbox, json};
+
+pub fn run(report: &mut Report) {
+    let sandbox = Sandbox::new();
+    let tsp = TaskSpooler::start(&sandbox, "tsp");
+    floors(report, &sandbox);
+    submitting(report, &sandbox, tsp.as_ref());
+    cancelling(report, &sandbox, tsp.as_ref());
+    following(report, &sandbox);
+    idling(report);
+}
+
+fn floors(report: &mut Report, sandbox: &Sandbox) {
+    let mut file = std::fs::File::create(sandbox.root.join("synced")).unwrap();
+    let fsync = || stopwatch(|| file.write_all(&[1; 4096]).and_then(|()| file.sync_data()).unwrap());
+    report.compare("floor: append 4 KiB and fsync", Target::None, 300, [contender("bare", fsync)]);
+    let contenders = [
+        contender("coyard --version", || time(sandbox.coyard(["--version"]))),
+        contender("true", || time(sandbox.program(installed("true").unwrap()))),
+    ];
+    report.compare("floor: start a process", Target::None, 300, contenders);
+}
+
+fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>) {
+    let run = || contender("coyard", || time(sandbox.coyard(["run", "--", "true"])));
+    report.compare(
+        "run -- true",
+        Target::Ratio(1.0),
+        1000,
+        [run(), rival("tsp -f", tsp, |tsp| time(tsp.tsp(&["-f", "true"])))],
+    );
+    let pueue = Pueue::start(sandbox);
+    let add_and_wait =
+        rival("pueue", pueue.as_ref(), |pueue| time(pueue.shell("pueue add true && pueue wait")));
+    report.compare("run -- true, beside pueue", Target::None, 3, [run(), add_and_wait]);
+    drop(pueue);
+
+    // Each waits for its job afterwards, so that none runs into the next one's time.
+    let then = |submit: Coyard, settle: Coyard| (time(submit), time(settle)).0;
+    let contenders = [
+        contender("coyard", || {
+            then(sandbox.coyard(["run", "--detach", "--", "true"]), sandbox.coyard(["op", "wait", "last"]))
+        }),
+        rival("tsp", tsp, |tsp| then(tsp.tsp(&["true"]), tsp.tsp(&["-w"]))),
+        rival("nq", installed("nq"), |_| {
+            then(peers::nq(sandbox, "nq", &["-c", "true"]), peers::nq(sandbox, "nq", &["-w"]))
+        }),
+    ];
+    report.compare("run --detach", Target::Ratio(1.2), 500, contenders);
+
+    let mut keys = 0..;
+    let over_http = || {
+        let key = format!("http-key-{}", keys.next().unwrap());
+        stopwatch(|| {
+            assert_eq!(sandbox.post("?wait=60", &key, "command.run", json!({ "argv": ["true"] })).status, 202)
+        })
+    };
+    report.compare("run true over HTTP, awaited", Target::None, 500, [contender("coyard", over_http)]);
+}
+
+fn cancelling(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>) {
+    // Timed from the start of the cancelling process until the job's attached caller has exited.
+    let cancel = |job: Coyard, cancel: Coyard| {
+        let mut job = job.args(["sh", "-c", "echo started; exec sleep 60"]).spawn();
+        job.prints("started");
+        stopwatch(|| {
+            time(cancel);
+            job.finish();
+        })
+    };
+    let contenders = [
+        contender("coyard", || {
+            cancel(sandbox.coyard(["run", "--"]), sandbox.coyard(["op", "cancel", "--all"]))
+        }),
+        rival("tsp -k", tsp, |tsp| cancel(tsp.tsp(&["-n", "-f"]), tsp.tsp(&["-k"]))),
+    ];
+    report.compare("cancel to final state", Target::Ratio(1.0), 200, contenders);
+}
+
+fn following(report: &mut Report, sandbox: &Sandbox) {
+    // The job is `cat` on a FIFO, so a line written there is printed at once.
+    let echo_through = |name: &str, job: Coyard, follower: Coyard| {
+        let fifo = sandbox.root.join(name);
+        sandbox.program("mkfifo").args([&fifo]).ok();
+        time(job.args([&fifo]));
+        let (mut input, mut follower) =
+            (std::fs::File::options().write(true).open(fifo).unwrap(), follower.spawn());
+        move || {
+            stopwatch(|| {
+                input.write_all(b"ping\n").unwrap();
+                follower.prints("ping");
+            })
+        }
+    };
+    let ours = echo_through(
+        "ours",
+        sandbox.coyard(["run", "--detach", "--", "cat"]),
+        sandbox.coyard(["logs", "--follow"]),
+    );
+    let theirs = peers::nq_follower().map(|follower| {
+        std::cell::RefCell::new(echo_through(
+            "theirs",
+            peers::nq(sandbox, "nq", &["cat"]),
+            peers::nq(sandbox, follower, &[]),
+        ))
+    });
+    let contenders = [contender("coyard", ours), rival("nq", theirs, |echo| echo.borrow_mut()())];
+    report.compare("a printed line reaches logs --follow", Target::Ratio(2.0), 500, contenders);
+}
+
+fn idling(report: &mut Report) {
+    if !cfg!(target_os = "linux") {
+        return println!("  idle: measured only on Linux");
+    }
+    let sandbox = Sandbox::new();
+    for _ in 0..20 {
+        time(sandbox.coyard(["run", "--", "echo", "hello"]));
+    }
+    let daemon = sandbox.daemon();
+    // Long enough for secrets to be erased, which is the last thing that it does.
+    std::thread::sleep(Duration::from_secs(2));
+    let before = peers::context_switches(&daemon);
+    std::thread::sleep(Duration::from_secs(5));
+    report.measure("idle: wake-ups in 5 s", peers::context_switches(&daemon) - before, 0.0, "wake-ups");
+    report.measure("idle: resident memory", peers::resident_mebibytes(&daemon), 6.0, "MiB");
+}
