@@ -48,15 +48,22 @@ impl Api {
         if umask > 0o777 {
             return Err(Error::invalid("`umask` must be a number from 0 to 511 (0o777)").argument("umask"));
         }
-        let awaited_by = wait.filter(|wait| !wait.0.is_zero()).and_then(|_| {
-            self.engine.parent_of(caller.parent.or(named_parent), || caller.waiter.caller.peer_session())
-        });
+        let parent =
+            self.engine.parent_of(caller.parent.or(named_parent), || caller.waiter.caller.peer_session());
+        let waits = wait.is_some_and(|wait| !wait.0.is_zero());
         let call = Call { id, project, actor: caller.actor.clone(), inheritance: Inheritance { env, umask } };
-        let admitted =
-            self.engine.admit(Admission { kind, key, request, call, input: input.map(Arc::new), awaited_by });
-        // The caller will ask the next daemon, so there is no use in telling it before that one can start.
-        if admitted.as_ref().is_err_and(StopDaemon::is_restart) {
-            self.read_until(caller, Topic::Closing, Some(Span::FOREVER), || Ok(()), |()| false)?;
+        let admitted = self.engine.admit(Admission {
+            kind,
+            key,
+            request,
+            call,
+            input: input.map(Arc::new),
+            parent,
+            waits,
+        });
+        // A caller outside any operation will ask the next daemon, so there is no use in telling it before that one can start.
+        if parent.is_none() && admitted.as_ref().is_err_and(StopDaemon::is_restart) {
+            self.read_until(caller, Topic::Closing, wait.or(Some(Span::FOREVER)), || Ok(()), |()| false)?;
         }
         admitted
     }

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use signal_hook::iterator::Signals;
 
 use super::say;
 use crate::client::{Client, Mutation};
 use crate::contract::control::Cancel;
 use crate::contract::request::{Door, Submission};
 use crate::contract::{Context, OperationId, OsText, Request, Result, fields};
-use crate::platform::threads;
+use crate::platform::{interrupt, threads};
 
 pub struct Interrupts {
     project: OsText,
@@ -21,15 +20,13 @@ pub struct Interrupts {
 
 impl Interrupts {
     pub fn catch(mutation: &Mutation, is_silent: bool) -> Result<Arc<Self>> {
-        let mut signals = Signals::new([libc::SIGINT]).cannot("handle Ctrl-C")?;
         let interrupts = Arc::new(Self {
             project: mutation.submission.project.clone(),
             is_silent,
             state: Mutex::default(),
         });
         let listener = Arc::clone(&interrupts);
-        threads::spawn("interrupts", move || signals.forever().for_each(|_| listener.press()))
-            .cannot("handle Ctrl-C")?;
+        interrupt::listen(move || listener.press()).cannot("handle Ctrl-C")?;
         Ok(interrupts)
     }
 

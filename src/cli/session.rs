@@ -108,7 +108,11 @@ impl Session {
 
     /// Submits without waiting, which is all that a record operation needs.
     pub fn submit<R: Request>(&self, request: &R) -> Result<Receipt> {
-        let receipt = self.client()?.submit(&self.mutation(request)?, None)?;
+        self.submit_within(request, None)
+    }
+
+    pub fn submit_within<R: Request>(&self, request: &R, deadline: Option<Instant>) -> Result<Receipt> {
+        let receipt = self.client()?.submit(&self.mutation(request)?, deadline)?;
         self.operation_id.set(Some(receipt.operation.id));
         Ok(receipt)
     }

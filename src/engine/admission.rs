@@ -26,8 +26,10 @@ pub struct Admission {
     pub call: Call,
     /// The caller's standard input.
     pub input: Option<Arc<OwnedFd>>,
-    /// The running operation from inside which this call is made, if the call waits for the outcome.
-    pub awaited_by: Option<OperationId>,
+    /// The running operation from inside which this call is made.
+    pub parent: Option<OperationId>,
+    /// The caller waits for the outcome.
+    pub waits: bool,
 }
 
 pub struct Admitted {
@@ -42,7 +44,8 @@ impl Engine {
     pub fn admit(self: &Arc<Self>, mut admission: Admission) -> Result<Admitted> {
         // Planning may read files, so it happens here. Its error counts only if the request turns out to be new.
         let Admission { kind, request, call, .. } = &mut admission;
-        let settings = if kind.policy.is_essential { Ok(()) } else { self.host.settings.refresh().map(drop) };
+        let settings = self.host.settings.refresh().map(drop);
+        let settings = if kind.policy.is_essential { Ok(()) } else { settings };
         let plan = settings.and_then(|()| (kind.plan)(request, &self.host, call));
         let environment = call.inheritance.pack();
         let engine = Arc::clone(self);
@@ -72,15 +75,16 @@ impl Engine {
         if count > 0 {
             check_queue_length(self.state.lock().gates.queued_count() + count)?;
         }
+        // Whoever waits for a batch waits for what it queues.
+        let target = first.as_ref().map_or(id, |ticket| ticket.id);
+        let waiter = admission.parent.filter(|_| admission.waits);
+        let nested = waiter.map(|parent| self.begin_wait(tx, parent, target, first.as_ref())).transpose()?;
         if let Some(waiting) =
             first.as_ref().filter(|_| if_idle).and_then(|ticket| self.would_wait(tx, ticket))
         {
             let message = format!("not started, since it would have to wait for {}", waiting.message);
             return Err(Error::conflict(message).with("waiting_for", waiting));
         }
-        let unfiled = first.as_ref().filter(|ticket| ticket.id == id);
-        let nested =
-            admission.awaited_by.map(|parent| self.begin_wait(tx, parent, id, unfiled)).transpose()?;
         if let Some(input) = &admission.input {
             let mut state = self.state.lock();
             if takes_input {
@@ -96,7 +100,7 @@ impl Engine {
         let is_essential = admission.kind.policy.is_essential;
         match self.state.lock().stop {
             // A running operation could not finish if what it calls were refused.
-            Some(StopDaemon { drain: true, .. }) if admission.awaited_by.is_some() => {}
+            Some(StopDaemon { drain: true, .. }) if admission.parent.is_some() => {}
             Some(stop) if !is_essential => return Err(stop.refusal()),
             _ => {}
         }

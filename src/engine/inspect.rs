@@ -51,6 +51,14 @@ impl Engine {
         Some(Waiting { reason, operation_id: operation, gate, message })
     }
 
+    /// Applies the settings now if their file has changed, so that what is then reported is also what is done.
+    pub fn notice_settings(&self) {
+        let (settings, before) = (&self.host.settings, self.host.settings.current());
+        if settings.refresh().is_ok_and(|now| !std::sync::Arc::ptr_eq(&before, &now)) {
+            self.host.store.write(|_| Ok(())).ok();
+        }
+    }
+
     pub fn status(&self, db: &Db, only: Option<&OsText>) -> Result<Status> {
         let head = db.head()?;
         let state = self.state.lock();
@@ -59,7 +67,9 @@ impl Engine {
         let mut projects: Vec<ProjectId> = state.gates.busy_projects().into_iter().collect();
         let leftovers =
             state.gates.holders().filter(|holder| holder.is_leftover).map(|holder| &holder.ticket);
-        let pids = |ticket: &Ticket| state.sweeping.get(&ticket.id).cloned().unwrap_or_default();
+        let pids = |ticket: &Ticket| {
+            state.sweeping.get(&ticket.id).map(|sweep| sweep.pids.clone()).unwrap_or_default()
+        };
         let leftovers: Vec<_> = leftovers.map(|ticket| (ticket.clone(), pids(ticket))).collect();
         drop(state);
 

@@ -56,8 +56,8 @@ struct State {
     controls: HashMap<OperationId, Arc<Control>>,
     /// Operations that are `running` on disk but could not be given a worker, and why.
     stillborn: HashMap<OperationId, String>,
-    /// The leftovers that a worker is stopping, with the processes last seen.
-    sweeping: HashMap<OperationId, Vec<i32>>,
+    /// The leftovers that a worker is stopping.
+    sweeping: HashMap<OperationId, recovery::Sweep>,
 }
 
 impl State {

@@ -16,6 +16,13 @@ use crate::store::transitions::Ending;
 const INPUT_PATIENCE: Duration = Duration::from_secs(5);
 const MOST_REPORTED: usize = 1000;
 
+/// How far the stopping of one leftover has got.
+#[derive(Default)]
+pub struct Sweep {
+    pub pids: Vec<i32>,
+    pub is_stuck: bool,
+}
+
 impl Engine {
     /// Settles what the last daemon left, in one transaction, and lets operations start.
     pub fn recover(self: &Arc<Self>) -> Result<()> {
@@ -93,7 +100,7 @@ impl Engine {
             if let (false, Some(engine)) = (state.sweeping.contains_key(&id), self.me.upgrade())
                 && Bell::new().and_then(|bell| self.workers.run(move || engine.sweep(id, &bell))).is_ok()
             {
-                state.sweeping.insert(id, Vec::new());
+                state.sweeping.insert(id, Sweep::default());
             }
         }
     }
@@ -103,11 +110,14 @@ impl Engine {
         let mut stopping =
             self.host.processes_of(id).stop(libc::SIGTERM, self.host.settings.current().cancel_grace);
         while !stopping.is_done() {
-            self.state.lock().sweeping.insert(id, stopping.pids());
+            let is_stuck = stopping.is_stuck();
+            self.report_progress(|state| {
+                _ = state.sweeping.insert(id, Sweep { pids: stopping.pids(), is_stuck })
+            });
             stopping.sleep(bell);
         }
         std::fs::remove_file(self.host.process_note(id)).ok();
         self.write_without_fail(bell, move |tx| tx.clear_leftovers(id));
-        self.state.lock().sweeping.remove(&id);
+        self.report_progress(|state| _ = state.sweeping.remove(&id));
     }
 }

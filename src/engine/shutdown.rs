@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Engine;
+use super::{Engine, State};
 use crate::contract::daemon::StopDaemon;
 use crate::contract::request::Actor;
 
@@ -22,8 +22,18 @@ impl Engine {
         }
     }
 
-    /// Whether every worker has recorded its operation's end.
+    /// Whether every operation's end is recorded, and every leftover process is gone or will not die.
     pub fn is_at_rest(&self) -> bool {
-        self.state.lock().controls.is_empty()
+        let state = self.state.lock();
+        state.controls.is_empty() && state.sweeping.values().all(|sweep| sweep.is_stuck)
+    }
+
+    /// Makes a change that a stopping daemon may be waiting for.
+    pub(super) fn report_progress(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock();
+        change(&mut state);
+        if state.stop.is_some() {
+            self.on_progress.ring();
+        }
     }
 }

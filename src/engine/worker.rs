@@ -97,6 +97,8 @@ impl Engine {
             output_lost: written.lost,
             has_leftovers: run.has_leftovers,
         };
+        // What starts next should see any slots that have been added meanwhile.
+        host.settings.refresh().ok();
         hooks::point("executor.before_end");
         self.write_without_fail(&control.bell, move |tx| {
             tx.keep_log(id, written.disk_bytes, state != contract::State::Succeeded)?;
@@ -106,11 +108,7 @@ impl Engine {
         if written.disk_bytes > 0 {
             host.prune_logs();
         }
-        let mut state = self.state.lock();
-        state.controls.remove(&id);
-        if state.stop.is_some() {
-            self.on_progress.ring();
-        }
+        self.report_progress(|state| _ = state.controls.remove(&id));
     }
 
     /// Repeats a write until there is room for it, since an outcome that is known must not be lost. It gives up

@@ -59,7 +59,7 @@ impl Host {
 
     /// All that an operation started and that is still alive, whichever daemon ran it.
     pub fn processes_of(&self, id: OperationId) -> Tree {
-        Tree::find(OPERATION_VARIABLE, &id.to_string(), Identity::recorded(&self.process_note(id)))
+        Tree::from_note(OPERATION_VARIABLE, &id.to_string(), &self.process_note(id))
     }
 }
 
@@ -74,7 +74,7 @@ impl Run<'_> {
         let (child, mut pipes) = self.spawn(&mut command)?;
         hooks::point("command.after_spawn");
         let (note, leader) = (self.host.process_note(self.operation.id), Identity::of(child.pid()));
-        leader.map(|leader| leader.record(&note));
+        leader.zip(pipes[0].end.as_ref()).map(|(leader, stdout)| leader.record_with_output(&note, stdout));
         self.control.session.store(child.pid(), SeqCst);
 
         let interruption = self.supervise(&child, leader, &mut pipes, &mut command);

@@ -38,11 +38,9 @@ pub fn normalize() {
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
 
         // Every connection may hold a socket, a bell and lent input.
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
-            limit.rlim_cur = limit.rlim_cur.max(8192).min(limit.rlim_max);
-            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-        }
+        let mut limits = super::descriptor_limits();
+        limits.rlim_cur = limits.rlim_cur.max(8192).min(limits.rlim_max);
+        libc::setrlimit(libc::RLIMIT_NOFILE, &limits);
         libc::umask((super::process::umask() & 0o077) as _);
     }
     os::tune_allocator();

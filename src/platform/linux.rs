@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 pub use libc::posix_spawn_file_actions_addchdir_np;
 
@@ -17,11 +18,25 @@ pub const RECEIVE_FLAGS: i32 = libc::MSG_CMSG_CLOEXEC;
 pub const SPAWN_FLAGS: i32 = libc::POSIX_SPAWN_SETSID as i32;
 
 pub fn boot_id() -> String {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+    insist(|| fs::read_to_string("/proc/sys/kernel/random/boot_id")).unwrap_or_default().trim().to_owned()
+}
+
+/// Waits out a shortage of descriptors. To give up would be to report live processes as gone.
+fn insist<T>(open: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match open() {
+            Err(error)
+                if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) =>
+            {
+                super::poll::wait(&mut [], Some(Instant::now() + Duration::from_millis(20))).ok();
+            }
+            opened => return opened,
+        }
+    }
 }
 
 fn numbered_entries(directory: &str) -> impl Iterator<Item = i32> {
-    fs::read_dir(directory)
+    insist(|| fs::read_dir(directory))
         .into_iter()
         .flatten()
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
@@ -33,7 +48,7 @@ pub fn pids() -> impl Iterator<Item = i32> {
 
 pub fn describe(pid: i32) -> Option<Process> {
     let mut stat = [0; 1024];
-    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut stat).ok()?;
+    let length = insist(|| File::open(format!("/proc/{pid}/stat"))).ok()?.read(&mut stat).ok()?;
     // The name before the last parenthesis may hold anything. After it come the fields from 3 on: see proc(5).
     let after_name = stat[..length].rsplit(|&byte| byte == b')').next()?;
     let fields: Vec<&str> = str::from_utf8(after_name).ok()?.split_ascii_whitespace().take(20).collect();
@@ -51,7 +66,9 @@ pub fn describe(pid: i32) -> Option<Process> {
 /// The variables that `pid` started with, separated by NULs.
 pub fn environment(pid: i32) -> Vec<u8> {
     let mut variables = Vec::with_capacity(16 << 10);
-    File::open(format!("/proc/{pid}/environ")).and_then(|mut file| file.read_to_end(&mut variables)).ok();
+    insist(|| File::open(format!("/proc/{pid}/environ")))
+        .and_then(|mut file| file.read_to_end(&mut variables))
+        .ok();
     variables
 }
 

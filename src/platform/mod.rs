@@ -7,6 +7,7 @@ pub mod endpoint;
 pub mod files;
 pub mod home;
 pub mod inspect;
+pub mod interrupt;
 pub mod peer;
 pub mod poll;
 pub mod process;
@@ -35,6 +36,13 @@ fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
             result => return result,
         }
     }
+}
+
+fn descriptor_limits() -> libc::rlimit {
+    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: it writes one `rlimit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limits) };
+    limits
 }
 
 pub fn user_id() -> u32 {

@@ -73,8 +73,14 @@ pub struct Bell {
 }
 
 impl Bell {
+    /// Every connection and worker needs one, so this is where the last few descriptors are kept back for those
+    /// that have begun. A new descriptor is always the lowest free one.
     pub fn new() -> io::Result<Arc<Self>> {
+        const KEPT_BACK: u64 = 8;
         let (clapper, ear) = UnixStream::pair()?;
+        if ear.as_raw_fd() as u64 + KEPT_BACK >= super::descriptor_limits().rlim_cur {
+            return Err(io::Error::from_raw_os_error(libc::EMFILE));
+        }
         ear.set_nonblocking(true)?;
         Ok(Arc::new(Self { rung: AtomicBool::new(false), clapper, ear }))
     }

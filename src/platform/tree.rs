@@ -2,10 +2,11 @@
 //!
 //! A PID alone is never evidence, because PIDs are reused. A process belongs to a tree if it is the leader,
 //! recognised by its start time; or carries the tree's marker in its environment; or is the child of a member; or
-//! shares the leader's session with a member.
+//! is in the leader's session, and either a member is too or it still writes to the leader's pipe.
 
 use std::collections::HashSet;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -59,21 +60,43 @@ impl Identity {
     /// Leaves a note for the next daemon. It needs no fsync, since what loses the note ends the process too. It is a
     /// symbolic link, which is written whole by one call and takes no block of a full disk.
     pub fn record(self, note: &Path) -> io::Result<()> {
-        std::os::unix::fs::symlink(format!("{} {} {}", self.pid, self.started, boot()), note)
+        self.record_with(note, 0)
+    }
+
+    /// Notes the pipe that is its standard output too, which is evidence that outlives it.
+    pub fn record_with_output(self, note: &Path, pipe: &impl AsFd) -> io::Result<()> {
+        self.record_with(note, fs::File::from(pipe.as_fd().try_clone_to_owned()?).metadata()?.ino())
+    }
+
+    fn record_with(self, note: &Path, pipe: u64) -> io::Result<()> {
+        std::os::unix::fs::symlink(format!("{} {} {:.18} {pipe}", self.pid, self.started, boot()), note)
     }
 
     /// The process in a note that was written since the machine last started.
     pub fn recorded(note: &Path) -> Option<Self> {
-        let text = fs::read_link(note).ok()?;
-        let mut fields = text.to_str()?.split(' ');
-        let identity = Self { pid: fields.next()?.parse().ok()?, started: fields.next()?.parse().ok()? };
-        (identity.pid > 1 && fields.next()? == boot()).then_some(identity)
+        read_note(note).map(|(identity, _)| identity)
     }
+}
+
+fn read_note(note: &Path) -> Option<(Identity, u64)> {
+    let text = fs::read_link(note).ok()?;
+    let mut fields = text.to_str()?.split(' ');
+    let identity = Identity { pid: fields.next()?.parse().ok()?, started: fields.next()?.parse().ok()? };
+    let is_current = identity.pid > 1 && boot().starts_with(fields.next()?);
+    is_current.then(|| (identity, fields.next().and_then(|pipe| pipe.parse().ok()).unwrap_or(0)))
+}
+
+/// Where there is no `/proc`, this evidence is not to be had.
+fn writes_to(pid: i32, pipe: u64) -> bool {
+    fs::read_link(format!("/proc/{pid}/fd/1"))
+        .is_ok_and(|target| target == Path::new(&format!("pipe:[{pipe}]")))
 }
 
 pub struct Tree {
     marker: String,
     leader: Option<Identity>,
+    /// The inode of the leader's standard output, or 0.
+    pipe: u64,
     /// Everything ever found, so that a process is still known after its parent has gone.
     known: HashSet<Identity>,
     members: Vec<Process>,
@@ -82,8 +105,18 @@ pub struct Tree {
 impl Tree {
     /// Finds the processes of `leader`'s tree and those whose environment holds `variable=value`.
     pub fn find(variable: &str, value: &str, leader: Option<Identity>) -> Self {
-        let known = leader.into_iter().collect();
-        let mut tree = Self { marker: format!("{variable}={value}"), leader, known, members: Vec::new() };
+        Self::gather(format!("{variable}={value}"), leader, 0)
+    }
+
+    /// Like [`Self::find`], for the leader that `note` names.
+    pub fn from_note(variable: &str, value: &str, note: &Path) -> Self {
+        let (leader, pipe) = read_note(note).unzip();
+        Self::gather(format!("{variable}={value}"), leader, pipe.unwrap_or(0))
+    }
+
+    fn gather(marker: String, leader: Option<Identity>, pipe: u64) -> Self {
+        let mut tree =
+            Self { marker, leader, pipe, known: leader.into_iter().collect(), members: Vec::new() };
         tree.scan();
         tree
     }
@@ -98,10 +131,13 @@ impl Tree {
             |pid| os::environment(pid).split(|&byte| byte == 0).any(|entry| entry == self.marker.as_bytes());
         // Session 0 holds the kernel's own threads, and no command ever runs in it.
         let candidates = os::pids().filter(|&pid| pid != daemon && process::session_of(pid) != Some(0));
-        let (mut members, mut others): (Vec<_>, Vec<_>) = candidates
-            .filter_map(os::describe)
-            .partition(|process| self.known.contains(&process.identity) || is_marked(process.identity.pid));
         let session = self.leader.map(|leader| leader.pid);
+        let (mut members, mut others): (Vec<_>, Vec<_>) =
+            candidates.filter_map(os::describe).partition(|process| {
+                let pid = process.identity.pid;
+                let has_pipe = || Some(process.session) == session && writes_to(pid, self.pipe);
+                self.known.contains(&process.identity) || is_marked(pid) || has_pipe()
+            });
         loop {
             let pids: HashSet<i32> = members.iter().map(|member| member.identity.pid).collect();
             let session = session.filter(|&session| members.iter().any(|member| member.session == session));

@@ -51,17 +51,26 @@ impl Db<'_> {
 impl Tx<'_> {
     /// Stores an environment, or finds it among the latest few. Hold it in the same write, or it is erased.
     pub fn store_environment(&self, packed: &Packed) -> Result<EnvironmentId> {
-        let values = params![packed.umask, packed.variables];
         let find = "SELECT number FROM environments
                     WHERE number > (SELECT max(number) FROM environments) - 4 AND umask = ? AND variables = ?";
-        if let Some(number) = self.value(find, values)? {
+        if let Some(number) = self.value(find, params![packed.umask, packed.variables])? {
             return Ok(EnvironmentId(number));
         }
-        let sql = format!(
-            "INSERT INTO environments (umask, padding, variables) VALUES (?, zeroblob({PAGE_SIZE}), ?)"
-        );
-        self.run(&sql, values)?;
-        Ok(EnvironmentId(self.inserted_number()))
+        let latest: u64 = self.value("SELECT max(number) FROM environments", ())?.unwrap_or(0);
+        let mut unwritten = self.unwritten_environments.borrow_mut();
+        let id = EnvironmentId(latest + 1 + unwritten.len() as u64);
+        unwritten.push((id, packed.clone()));
+        Ok(id)
+    }
+
+    /// Called once a write has succeeded. Rolling back to a savepoint does not restore the free pages that were
+    /// used, so a secret written any earlier could outlive its refused request.
+    pub(super) fn write_environments(&self) -> Result<()> {
+        let sql =
+            "INSERT INTO environments (number, umask, padding, variables) VALUES (?, ?, zeroblob(?), ?)";
+        self.unwritten_environments.take().iter().try_for_each(|(id, packed)| {
+            self.run(sql, params![id.0, packed.umask, PAGE_SIZE, packed.variables]).map(drop)
+        })
     }
 
     /// Keeps `environment` until `holder` releases it, in place of any that `holder` had.

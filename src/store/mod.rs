@@ -29,6 +29,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use rusqlite::Connection;
 
+use self::environments::{EnvironmentId, Packed};
 pub use self::queues::Change;
 use self::reserve::Reserve;
 pub use self::writer::{Follower, Writer};
@@ -155,6 +156,7 @@ pub struct Tx<'a> {
     changes: RefCell<Vec<Change>>,
     /// Some environment may no longer be needed, or has a new expiry.
     touched_holds: Cell<bool>,
+    unwritten_environments: RefCell<Vec<(EnvironmentId, Packed)>>,
     reserve: &'a Reserve,
 }
 

@@ -153,8 +153,16 @@ impl Writer {
     fn begin(&self) -> Result<Tx<'_>> {
         let db = Db { connection: &self.connection };
         db.run("BEGIN IMMEDIATE", ())?;
-        let (events, changes, touched_holds) = Default::default();
-        Ok(Tx { db, now: Timestamp::now().into(), events, changes, touched_holds, reserve: &self.reserve })
+        let (events, changes, touched_holds, unwritten_environments) = Default::default();
+        Ok(Tx {
+            db,
+            now: Timestamp::now().into(),
+            events,
+            changes,
+            touched_holds,
+            unwritten_environments,
+            reserve: &self.reserve,
+        })
     }
 
     fn attempt(&mut self, group: &mut [Box<dyn Pending>], follower: &dyn Follower) -> Result<()> {
@@ -172,6 +180,8 @@ impl Writer {
         let (events, touched_holds) = written.inspect_err(|_| {
             self.connection.execute_batch("ROLLBACK").ok();
             follower.rolled_back();
+            // The WAL may have been given some of it.
+            self.unswept_since.get_or_insert_with(Instant::now);
         })?;
         hooks::point("store.after_commit");
         if touched_holds {
@@ -221,7 +231,9 @@ impl Tx<'_> {
             self.run("ROLLBACK TO job", ())?;
             self.events.borrow_mut().truncate(events_before);
             self.changes.take();
+            self.unwritten_environments.take();
         }
+        self.write_environments()?;
         self.run("RELEASE job", ()).map(drop)
     }
 

@@ -10,7 +10,7 @@ use crate::cli::{say, views};
 use crate::contract::command::{Batched, RunBatch, RunCommand, Schedule, scheduled};
 use crate::contract::request::{LARGEST_BODY, Nothing, Receipt};
 use crate::contract::shape::Shape;
-use crate::contract::{Code, Error, OsText, Result, fields};
+use crate::contract::{Code, Error, OsText, Result, Span, fields};
 use crate::platform::files;
 
 /// The flags that say when an operation may run.
@@ -100,10 +100,12 @@ fn batch(session: &Session) -> Result<Reply> {
     let commands = read_commands(&session.args.bytes("file").pop().unwrap_or_default())?;
     let request =
         scheduled!(RunBatch { commands: commands, cwd: Some(session.cwd()?.into()) }, schedule(session));
-    let receipt = session.submit(&request)?;
+    let waits = session.args.has("wait") && !session.args.has("detach");
+    // Told of the wait, the daemon refuses one that could never end before it queues anything.
+    let receipt = session.submit_within(&request, waits.then(|| session.deadline(Span::FOREVER)))?;
     let Batched { operation_ids } =
         fields::from_json(receipt.result.as_ref().unwrap_or(&Default::default()))?;
-    if session.args.has("wait") && !session.args.has("detach") {
+    if waits {
         wait::await_all(session, &operation_ids)?;
     }
     session.reply(&receipt, |screen| {

@@ -17,7 +17,7 @@ use crate::contract::operation::{ListOperations, ShowOperation, Shown};
 use crate::contract::page::MAX_ITEMS;
 use crate::contract::request::Door;
 use crate::contract::shape::Shape;
-use crate::contract::{Operation, OperationId, Result, Span, State};
+use crate::contract::{Error, Operation, OperationId, Result, Span, State};
 use crate::platform::threads;
 
 pub const COMMANDS: &[Command] = &[Command {
@@ -80,6 +80,14 @@ fn chosen(session: &Session) -> Result<Vec<OperationId>> {
         let page = session.query(&query)?;
         // An attempt that has been retried is answered for by the later one.
         ids.extend(page.items.iter().filter(|it| it.retried_by.is_none()).map(|it| it.id));
+        if let (Some(label), true) =
+            (&query.label, ids.is_empty() && page.items.is_empty() && query.state.is_empty())
+        {
+            // A mistyped label must not pass for success.
+            return Err(
+                Error::not_found(format!("no operation here has the label {label:?}")).argument("label")
+            );
+        }
         if !page.has_more {
             return Ok(ids.into_iter().rev().collect());
         }
