@@ -20,13 +20,15 @@ use crate::note;
 use crate::platform::files::{self, FileId, RemovalWatch};
 use crate::platform::home::{self, Home};
 use crate::platform::poll::{self, Bell, Interest};
-use crate::platform::{background, endpoint, stdio, threads};
+use crate::platform::{background, endpoint, manager, stdio, threads};
 use crate::store::Store;
 
 /// Runs the daemon in the foreground until it is stopped.
 pub fn serve(home: &Home) -> Result<()> {
     let running = || Error::conflict(format!("a daemon is already running for {}", home.root().display()));
-    Daemon::start(home)?.ok_or_else(running)?.run();
+    let daemon = Daemon::start(home)?.ok_or_else(running)?;
+    manager::announce_ready();
+    daemon.run();
     Ok(())
 }
 

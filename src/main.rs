@@ -25,6 +25,9 @@
 //! | [`mcp`] | the command table as MCP tools | the daemon's insides |
 //! | [`cli`] | one table of commands: parsing, help, manual, rendering | the daemon's insides |
 //!
+//! Two things cross from the CLI to the daemon's side: `daemon serve`, and the upkeep commands, which must work with
+//! no daemon and so read the database themselves, never writing to it.
+//!
 //! A new kind of operation is a request type in `contract`, an executor and a row in the command table.
 //!
 //! # Invariants

@@ -7,7 +7,7 @@ use super::{Api, Caller, auth};
 use crate::bus::Topic;
 use crate::contract::daemon::StopDaemon;
 use crate::contract::request::{OPERATION_VARIABLE, Receipt, Submission};
-use crate::contract::{Environment, Error, Operation, OperationId, Result, Span, id};
+use crate::contract::{Error, Operation, OperationId, Result, Span, id};
 use crate::engine::{Admission, Admitted};
 use crate::executor::{self, Call};
 use crate::platform::process;
@@ -24,14 +24,6 @@ pub struct Mutation {
     pub wait: Option<Span>,
 }
 
-/// What a command gets when its caller sends no environment.
-fn bare_environment() -> Environment {
-    ["PATH", "HOME", "USER", "LANG"]
-        .into_iter()
-        .filter_map(|name| Some((name, std::env::var_os(name)?)))
-        .collect()
-}
-
 impl Api {
     /// Returns once the operation is on disk.
     pub fn submit(&self, caller: &Caller, mutation: Mutation) -> Result<Admitted> {
@@ -40,9 +32,10 @@ impl Api {
         let kind = executor::kind(&submission.kind)?;
         auth::authorize(&caller.actor, kind)?;
         let request = (kind.normalize)(&submission.request)?;
-        let project = (kind.policy.project)(super::project(&submission.project)?.0.into()).into();
+        let origin = super::project(&submission.project)?;
+        let project = (kind.policy.project)(origin.path().to_owned()).into();
 
-        let mut env = submission.env.unwrap_or_else(bare_environment);
+        let mut env = submission.env.unwrap_or_else(|| Inheritance::bare().env);
         let named_parent = env.remove(OPERATION_VARIABLE).and_then(|id| id.lossy().parse().ok());
         let umask = submission.umask.unwrap_or_else(process::umask);
         if umask > 0o777 {
@@ -51,7 +44,13 @@ impl Api {
         let parent =
             self.engine.parent_of(caller.parent.or(named_parent), || caller.waiter.caller.peer_session());
         let waits = wait.is_some_and(|wait| !wait.0.is_zero());
-        let call = Call { id, project, actor: caller.actor.clone(), inheritance: Inheritance { env, umask } };
+        let call = Call {
+            id,
+            project,
+            origin,
+            actor: caller.actor.clone(),
+            inheritance: Inheritance { env, umask },
+        };
         let admitted = self.engine.admit(Admission {
             kind,
             key,

@@ -10,12 +10,15 @@ use crate::contract::envelope::Envelope;
 use crate::contract::{Context, OsText};
 use crate::hooks;
 use crate::platform::home::{self, Home};
+use crate::platform::manager;
 
 /// All that the daemon keeps of its starter's environment, which would otherwise stay readable for its whole life.
 const INHERITED: [&str; 5] = ["PATH", "HOME", "USER", "LANG", hooks::VARIABLE];
 
 /// Returns once a daemon is accepting connections.
 pub(super) fn start(home: &Home) -> Result<(), Fault> {
+    // If that works, what follows finds a daemon serving and leaves it be.
+    manager::start(home);
     let mut command = Command::new(own_program().cannot("find coyard's own program")?);
     command.args(["daemon", "serve", "--detach"]).env_clear();
     command.envs(INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));

@@ -40,6 +40,13 @@ impl Engine {
     fn settle_the_past(&self, tx: &Tx) -> Result<()> {
         let mut report = Recovery { recovered_at: Some(tx.now()), ..Recovery::default() };
         let mut found = Vec::new();
+        // Even a queued one may have run since. Any processes are those of the daemon that was backed up.
+        for (id, state) in tx.restored_operations()? {
+            let message = "it was restored from a backup, so whether it has since taken effect is unknown";
+            tx.end(id, state, &Ending::failed(FailureCode::DaemonRestarted, message), &Actor::daemon())?;
+            report.failed += 1;
+            found.push((id, state, RecoveryAction::Failed));
+        }
         for (ticket, _) in tx.running_tickets()? {
             let log = self.host.logs.open(ticket.id);
             let message = "the daemon stopped while it was running, so whether it took effect is unknown";

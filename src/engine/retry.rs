@@ -54,7 +54,7 @@ impl Admission {
             Some((original, _)) => original,
             None => {
                 return Err(lacking(
-                    "ended over a day ago, so its environment is erased: pass",
+                    "has no environment, which is kept for a day and never in a backup: pass",
                     "current_env",
                 ));
             }

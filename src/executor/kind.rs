@@ -21,6 +21,8 @@ pub struct Call {
     /// The ID that the operation gets if it is new.
     pub id: OperationId,
     pub project: OsText,
+    /// The caller's own project, before [`Policy::project`] mapped it.
+    pub origin: OsText,
     pub actor: Actor,
     /// Planning may add to it.
     pub inheritance: Inheritance,

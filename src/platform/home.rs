@@ -50,6 +50,11 @@ impl Home {
         self.0.join("logs")
     }
 
+    /// Where assignments get their working copies.
+    pub fn worktrees(&self) -> PathBuf {
+        self.0.join("worktrees")
+    }
+
     /// Which process each running operation started.
     pub fn processes(&self) -> PathBuf {
         self.0.join("processes")
@@ -100,14 +105,24 @@ pub fn settings_file() -> Option<PathBuf> {
     place(SETTINGS_VARIABLE, "XDG_CONFIG_HOME", ".config", "coyard/config.toml")
 }
 
-fn place(own: &str, xdg: &str, under_home: &str, name: &str) -> Option<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    if let Some(path) = variable(own) {
-        return std::path::absolute(path).ok();
-    }
+pub fn config_directory() -> Option<PathBuf> {
+    base("XDG_CONFIG_HOME", ".config")
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn base(xdg: &str, under_home: &str) -> Option<PathBuf> {
     // The XDG specification says to ignore a relative path.
-    let base = variable(xdg).filter(|path| path.is_absolute());
-    Some(base.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join(name))
+    variable(xdg).filter(|path| path.is_absolute()).or_else(|| Some(std::env::home_dir()?.join(under_home)))
+}
+
+fn place(own: &str, xdg: &str, under_home: &str, name: &str) -> Option<PathBuf> {
+    match variable(own) {
+        Some(path) => std::path::absolute(path).ok(),
+        None => Some(base(xdg, under_home)?.join(name)),
+    }
 }
 
 pub const PROJECT_FILE: &str = "coyard.toml";

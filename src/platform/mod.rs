@@ -8,6 +8,7 @@ pub mod files;
 pub mod home;
 pub mod inspect;
 pub mod interrupt;
+pub mod manager;
 pub mod peer;
 pub mod poll;
 pub mod process;

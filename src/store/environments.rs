@@ -5,6 +5,7 @@ use rusqlite::params;
 use super::open::PAGE_SIZE;
 use super::{Db, Tx};
 use crate::contract::{Environment, Result, Timestamp};
+use crate::platform::process;
 
 /// What a child inherits from the caller.
 #[derive(Debug, Clone, Default)]
@@ -21,6 +22,15 @@ pub struct Packed {
 }
 
 impl Inheritance {
+    /// What a command gets when no caller gives it anything.
+    pub fn bare() -> Self {
+        let own = |name| Some((name, std::env::var_os(name)?));
+        Self {
+            env: ["PATH", "HOME", "USER", "LANG"].into_iter().filter_map(own).collect(),
+            umask: process::umask(),
+        }
+    }
+
     pub fn pack(&self) -> Packed {
         Packed { variables: serde_json::to_string(&self.env).unwrap_or_default(), umask: self.umask }
     }

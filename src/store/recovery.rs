@@ -5,9 +5,16 @@ use rusqlite::params;
 use super::sql::{Json, json};
 use super::{Db, Tx};
 use crate::contract::daemon::Recovery;
-use crate::contract::{OperationId, Result};
+use crate::contract::{OperationId, Result, State};
 
 impl Db<'_> {
+    /// The active operations that came from a backup, which is the only way for one to have no environment.
+    pub fn restored_operations(&self) -> Result<Vec<(OperationId, State)>> {
+        let sql = "SELECT id, state FROM operations WHERE state IN ('queued', 'running')
+                   AND NOT EXISTS (SELECT 1 FROM environment_holds WHERE holder = id) ORDER BY number DESC";
+        self.all(sql, (), |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
     /// The queued operations in acceptance order, each with whether its cancellation was requested.
     pub fn queued_for_recovery(&self) -> Result<Vec<(OperationId, bool)>> {
         let sql = "SELECT id, cancel_requested FROM operations WHERE state = 'queued' ORDER BY number";

@@ -240,6 +240,7 @@ impl Tx<'_> {
     fn settle(&self, follower: &dyn Follower) -> Result<()> {
         loop {
             follower.follow(self, self.changes.take())?;
+            self.write_environments()?;
             if !self.has_unseen_changes() {
                 return Ok(());
             }
