@@ -1,0 +1,117 @@
+//! `backup` and `restore`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::cli::session::{Reply, Session};
+use crate::cli::table::{Command, Effect, Param, Value};
+use crate::cli::views;
+use crate::client::TOKEN_VARIABLE;
+use crate::contract::shape::Shape;
+use crate::contract::{Code, Context, Error, OsText, Result};
+use crate::platform::files;
+use crate::platform::home::{self, Home};
+use crate::store::upkeep::Snapshot;
+
+pub const COMMANDS: &[Command] = &[
+    Command {
+        name: "backup",
+        summary: "Copy the database to a file, even while the daemon runs",
+        about: "The copy is one moment's operations, keys, events, audit trail, tasks and messages, as an SQLite file \
+                that only you can read. It holds no environment, and no output, worktree or token file.\n\n\
+                FILE appears whole or not at all. `coyard restore` puts it back.",
+        params: &[&[
+            Param::operand("file", Value::Bytes, "FILE", "Where to write the copy").required(),
+            Param::switch("force", "Replace FILE if it exists"),
+        ]],
+        examples: &[("coyard backup --force coyard-backup.db", "Keep one up-to-date copy")],
+        effect: Effect::Reads,
+        data: Shape::of::<BackedUp>(),
+        run: backup,
+    },
+    Command {
+        name: "restore",
+        summary: "Replace the database with a backup",
+        about: "The daemon must be stopped. The backup is checked first, and the database that it replaces is kept in \
+                the data directory.\n\n\
+                Keys that were first used after the backup are forgotten, so repeating one runs its command again. \
+                Operations that were queued or running may have run since, so they fail as interrupted, and \
+                `coyard op retry --rerun --current-env` repeats one.",
+        params: &[&[Param::operand("file", Value::Bytes, "FILE", "A file that `coyard backup` wrote").required()]],
+        examples: &[("coyard daemon stop && coyard restore coyard-backup.db", "Go back to a backup")],
+        effect: Effect::Reads,
+        data: Shape::of::<Restored>(),
+        run: restore,
+    },
+];
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct BackedUp {
+    file: OsText,
+    bytes: u64,
+    operations: u64,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct Restored {
+    operations: u64,
+    /// Where the database that was replaced now is, if there was one.
+    replaced: Option<OsText>,
+}
+
+/// No daemon is asked, so an agent is turned away here.
+fn operators_file(session: &Session) -> Result<PathBuf> {
+    if std::env::var_os(TOKEN_VARIABLE).is_some_and(|path| !path.is_empty()) {
+        let command = session.args.command.name;
+        return Err(Error::denied(format!("`{command}` is for the operator, and {TOKEN_VARIABLE} names an agent")));
+    }
+    let file = super::absolute(&session.args.bytes("file").pop().unwrap_or_default(), "file")?;
+    if file.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(Error::invalid(format!("{} is not a regular file", file.display())).argument("file"));
+    }
+    Ok(home::canonical(&file))
+}
+
+fn backup(session: &Session) -> Result<Reply> {
+    let (file, home) = (operators_file(session)?, Home::locate()?);
+    let shown = file.display();
+    if file.file_name().is_some_and(|name| home::canonical(home.root()).join(name) == file) {
+        return Err(Error::invalid(format!("{shown} is in the data directory; keep backups elsewhere")).argument("file"));
+    }
+    if file.exists() && !session.args.has("force") {
+        return Err(Error::conflict(format!("{shown} exists; --force replaces it")).argument("file"));
+    }
+    let snapshot = Snapshot::of_home(&home)?;
+    snapshot.copy_to(&file, |draft| fs::rename(draft, &file))?;
+    let bytes = file.metadata().cannot(format_args!("read {shown}"))?.len();
+    let done = BackedUp { file: file.into(), bytes, operations: snapshot.operations()? };
+    session.reply(&done, |screen| {
+        let operations = views::count(done.operations as usize, "operation");
+        screen.line(format!("copied {operations} to {} ({})", views::path(&done.file), views::size(bytes)));
+    })
+}
+
+fn restore(session: &Session) -> Result<Reply> {
+    let (file, home) = (operators_file(session)?, Home::locate()?);
+    let checked = Snapshot::of_file(&file).and_then(|snapshot| snapshot.verify().map(|()| snapshot));
+    let snapshot = checked.map_err(|error| match error.code {
+        Code::CorruptState => {
+            Error::invalid(format!("{} is not a coyard backup, or is damaged", file.display())).argument("file")
+        }
+        _ => error,
+    })?;
+    home.create()?;
+    let lock = files::private().open(home.lock()).cannot("lock the data directory")?;
+    lock.try_lock().map_err(|_| Error::conflict("the daemon is running; stop it with `coyard daemon stop`"))?;
+    let done = Restored { operations: snapshot.operations()?, replaced: snapshot.install(&home)?.map(Into::into) };
+    session.reply(&done, |screen| {
+        screen.line(format!("restored {}", views::count(done.operations as usize, "operation")));
+        if let Some(replaced) = &done.replaced {
+            screen.line(format!("the old database is now {}; delete it when you are sure", views::path(replaced)));
+        }
+    })
+}

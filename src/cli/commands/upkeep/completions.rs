@@ -1,0 +1,193 @@
+//! `completions`. The scripts only relay the words typed so far, so the command table answers for every shell.
+
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::cli::commands;
+use crate::cli::screen::tame;
+use crate::cli::session::{Reply, Session};
+use crate::cli::table::{Command, Effect, GLOBAL, Param, Place, Value};
+use crate::client::Client;
+use crate::config::settings::Settings;
+use crate::contract::operation::ListOperations;
+use crate::contract::shape::Shape;
+use crate::contract::{OsText, Query, Result, State, words};
+use crate::platform::home;
+use crate::platform::manager::Manager;
+
+pub const COMMAND: Command = Command {
+    name: "completions",
+    summary: "Print a script that completes coyard's words in bash, zsh or fish",
+    about: "It completes commands and options, the project's actions and services, gates and providers, and while \
+            the daemon is running, operations and tasks. Completing never starts the daemon.\n\n\
+            A package installs these scripts. Otherwise, load one from your shell's start-up file.",
+    params: &[&[
+        Param::operand("shell", Value::Text, "SHELL", "bash, zsh or fish").required(),
+        Param::rest("line", "WORD", "What the script passes: a command line, whose last word is to be completed"),
+    ]],
+    examples: &[
+        ("eval \"$(coyard completions bash)\"", "In ~/.bashrc"),
+        ("eval \"$(coyard completions zsh)\"", "In ~/.zshrc, after compinit"),
+        ("coyard completions fish | source", "In ~/.config/fish/config.fish"),
+    ],
+    effect: Effect::Reads,
+    data: Shape::of::<Completions>(),
+    run,
+};
+
+words! {
+    Shell { Bash = "bash", Zsh = "zsh", Fish = "fish" }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct Completions {
+    shell: Shell,
+    /// The script, or the answer for it.
+    text: String,
+}
+
+/// A word that could come next, and what it means.
+type Choice = (String, String);
+
+/// What a script is told: a line that names the case, and then any choices.
+enum Answer {
+    Words(Vec<Choice>),
+    Files,
+    /// Another command's line starts at this index.
+    CommandFrom(usize),
+}
+
+fn run(session: &Session) -> Result<Reply> {
+    let shell = session.args.parsed("shell")?.unwrap_or(Shell::Bash);
+    let text = match (&session.args.texts("line")[..], shell) {
+        ([_program, before @ .., current], _) => match Line::read(before).answer(session, current) {
+            Answer::Files => "files\n".to_owned(),
+            Answer::CommandFrom(index) => format!("command\n{}\n", index + 1),
+            Answer::Words(choices) => {
+                let fitting = choices.iter().filter(|(word, _)| word.starts_with(current));
+                let lines = fitting.map(|(word, meaning)| format!("{}\t{}\n", tame(word), tame(meaning)));
+                format!("words\n{}", lines.collect::<String>())
+            }
+        },
+        (_, Shell::Bash) => include_str!("shells/coyard.bash").to_owned(),
+        (_, Shell::Zsh) => include_str!("shells/coyard.zsh").to_owned(),
+        (_, Shell::Fish) => include_str!("shells/coyard.fish").to_owned(),
+    };
+    let completions = Completions { shell, text };
+    session.reply(&completions, |screen| screen.paragraph("", &completions.text))
+}
+
+/// What the finished words of a command line say. Unlike parsing, this forgives anything.
+#[derive(Default)]
+struct Line {
+    /// The command's words so far.
+    name: String,
+    command: Option<&'static Command>,
+    /// A flag whose value comes next.
+    awaiting: Option<&'static Param>,
+    operands: usize,
+    project: Option<String>,
+    has_dashes: bool,
+    /// Where the words that coyard only passes on begin.
+    rest_from: Option<usize>,
+    length: usize,
+}
+
+impl Line {
+    fn read(words: &[String]) -> Self {
+        let mut line = Self { length: words.len(), ..Self::default() };
+        for (index, word) in words.iter().enumerate() {
+            match line.awaiting.take() {
+                // bash makes three words of `--flag=value`.
+                Some(flag) if word == "=" => line.awaiting = Some(flag),
+                Some(flag) if flag.name == "project" => line.project = Some(word.clone()),
+                Some(_) => {}
+                None if word == "--" && !line.has_dashes => line.has_dashes = true,
+                None if word.starts_with('-') && !line.has_dashes => line.awaiting = line.flag_with_value(word),
+                None if commands::next_words(&line.name).contains(&word.as_str()) => {
+                    line.name = format!("{} {word}", line.name).trim_start().to_owned();
+                    line.command = commands::all().find(|command| command.name == line.name);
+                }
+                None if line.operand().is_some_and(|param| param.place == Place::Rest) => {
+                    return Self { rest_from: Some(index), ..line };
+                }
+                None => line.operands += usize::from(line.command.is_some()),
+            }
+        }
+        line
+    }
+
+    fn flags(&self) -> impl Iterator<Item = &'static Param> {
+        let params: Vec<_> = self.command.map_or(GLOBAL.iter().collect(), |it| it.all_params().collect());
+        params.into_iter().filter(|param| param.place == Place::Flag)
+    }
+
+    fn flag_with_value(&self, typed: &str) -> Option<&'static Param> {
+        let is_typed = |flag: &&Param| flag.spelling() == typed || flag.short.is_some_and(|it| typed == format!("-{it}"));
+        self.flags().find(is_typed).filter(|flag| flag.value != Value::Switch)
+    }
+
+    /// The operand that the next word would be.
+    fn operand(&self) -> Option<&'static Param> {
+        let operands = self.command?.own_params().filter(|param| param.place != Place::Flag);
+        operands.enumerate().find(|(index, param)| *index == self.operands || param.repeats).map(|(_, it)| it)
+    }
+
+    fn answer(&self, session: &Session, current: &str) -> Answer {
+        let is_flag = current.starts_with('-') && !self.has_dashes && self.rest_from.is_none();
+        let param = match self.awaiting {
+            None if is_flag => {
+                let Some((typed, _)) = current.split_once('=') else {
+                    return Answer::Words(self.flags().map(|it| (it.spelling(), it.help.to_owned())).collect());
+                };
+                let values = self.flag_with_value(typed).map(|flag| self.values(session, flag)).unwrap_or_default();
+                return Answer::Words(values.into_iter().map(|(it, what)| (format!("{typed}={it}"), what)).collect());
+            }
+            awaiting => awaiting.or(self.operand()),
+        };
+        match param {
+            Some(param) if param.placeholder == "COMMAND" => Answer::CommandFrom(self.rest_from.unwrap_or(self.length)),
+            Some(param) if param.value == Value::Bytes => Answer::Files,
+            Some(param) => Answer::Words(self.values(session, param)),
+            None => Answer::Words(self.command_words()),
+        }
+    }
+
+    fn command_words(&self) -> Vec<Choice> {
+        let choice = |word: &str| {
+            let name = format!("{} {word}", self.name);
+            let command = commands::all().find(|command| command.name == name.trim_start());
+            (word.to_owned(), command.map_or_else(|| commands::next_words(word).join(", "), |it| it.summary.into()))
+        };
+        commands::next_words(&self.name).into_iter().map(choice).collect()
+    }
+
+    /// What a value could be, going by its placeholder. Whatever cannot be read offers nothing.
+    fn values(&self, session: &Session, param: &Param) -> Vec<Choice> {
+        let named = self.project.as_ref().map(|path| OsText::from(home::canonical(path.as_ref())));
+        let project = named.or_else(|| session.project().ok()).unwrap_or_default();
+        let settings = || Settings::read(home::settings_file().as_deref()).unwrap_or_default();
+        match param.placeholder {
+            "SHELL" => bare(Shell::ALL),
+            "MANAGER" => bare(Manager::ALL),
+            "STATE" => bare(State::ALL),
+            "OP" => {
+                let query = ListOperations { project: Some(project), work_only: true, ..Default::default() };
+                let operations = ask(session, &query).into_iter().flat_map(|page| page.items);
+                operations.map(|it| (it.id.short(), format!("{}: {}", it.state, it.title))).collect()
+            }
+            _ if param.name == "gate" => bare(settings().gates.into_keys().map(|name| name.0)),
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn bare(words: impl IntoIterator<Item = impl ToString>) -> Vec<Choice> {
+    words.into_iter().map(|word| (word.to_string(), String::new())).collect()
+}
+
+fn ask<Q: Query + Clone>(session: &Session, query: &Q) -> Option<Q::Data> {
+    Client::new(session.door).ok()?.without_autostart().query_until(Instant::now(), |_| query.clone()).ok()
+}
