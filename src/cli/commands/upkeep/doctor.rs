@@ -16,8 +16,7 @@ use crate::client::{self, Client};
 use crate::config::settings::Settings;
 use crate::contract::daemon::ShowDaemon;
 use crate::contract::shape::Shape;
-use crate::contract::text::shell_quote;
-use crate::contract::{Code, Context, Error, Result, VERSION, words};
+use crate::contract::{Code, Context, Error, OsText, Result, VERSION, words};
 use crate::platform::home::{self, Home};
 use crate::platform::{self, inspect};
 use crate::store::upkeep::{self, Snapshot};
@@ -142,7 +141,7 @@ fn permissions(home: &Home) -> Finding {
         } else {
             (mode != wanted).then(|| (format!("has mode {mode:03o}"), format!("chmod {wanted:o}")))?
         };
-        let fix = format!("{command} {}", shell_quote(&path.to_string_lossy()));
+        let fix = format!("{command} {}", OsText::from(&path).quoted());
         Some(problem(Error::denied(format!("{} {fault}", path.display())), fix))
     });
     fault.unwrap_or_else(|| fine(format!("{shown} is private")))
