@@ -8,6 +8,7 @@ use schemars::{Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use crate::cli::commands;
+use crate::config::project::ProjectFile;
 use crate::config::settings::Settings;
 use crate::contract::error::Retry;
 use crate::contract::event::Event;
@@ -120,6 +121,7 @@ pub fn all() -> Vec<(String, Value)> {
             standalone("A mutation that failed", for_output(), |it| error_envelope(it, true)),
         ),
         ("event", of_shape("An event in the journal", for_output(), Shape::of::<Event>())),
+        ("project", of_shape("A project's coyard.toml", for_input(), ProjectFile::SHAPE)),
         ("settings", of_shape("The user's settings, config.toml", for_input(), Shape::of::<Settings>())),
     ];
     let of_commands = commands::all().map(|command| {

@@ -101,7 +101,8 @@ impl Snapshot {
             Code::Unavailable => Error::unavailable(format!("cannot {doing}, whose disk may be full")),
             _ => error,
         });
-        let finish = || file.sync_all().and_then(|()| publish(&draft)).and_then(|()| files::sync_parent(destination));
+        let finish =
+            || file.sync_all().and_then(|()| publish(&draft)).and_then(|()| files::sync_parent(destination));
         copied.and_then(|()| finish().cannot(&doing)).inspect_err(|_| drop(fs::remove_file(&draft)))
     }
 
@@ -133,7 +134,8 @@ impl Snapshot {
         let table = format!("\"{}\"", table.replace('"', "\"\""));
         let mut select = self.connection.prepare(&format!("SELECT * FROM {table}"))?;
         let columns = select.column_count();
-        let mut insert = copy.prepare(&format!("INSERT INTO {table} VALUES ({})", vec!["?"; columns].join(", ")))?;
+        let mut insert =
+            copy.prepare(&format!("INSERT INTO {table} VALUES ({})", vec!["?"; columns].join(", ")))?;
         let mut rows = select.query(())?;
         while let Some(row) = rows.next()? {
             let values = (0..columns).map(|column| row.get::<_, rusqlite::types::Value>(column));

@@ -39,7 +39,9 @@ pub const COMMANDS: &[Command] = &[
                 Keys that were first used after the backup are forgotten, so repeating one runs its command again. \
                 Operations that were queued or running may have run since, so they fail as interrupted, and \
                 `coyard op retry --rerun --current-env` repeats one.",
-        params: &[&[Param::operand("file", Value::Bytes, "FILE", "A file that `coyard backup` wrote").required()]],
+        params: &[&[
+            Param::operand("file", Value::Bytes, "FILE", "A file that `coyard backup` wrote").required()
+        ]],
         examples: &[("coyard daemon stop && coyard restore coyard-backup.db", "Go back to a backup")],
         effect: Effect::Reads,
         data: Shape::of::<Restored>(),
@@ -67,7 +69,9 @@ struct Restored {
 fn operators_file(session: &Session) -> Result<PathBuf> {
     if std::env::var_os(TOKEN_VARIABLE).is_some_and(|path| !path.is_empty()) {
         let command = session.args.command.name;
-        return Err(Error::denied(format!("`{command}` is for the operator, and {TOKEN_VARIABLE} names an agent")));
+        return Err(Error::denied(format!(
+            "`{command}` is for the operator, and {TOKEN_VARIABLE} names an agent"
+        )));
     }
     let file = super::absolute(&session.args.bytes("file").pop().unwrap_or_default(), "file")?;
     if file.metadata().is_ok_and(|found| !found.is_file()) {
@@ -80,7 +84,8 @@ fn backup(session: &Session) -> Result<Reply> {
     let (file, home) = (operators_file(session)?, Home::locate()?);
     let shown = file.display();
     if file.file_name().is_some_and(|name| home::canonical(home.root()).join(name) == file) {
-        return Err(Error::invalid(format!("{shown} is in the data directory; keep backups elsewhere")).argument("file"));
+        return Err(Error::invalid(format!("{shown} is in the data directory; keep backups elsewhere"))
+            .argument("file"));
     }
     if file.exists() && !session.args.has("force") {
         return Err(Error::conflict(format!("{shown} exists; --force replaces it")).argument("file"));
@@ -100,18 +105,24 @@ fn restore(session: &Session) -> Result<Reply> {
     let checked = Snapshot::of_file(&file).and_then(|snapshot| snapshot.verify().map(|()| snapshot));
     let snapshot = checked.map_err(|error| match error.code {
         Code::CorruptState => {
-            Error::invalid(format!("{} is not a coyard backup, or is damaged", file.display())).argument("file")
+            Error::invalid(format!("{} is not a coyard backup, or is damaged", file.display()))
+                .argument("file")
         }
         _ => error,
     })?;
     home.create()?;
     let lock = files::private().open(home.lock()).cannot("lock the data directory")?;
-    lock.try_lock().map_err(|_| Error::conflict("the daemon is running; stop it with `coyard daemon stop`"))?;
-    let done = Restored { operations: snapshot.operations()?, replaced: snapshot.install(&home)?.map(Into::into) };
+    lock.try_lock()
+        .map_err(|_| Error::conflict("the daemon is running; stop it with `coyard daemon stop`"))?;
+    let done =
+        Restored { operations: snapshot.operations()?, replaced: snapshot.install(&home)?.map(Into::into) };
     session.reply(&done, |screen| {
         screen.line(format!("restored {}", views::count(done.operations as usize, "operation")));
         if let Some(replaced) = &done.replaced {
-            screen.line(format!("the old database is now {}; delete it when you are sure", views::path(replaced)));
+            screen.line(format!(
+                "the old database is now {}; delete it when you are sure",
+                views::path(replaced)
+            ));
         }
     })
 }

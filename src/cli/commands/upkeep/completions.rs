@@ -9,9 +9,12 @@ use crate::cli::screen::tame;
 use crate::cli::session::{Reply, Session};
 use crate::cli::table::{Command, Effect, GLOBAL, Param, Place, Value};
 use crate::client::Client;
+use crate::config::project::ProjectFile;
 use crate::config::settings::Settings;
 use crate::contract::operation::ListOperations;
+use crate::contract::request::Role;
 use crate::contract::shape::Shape;
+use crate::contract::task::{ListTasks, Strategy, TaskState};
 use crate::contract::{OsText, Query, Result, State, words};
 use crate::platform::home;
 use crate::platform::manager::Manager;
@@ -24,7 +27,11 @@ pub const COMMAND: Command = Command {
             A package installs these scripts. Otherwise, load one from your shell's start-up file.",
     params: &[&[
         Param::operand("shell", Value::Text, "SHELL", "bash, zsh or fish").required(),
-        Param::rest("line", "WORD", "What the script passes: a command line, whose last word is to be completed"),
+        Param::rest(
+            "line",
+            "WORD",
+            "What the script passes: a command line, whose last word is to be completed",
+        ),
     ]],
     examples: &[
         ("eval \"$(coyard completions bash)\"", "In ~/.bashrc"),
@@ -105,7 +112,9 @@ impl Line {
                 Some(flag) if flag.name == "project" => line.project = Some(word.clone()),
                 Some(_) => {}
                 None if word == "--" && !line.has_dashes => line.has_dashes = true,
-                None if word.starts_with('-') && !line.has_dashes => line.awaiting = line.flag_with_value(word),
+                None if word.starts_with('-') && !line.has_dashes => {
+                    line.awaiting = line.flag_with_value(word)
+                }
                 None if commands::next_words(&line.name).contains(&word.as_str()) => {
                     line.name = format!("{} {word}", line.name).trim_start().to_owned();
                     line.command = commands::all().find(|command| command.name == line.name);
@@ -125,7 +134,9 @@ impl Line {
     }
 
     fn flag_with_value(&self, typed: &str) -> Option<&'static Param> {
-        let is_typed = |flag: &&Param| flag.spelling() == typed || flag.short.is_some_and(|it| typed == format!("-{it}"));
+        let is_typed = |flag: &&Param| {
+            flag.spelling() == typed || flag.short.is_some_and(|it| typed == format!("-{it}"))
+        };
         self.flags().find(is_typed).filter(|flag| flag.value != Value::Switch)
     }
 
@@ -140,15 +151,22 @@ impl Line {
         let param = match self.awaiting {
             None if is_flag => {
                 let Some((typed, _)) = current.split_once('=') else {
-                    return Answer::Words(self.flags().map(|it| (it.spelling(), it.help.to_owned())).collect());
+                    return Answer::Words(
+                        self.flags().map(|it| (it.spelling(), it.help.to_owned())).collect(),
+                    );
                 };
-                let values = self.flag_with_value(typed).map(|flag| self.values(session, flag)).unwrap_or_default();
-                return Answer::Words(values.into_iter().map(|(it, what)| (format!("{typed}={it}"), what)).collect());
+                let values =
+                    self.flag_with_value(typed).map(|flag| self.values(session, flag)).unwrap_or_default();
+                return Answer::Words(
+                    values.into_iter().map(|(it, what)| (format!("{typed}={it}"), what)).collect(),
+                );
             }
             awaiting => awaiting.or(self.operand()),
         };
         match param {
-            Some(param) if param.placeholder == "COMMAND" => Answer::CommandFrom(self.rest_from.unwrap_or(self.length)),
+            Some(param) if param.placeholder == "COMMAND" => {
+                Answer::CommandFrom(self.rest_from.unwrap_or(self.length))
+            }
             Some(param) if param.value == Value::Bytes => Answer::Files,
             Some(param) => Answer::Words(self.values(session, param)),
             None => Answer::Words(self.command_words()),
@@ -159,7 +177,10 @@ impl Line {
         let choice = |word: &str| {
             let name = format!("{} {word}", self.name);
             let command = commands::all().find(|command| command.name == name.trim_start());
-            (word.to_owned(), command.map_or_else(|| commands::next_words(word).join(", "), |it| it.summary.into()))
+            (
+                word.to_owned(),
+                command.map_or_else(|| commands::next_words(word).join(", "), |it| it.summary.into()),
+            )
         };
         commands::next_words(&self.name).into_iter().map(choice).collect()
     }
@@ -169,7 +190,26 @@ impl Line {
         let named = self.project.as_ref().map(|path| OsText::from(home::canonical(path.as_ref())));
         let project = named.or_else(|| session.project().ok()).unwrap_or_default();
         let settings = || Settings::read(home::settings_file().as_deref()).unwrap_or_default();
+        let file = || ProjectFile::load(project.path()).unwrap_or_default();
+        let described = |name, description: Option<String>| (name, description.unwrap_or_default());
         match param.placeholder {
+            "ACTION" => {
+                file().actions.into_iter().map(|(name, it)| described(name, it.description)).collect()
+            }
+            "SERVICE" => {
+                file().services.into_iter().map(|(name, it)| described(name, it.description)).collect()
+            }
+            "PROVIDER" => bare(settings().providers.into_keys().chain(file().providers.into_keys())),
+            "STRATEGY" => bare(Strategy::ALL),
+            "ROLE" => bare([Role::Worker, Role::Lead]),
+            "STATE" if self.name.starts_with("task ") => bare(TaskState::ALL),
+            "TASK" => {
+                let state =
+                    vec![TaskState::Open, TaskState::Assigned, TaskState::Submitted, TaskState::Integrated];
+                let query = ListTasks { project: Some(project), state, ..Default::default() };
+                let tasks = ask(session, &query).into_iter().flat_map(|page| page.items);
+                tasks.map(|it| (it.id.short(), format!("{}: {}", it.state, it.title))).collect()
+            }
             "SHELL" => bare(Shell::ALL),
             "MANAGER" => bare(Manager::ALL),
             "STATE" => bare(State::ALL),

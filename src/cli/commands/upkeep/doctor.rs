@@ -1,5 +1,6 @@
 //! `doctor`: looks at everything that coyard depends on, and changes nothing.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Stdio;
@@ -13,12 +14,13 @@ use crate::cli::session::{Reply, Session};
 use crate::cli::table::{Command, Effect};
 use crate::cli::views;
 use crate::client::{self, Client};
+use crate::config::project::ProjectFile;
 use crate::config::settings::Settings;
 use crate::contract::daemon::ShowDaemon;
 use crate::contract::shape::Shape;
 use crate::contract::{Code, Context, Error, OsText, Result, VERSION, words};
 use crate::platform::home::{self, Home};
-use crate::platform::{self, inspect};
+use crate::platform::{self, inspect, process};
 use crate::store::upkeep::{self, Snapshot};
 
 pub const COMMAND: Command = Command {
@@ -114,7 +116,10 @@ fn draw(screen: &mut Screen, report: &Report) {
             Health::Warning => Tone::Warn,
             Health::Problem => Tone::Bad,
         };
-        screen.spans([tone.on(format!("{:9}", finding.status)), format!("{name:13}{}", finding.message).into()]);
+        screen.spans([
+            tone.on(format!("{:9}", finding.status)),
+            format!("{name:13}{}", finding.message).into(),
+        ]);
         if let Some(fix) = &finding.fix {
             screen.spans([Tone::Dim.on(format!("{:22}fix: ", "")), fix.into()]);
         }
@@ -129,11 +134,18 @@ fn permissions(home: &Home) -> Finding {
             return fine(format!("{shown} will be made by the first command"));
         }
         Ok(found) if found.is_dir() && found.uid() == platform::user_id() && found.mode() & 0o1000 == 0 => {}
-        Ok(_) => return problem(Error::denied(format!("{shown} is not a directory of this user's alone")), elsewhere),
+        Ok(_) => {
+            return problem(
+                Error::denied(format!("{shown} is not a directory of this user's alone")),
+                elsewhere,
+            );
+        }
         Err(cause) => return problem(Error::denied(format!("cannot reach {shown}: {cause}")), elsewhere),
     }
-    let entries = fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path());
-    let fault = [root.to_owned()].into_iter().chain(entries).find_map(|path| {
+    let own = ["coyard.db-wal", "coyard.db-shm"].map(|name| root.join(name));
+    let own =
+        [root.to_owned(), home.database(), home.socket(), home.lock(), home.logs()].into_iter().chain(own);
+    let fault = own.into_iter().find_map(|path| {
         let found = path.metadata().ok()?;
         let (mode, wanted) = (found.mode() & 0o777, if found.is_dir() { 0o700 } else { 0o600 });
         let (fault, command) = if found.uid() != platform::user_id() {
@@ -211,7 +223,9 @@ fn disk(home: &Home) -> Finding {
     let existing = home.root().ancestors().find(|path| path.exists()).unwrap_or(home.root());
     let fix = "free some space, or lower `max_output_total` in the settings";
     match inspect::free_space(existing).cannot("measure the free space") {
-        Ok(free @ ..NO_SPACE) => problem(Error::unavailable(format!("only {} is free", views::size(free))), fix),
+        Ok(free @ ..NO_SPACE) => {
+            problem(Error::unavailable(format!("only {} is free", views::size(free))), fix)
+        }
         Ok(free @ ..LITTLE_SPACE) => warning(format!("only {} is free", views::size(free)), fix),
         Ok(free) => fine(format!("{} is free", views::size(free))),
         Err(error) => problem(error, "check the disk that holds the data directory"),
@@ -227,8 +241,17 @@ fn settings() -> Finding {
     }
 }
 
-fn project_file(_project: &Path) -> Finding {
-    fine("")
+fn project_file(project: &Path) -> Finding {
+    let path = project.join(home::PROJECT_FILE);
+    match ProjectFile::load(project) {
+        Ok(_) if path.exists() => fine(format!("{} is valid", path.display())),
+        Ok(_) => fine(format!(
+            "{} has no {}, and needs none to run commands",
+            project.display(),
+            home::PROJECT_FILE
+        )),
+        Err(error) => problem(error, "edit the file, or run `coyard config lock` if only the lock is behind"),
+    }
 }
 
 fn git() -> Finding {
@@ -244,6 +267,26 @@ fn git() -> Finding {
     }
 }
 
-fn providers(_project: &Path) -> Finding {
-    fine("")
+/// A built-in provider that is not installed is no fault. One that the user declared is.
+fn providers(project: &Path) -> Finding {
+    let mut declared = Settings::read(home::settings_file().as_deref()).unwrap_or_default().providers;
+    declared.extend(ProjectFile::load(project).unwrap_or_default().providers);
+    let env = std::env::vars_os().collect();
+    let is_installed = |program: &str| {
+        process::find_program(&program.into(), &env, project).is_ok_and(|path| project.join(path).is_file())
+    };
+    for (name, provider) in &declared {
+        let mut programs =
+            provider.command.iter().chain(&provider.interactive).filter_map(|argv| argv.first());
+        if let Some(program) = programs.find(|program| !is_installed(program)) {
+            let fix = format!("install it, or correct [providers.{name}]");
+            return warning(format!("{name} runs {program}, which was not found"), fix);
+        }
+    }
+    let built_in = ["claude", "codex"].into_iter().filter(|name| is_installed(name));
+    let names: BTreeSet<_> = declared.keys().map(String::as_str).chain(built_in).collect();
+    match Vec::from_iter(names).join(", ") {
+        names if names.is_empty() => fine("none is installed; only `spawn` and `launch` need one"),
+        names => fine(format!("found {names}")),
+    }
 }

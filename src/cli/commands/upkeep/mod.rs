@@ -15,6 +15,7 @@ pub const COMMANDS: &[&[Command]] =
 
 /// The path that was given as `argument`.
 fn absolute(path: &OsText, argument: &str) -> Result<PathBuf> {
-    let unusable = |cause| Error::invalid(format!("the {argument}'s path is unusable: {cause}")).argument(argument);
+    let unusable =
+        |cause| Error::invalid(format!("the {argument}'s path is unusable: {cause}")).argument(argument);
     std::path::absolute(path.path()).map_err(unusable)
 }

@@ -1,0 +1,131 @@
+//! `backup` and `restore`.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::*;
+
+fn count_with_key(sandbox: &Sandbox, key: &str) -> Value {
+    sandbox.coyard(["run", "--key", key, "--", "sh", "-c", "echo ran >> count"]).data()
+}
+
+fn restore(sandbox: &Sandbox, file: impl AsRef<std::ffi::OsStr>) -> Value {
+    sandbox.coyard(["daemon", "stop"]).ok();
+    sandbox.coyard(["restore"]).args([file]).data()
+}
+
+#[test]
+fn a_backup_is_private_and_holds_no_environment() {
+    let (sandbox, secret) = (Sandbox::new(), "marker-secret-7f3a");
+    let mut latch = sandbox.latch("running");
+    let with_secret = |args: &[&str]| sandbox.coyard(["run"]).args(args).env("TOKEN", secret);
+    with_secret(&["--", "false"]).run().exits(1);
+    with_secret(&["--detach", "--", "sh", "-c", &latch.wait()]).ok();
+    with_secret(&["--detach", "--", "true"]).ok();
+    latch.reached();
+    assert!(sandbox.stores(secret));
+
+    sandbox.shell("umask 0; coyard backup 'odd ?#%41 name.db'").ok().printed("copied 3 operations");
+    let file = sandbox.project.join("odd ?#%41 name.db");
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(memchr::memmem::find(&fs::read(file).unwrap(), secret.as_bytes()).is_none());
+    assert_eq!(fs::read_dir(&sandbox.project).unwrap().count(), 1);
+}
+
+#[test]
+fn a_restored_key_still_runs_once_and_the_old_database_is_kept() {
+    let sandbox = Sandbox::new();
+    let first = count_with_key(&sandbox, "before-backup");
+    assert_eq!(sandbox.coyard(["backup", "copy.db"]).data()["operations"], 1);
+    count_with_key(&sandbox, "after-backup");
+    // A crash leaves a WAL, which must not be replayed into the restored database.
+    sandbox.kill_daemon();
+    let replaced = restore(&sandbox, "copy.db")["replaced"].as_str().unwrap().to_owned();
+
+    let again = count_with_key(&sandbox, "before-backup");
+    assert_eq!((&again["replayed"], &again["operation"]["id"]), (&json!(true), &first["operation"]["id"]));
+    assert_eq!(sandbox.coyard(["op", "list"]).data()["items"].as_array().unwrap().len(), 1);
+    sandbox.coyard(["doctor"]).ok();
+
+    assert_eq!(restore(&sandbox, replaced)["operations"], 2);
+    assert_eq!(count_with_key(&sandbox, "after-backup")["replayed"], true);
+    assert_eq!(sandbox.read("count"), "ran\nran\n");
+}
+
+#[test]
+fn restored_work_neither_runs_again_nor_disturbs_the_original() {
+    let (original, other) = (Sandbox::new(), Sandbox::new());
+    let mut latch = original.latch("running");
+    let running = original.detach(&[], &latch.wait());
+    let queued = original.detach(&[], "echo ran >> count");
+    latch.reached();
+    original.coyard(["backup", "copy.db"]).ok();
+
+    assert_eq!(restore(&other, original.project.join("copy.db"))["replaced"], Value::Null);
+    for id in [&running, &queued] {
+        assert_eq!(other.operation(id)["failure"]["code"], "DAEMON_RESTARTED");
+    }
+    other.coyard(["op", "retry", "--current-env", &queued]).run().exits(5).said("--rerun");
+    other.coyard(["op", "retry", "--current-env", "--rerun", &queued]).ok();
+    assert_eq!(original.read("count"), "ran\n");
+    latch.release();
+    assert_eq!(original.ended(&running)["state"], "succeeded");
+}
+
+#[test]
+fn a_backup_under_load_is_consistent() {
+    let (busy, other) = (Sandbox::new(), Sandbox::new());
+    busy.coyard(["batch", "-"]).input("true\n".repeat(300)).ok();
+    for _ in 0..3 {
+        busy.coyard(["backup", "--force", "copy.db"]).ok();
+        // Restoring checks every page and reference.
+        assert_eq!(restore(&other, busy.project.join("copy.db"))["operations"], 301);
+    }
+}
+
+#[test]
+fn a_backup_repairs_a_ruined_database() {
+    let sandbox = Sandbox::new();
+    count_with_key(&sandbox, "before-backup");
+    sandbox.coyard(["daemon", "stop"]).ok();
+    sandbox.coyard(["backup", "copy.db"]).ok();
+    fs::write(sandbox.home.join("coyard.db"), "garbage").unwrap();
+    assert_eq!(sandbox.coyard(["backup", "--force", "copy.db"]).error(1)["code"], "corrupt_state");
+    restore(&sandbox, "copy.db");
+    assert_eq!(count_with_key(&sandbox, "before-backup")["replayed"], true);
+}
+
+#[test]
+fn a_backup_overwrites_nothing_by_accident() {
+    let sandbox = Sandbox::new();
+    sandbox.coyard(["backup", "copy.db"]).error(4);
+    sandbox.coyard(["run", "--", "true"]).ok();
+    sandbox.write("notes", "precious");
+    sandbox.coyard(["backup", "notes"]).run().exits(5).said("--force");
+    assert_eq!(sandbox.read("notes"), "precious");
+    std::os::unix::fs::symlink(sandbox.home.join("coyard.db"), sandbox.project.join("link")).unwrap();
+    for refused in ["link", "../home/coyard.db-wal", ".", "/dev/null", ""] {
+        assert_eq!(sandbox.coyard(["backup", "--force", refused]).error(2)["details"]["argument"], "file");
+    }
+    sandbox.coyard(["backup", "missing/copy.db"]).error(4);
+    sandbox.coyard(["backup", "copy.db"]).env("COYARD_TOKEN_FILE", "token").error(6);
+}
+
+#[test]
+fn restoring_refuses_a_running_daemon_and_a_bad_file() {
+    let sandbox = Sandbox::new();
+    count_with_key(&sandbox, "before-backup");
+    sandbox.coyard(["backup", "copy.db"]).ok();
+    sandbox.coyard(["restore", "copy.db"]).run().exits(5).said("coyard daemon stop");
+    sandbox.coyard(["daemon", "stop"]).ok();
+
+    let (before, copy) =
+        (fs::read(sandbox.home.join("coyard.db")), fs::read(sandbox.project.join("copy.db")).unwrap());
+    let overwritten = [&copy[..copy.len() - 4096], &[0xAA; 4096]].concat();
+    for bad in [&b""[..], b"not a database", &copy[..copy.len() / 2], &overwritten] {
+        sandbox.write("bad.db", bad);
+        sandbox.coyard(["restore", "bad.db"]).run().exits(2).said("is not a coyard backup, or is damaged");
+    }
+    sandbox.coyard(["restore", "missing.db"]).error(4);
+    assert!(before.unwrap() == fs::read(sandbox.home.join("coyard.db")).unwrap());
+}
