@@ -23,6 +23,10 @@ words! {
 
 impl TaskState {
     pub const UNFINISHED: &[Self] = &[Self::Open, Self::Assigned, Self::Submitted, Self::Integrated];
+
+    pub fn is_unfinished(self) -> bool {
+        Self::UNFINISHED.contains(&self)
+    }
 }
 
 words! {

@@ -1,14 +1,91 @@
 //! Tasks, their worktrees and their integration.
+//!
+//! Two rules shape everything here. Work that is not on its base branch is never deleted. A branch and the
+//! checkout that has it move together or not at all, and what a crash cuts short is settled by looking at git.
 
+mod candidate;
+mod checkout_update;
+pub mod claim;
+mod close;
+pub mod diff;
+mod follow_up;
+mod git;
+mod integrate;
+mod preparation;
+mod records;
 pub mod repository;
+mod submit;
+mod target;
+mod tidy;
+mod worktree;
 
 pub use self::repository::main_project;
 use super::{Kind, Policy};
 use crate::contract::request::Role;
+use crate::contract::task::{
+    Assignment, CancelTask, ClaimTask, CloseTask, CreateTask, IntegrateTask, RecoverTask, RejectTask,
+    SettleIntegrations, SubmitTask, Task, TidyAssignment,
+};
+use crate::contract::text::clip;
+use crate::contract::{Error, Result};
+use crate::store::Db;
 
-pub const KINDS: &[Kind] = &[];
+pub const KINDS: &[Kind] = &[
+    Kind::record::<CreateTask>(),
+    Kind::work::<ClaimTask>(),
+    Kind::work::<SubmitTask>(),
+    Kind::record::<RejectTask>(),
+    Kind::work::<CloseTask>(),
+    Kind::record::<RecoverTask>(),
+    Kind::record::<CancelTask>(),
+    Kind::work::<IntegrateTask>(),
+    Kind::work::<SettleIntegrations>(),
+    Kind::work::<TidyAssignment>(),
+];
+
+/// The most bytes in a summary or a reason, which may become one argument of git.
+const LONGEST_SUMMARY: usize = 64 << 10;
+/// The most bytes in a description or a message.
+const LONGEST_TEXT: usize = 1 << 20;
 
 /// The policy of a kind that belongs to the main worktree's project, whichever worktree asks.
 pub const fn shared_policy(role: Role) -> Policy {
     Policy { project: main_project, ..Policy::for_role(role) }
+}
+
+fn check_text(argument: &str, text: &str, longest: usize) -> Result<()> {
+    let fault = match text {
+        _ if text.trim().is_empty() => "is empty".to_owned(),
+        _ if text.len() > longest => format!("has {} bytes, and the limit is {longest}", text.len()),
+        _ if text.contains('\0') => "holds a NUL character".to_owned(),
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(format!("the {} {fault}", argument.replace('_', " "))).argument(argument))
+}
+
+/// An operation's title: `claim Q69G5FAV: Fix the login redirect`.
+fn title(verb: &str, task: &Task) -> String {
+    format!("{verb} {}: {}", task.id.short(), task.title)
+}
+
+/// "TASK cannot be DONE: WHY"
+fn refusal(task: &Task, done: &str, why: impl std::fmt::Display) -> Error {
+    let message = format!("{} ({}) cannot be {done}: {why}", task.id, clip(&task.title, 60));
+    Error::conflict(message).with("task_id", task.id).with("state", task.state)
+}
+
+fn wrong_state(task: &Task, done: &str) -> Error {
+    let owner = task.assignment_state.filter(|state| !state.has_ended()).zip(task.owner.as_ref());
+    let held = owner.map(|(state, owner)| format!(" (held by {owner}, {state})")).unwrap_or_default();
+    refusal(task, done, format_args!("it is {}{held}", task.state))
+}
+
+/// The task's assignment, to be changed. That is refused while its work may be on the way to the target.
+fn settled_assignment(db: &Db, task: &Task, done: &str) -> Result<Option<Assignment>> {
+    let plans = db.unsettled_plans(&task.project)?;
+    if let Some((by, _)) = plans.iter().find(|(_, plan)| Some(plan.assignment_id) == task.assignment_id) {
+        let why = format!("{by} is integrating it; if that has ended, finish it with `coyard op retry`");
+        return Err(refusal(task, done, why));
+    }
+    task.assignment_id.map(|id| db.assignment(id)).transpose()
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::contract::OsText;
+use crate::contract::{Context, Error, OsText, Result};
 use crate::platform::home::canonical;
 
 /// In the git directory of a worktree that coyard made: the main worktree, which git does not always know.
@@ -37,6 +37,39 @@ impl Checkout {
 
     pub fn holding(directory: &Path) -> Option<Self> {
         directory.ancestors().find_map(Self::at)
+    }
+
+    /// The one that holds `project`, which had one when its task was made.
+    pub fn of(project: &OsText) -> Result<Self> {
+        let gone = || Error::conflict(format!("{project} is no longer in a git repository"));
+        Self::holding(project.path()).ok_or_else(gone)
+    }
+
+    /// The git directories of all the repository's worktrees.
+    pub fn git_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        let common = self.common_dir();
+        let linked = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
+        linked.map(|entry| entry.path()).chain([common])
+    }
+
+    /// Copies the index with its time, by which git tells which of its entries to distrust.
+    pub fn copy_index(&self, to: &Path) -> Result<()> {
+        let index = self.git_dir.join("index");
+        let Ok(modified) = fs::metadata(&index).and_then(|found| found.modified()) else { return Ok(()) };
+        let copy = fs::copy(&index, to).and_then(|_| fs::File::open(to)?.set_modified(modified));
+        copy.cannot(format_args!("copy {}", index.display()))
+    }
+
+    /// The git command that has stopped here to wait for the user, if any.
+    pub fn unfinished_command(&self) -> Option<&'static str> {
+        let signs = [
+            ("rebase-merge", "rebase"),
+            ("rebase-apply", "rebase or am"),
+            ("MERGE_HEAD", "merge"),
+            ("CHERRY_PICK_HEAD", "cherry-pick"),
+            ("REVERT_HEAD", "revert"),
+        ];
+        signs.into_iter().find(|(sign, _)| self.git_dir.join(sign).exists()).map(|(_, command)| command)
     }
 
     /// Holds what all the repository's worktrees share.

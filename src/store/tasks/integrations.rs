@@ -23,13 +23,13 @@ impl Db<'_> {
         Ok(!self.state_of(id)?.is_terminal() || self.value::<bool>(sql, [self.number_of(id)?])?.is_some())
     }
 
-    /// Whether an operation other than `except` is running in `directory` as its project, or holds its gate.
-    pub fn is_in_use(&self, directory: &OsText, except: OperationId) -> Result<bool> {
+    /// An operation other than `except` that is running in `directory` as its project, or holds its gate.
+    pub fn running_in(&self, directory: &OsText, except: OperationId) -> Result<Option<OperationId>> {
         let sql = format!(
-            "SELECT 1 FROM operations INDEXED BY operations_by_state
+            "SELECT id FROM operations INDEXED BY operations_by_state
              WHERE state = 'running' AND id != ?2 AND {PROJECT} IN (project, lane)"
         );
-        Ok(self.value::<bool>(&sql, params![directory, except])?.is_some())
+        self.value(&sql, params![directory, except])
     }
 }
 

@@ -1,0 +1,140 @@
+//! Joining a submission to its target and checking the result, in a worktree that lasts only for that.
+
+use std::path::PathBuf;
+
+use super::git::{self, name_files, records};
+use super::preparation::{Preparation, stop_services};
+use super::repository::Checkout;
+use super::worktree;
+use crate::contract::FailureCode;
+use crate::contract::page::fingerprint;
+use crate::contract::task::{Assignment, IntegrationPlan, Strategy};
+use crate::executor::{Halt, Run};
+use crate::hooks;
+
+/// The integration's own worktree, made when it is first needed. The project's gate keeps it to one at a time.
+pub struct Bench<'a> {
+    main: &'a Checkout,
+    root: PathBuf,
+    /// The project's place in it.
+    directory: PathBuf,
+    checkout: Option<Checkout>,
+    is_used: bool,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(run: &Run, main: &'a Checkout) -> Self {
+        let project = &run.operation.project;
+        let root = worktree::place(
+            run.host,
+            project,
+            &format!("candidate-{:012x}", fingerprint(project.bytes()) >> 16),
+        );
+        let directory = main.counterpart(project.path(), &root);
+        Self { main, is_used: root.exists(), root, directory, checkout: None }
+    }
+
+    /// Removes it, or the one that an interrupted integration left.
+    pub fn clear(&mut self, run: &mut Run) -> Result<(), Halt> {
+        self.checkout = None;
+        if !std::mem::take(&mut self.is_used) {
+            return Ok(());
+        }
+        stop_services(run, &self.directory)?;
+        worktree::discard(run, self.main, &self.root)
+    }
+
+    fn check_out(&mut self, run: &mut Run, commit: &str) -> Result<Checkout, Halt> {
+        self.clear(run)?;
+        self.is_used = true;
+        // Forced, in case a crash left it registered.
+        let made = worktree::add(run, self.main, &self.root, &["--force", "--force", "--detach", commit])?;
+        hooks::point("integrate.after_worktree");
+        Ok(self.checkout.insert(made).clone())
+    }
+
+    /// The commit that the target is to have. It changes the plan's strategy if following that could lose work.
+    pub fn join(
+        &mut self,
+        run: &mut Run,
+        plan: &mut IntegrationPlan,
+        work: &Assignment,
+    ) -> Result<String, Halt> {
+        let (tip, submitted) = (plan.expected_tip.as_str(), plan.submitted_commit.as_str());
+        let new_commits =
+            self.main.git(["rev-list", "--parents", submitted, "--not", tip, "--"]).text(run)?;
+        if new_commits.is_empty() {
+            return Ok(tip.to_owned());
+        }
+        if plan.strategy == Strategy::Rebase {
+            if new_commits.split_whitespace().any(|commit| commit == tip) {
+                return Ok(submitted.to_owned());
+            }
+            if new_commits.lines().any(|line| line.split(' ').count() > 2) {
+                run.say("merging instead of rebasing, which would drop what the submission's merge commits changed");
+                plan.strategy = Strategy::Merge;
+            }
+        }
+        let bench = self.check_out(run, if plan.strategy == Strategy::Rebase { submitted } else { tip })?;
+        // Hooks are for a person's own commits, and settings must not move other branches or hide a conflict.
+        let git = |words: &[&str]| {
+            let settings = ["rebase.updateRefs=false", "rebase.autoSquash=false", "rerere.enabled=false"];
+            settings.into_iter().fold(bench.git(words).without_hooks(), |git, setting| git.setting(setting))
+        };
+        let (message, cleanup) =
+            (format!("--message={}", commit_message(plan.strategy, work)), "--cleanup=whitespace");
+        let join = match plan.strategy {
+            Strategy::Rebase => git(&["rebase", "--quiet", "--merge", tip]),
+            Strategy::Merge => {
+                git(&["merge", "--quiet", "--no-ff", "--no-edit", cleanup, &message, submitted])
+            }
+            Strategy::Squash => git(&["merge", "--quiet", "--squash", "--ff", submitted]),
+        };
+        if let Err(complaint) = join.attempt(run)? {
+            let unmerged = bench.git(["diff-files", "--name-only", "--diff-filter=U", "-z"]).output(run)?;
+            let files: std::collections::BTreeSet<_> = records(&unmerged).collect();
+            let conflict =
+                format!("the submission conflicts with {} in {}", plan.target_branch, name_files(&files));
+            return Err(match files.is_empty() {
+                true => git::failed(complaint),
+                false => Halt::failed(FailureCode::MergeConflict, conflict),
+            });
+        }
+        if plan.strategy == Strategy::Squash
+            && !git(&["diff-index", "--quiet", "--cached", "--ignore-submodules=none", "HEAD", "--"])
+                .succeeds(run)?
+        {
+            git(&["commit", "--quiet", cleanup, &message]).run(run)?;
+        }
+        bench.git(["rev-parse", "--verify", "HEAD"]).text(run)
+    }
+
+    /// Runs `setup` and `verify` on the candidate.
+    pub fn verify(&mut self, run: &mut Run, candidate: &str, preparation: &Preparation) -> Result<(), Halt> {
+        let bench = match self.checkout.clone() {
+            Some(joined_here) => joined_here,
+            None => self.check_out(run, candidate)?,
+        };
+        let checked = preparation
+            .furnish(run, &bench, &self.directory)
+            .and_then(|_| preparation.verify(run, &self.directory));
+        run.exit_code = None;
+        checked.map_err(|halt| match halt.failure() {
+            Some(cause) if cause.code != FailureCode::ExecutorFailed => Halt::failed(
+                FailureCode::VerifyFailed,
+                format!(
+                    "the merged result, {}, failed verification: {}",
+                    git::brief(candidate),
+                    cause.message
+                ),
+            ),
+            _ => halt,
+        })
+    }
+}
+
+fn commit_message(strategy: Strategy, work: &Assignment) -> String {
+    let prefix = if strategy == Strategy::Merge { "Merge: " } else { "" };
+    let summary = work.submission.as_ref().map(|it| it.summary.as_str()).unwrap_or_default();
+    format!("{prefix}{}\n\n{summary}\n\nCoyard-Task: {}", work.title, work.task_id)
+}

@@ -1,0 +1,136 @@
+//! Accepting a task's work.
+
+use serde::{Deserialize, Serialize};
+
+use super::repository::Checkout;
+use super::{
+    LONGEST_SUMMARY, check_text, follow_up, refusal, settled_assignment, shared_policy, target, tidy, title,
+    wrong_state,
+};
+use crate::contract::command::Schedule;
+use crate::contract::request::Role;
+use crate::contract::task::{
+    Assignment, AssignmentState, CloseTask, Closed, Closure, Task, TaskId, TaskState,
+};
+use crate::contract::{Error, Operation, OperationId, Result, State, to_json};
+use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
+use crate::hooks;
+use crate::store::Tx;
+
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    task_id: TaskId,
+}
+
+/// Closes `task`, unless it has changed since it was read, and then tidies its worktrees. If it is closed already,
+/// it only does that.
+pub fn close(run: &mut Run, task: Task, closure: Closure) -> Result<Closed, Halt> {
+    let (task_id, by) = (task.id, run.operation.id);
+    let (released, assignments) = run.host.store.write(move |tx| {
+        let released = match tx.task(task_id)? {
+            now if now.state == TaskState::Closed => Vec::new(),
+            now if (now.state, now.updated_at) != (task.state, task.updated_at) => {
+                return Err(refusal(&now, "closed", "it changed just now"));
+            }
+            now => {
+                settled_assignment(tx, &now, "closed")?;
+                tx.end_task(task_id, AssignmentState::Closed, &closure, by)?
+            }
+        };
+        Ok((released, tx.assignments_of(task_id)?))
+    })?;
+    hooks::point("close.after_record");
+    let mut kept_worktrees = Vec::new();
+    for assignment in &assignments {
+        kept_worktrees.extend(tidy::tidy(run, assignment)?);
+    }
+    Ok(Closed { task_id, released, kept_worktrees })
+}
+
+/// The task in the plan of an operation that closes one.
+pub fn planned_task(operation: &Operation) -> Option<TaskId> {
+    Some(Plan::deserialize(operation.plan.as_ref()?).ok()?.task_id)
+}
+
+impl CloseTask {
+    fn check_state(&self, task: &Task) -> Result<()> {
+        match task.state {
+            TaskState::Closed => Err(wrong_state(task, "closed")),
+            TaskState::Assigned | TaskState::Cancelled if self.override_reason.is_none() => {
+                Err(needs_override(task, &format!("it is {}, with no submission to accept", task.state)))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn needs_override(task: &Task, why: &str) -> Error {
+    refusal(
+        task,
+        "closed",
+        format_args!("{why}; the operator can close it all the same with --override REASON"),
+    )
+}
+
+/// A submission with no commits of its own needs no integration, nor does one that was merged by hand.
+fn check_integrated(run: &mut Run, task: &Task, assignment: &Assignment) -> Result<(), Halt> {
+    let (Some(commit), Some(base)) = (assignment.submitted_commit(), &assignment.base) else { return Ok(()) };
+    if Some(commit) == assignment.base_commit.as_deref()
+        || target::holds(run, &Checkout::of(&task.project)?, base, commit)?
+    {
+        return Ok(());
+    }
+    Err(needs_override(
+        task,
+        &format!("its submission has commits that are not on {base}, so integrate it first"),
+    )
+    .into())
+}
+
+impl Executor for CloseTask {
+    const POLICY: Policy = shared_policy(Role::Lead).in_browser();
+
+    fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
+        check_text("summary", &self.summary, LONGEST_SUMMARY)?;
+        if let Some(reason) = &self.override_reason {
+            check_text("override_reason", reason, LONGEST_SUMMARY)?;
+            if call.actor.role < Role::Operator {
+                return Err(Error::denied("only the operator can close a task whose work is not integrated"));
+            }
+        }
+        let task = host.store.read(|db| db.resolve_task(&call.project, &self.task_id))?;
+        self.check_state(&task)?;
+        let held = task.assignment_id.map(|id| host.store.read(|db| db.assignment(id))).transpose()?;
+        let lane = held.filter(|held| held.worktree.is_some()).map(|held| held.directory);
+        let work =
+            Work::new(title("close", &task), Schedule { parallel: lane.is_none(), ..Schedule::default() });
+        Ok(Work { lane, plan: Some(to_json(&Plan { task_id: task.id })), ..work })
+    }
+
+    fn execute(self, run: &mut Run) -> Result<Closed, Halt> {
+        let Plan { task_id } = run.plan()?;
+        let (task, held) = run.host.store.read(|db| {
+            let task = db.task(task_id)?;
+            settled_assignment(db, &task, "closed").map(|held| (task, held))
+        })?;
+        if task.state != TaskState::Closed {
+            self.check_state(&task)?;
+        }
+        if let Some(held) =
+            held.filter(|_| task.state == TaskState::Submitted && self.override_reason.is_none())
+        {
+            check_integrated(run, &task, &held)?;
+        }
+        let by = run.operation.actor.clone();
+        close(run, task, Closure { by, summary: Some(self.summary), override_reason: self.override_reason })
+    }
+
+    fn ended(tx: &Tx, id: OperationId, state: State) -> Result<()> {
+        let unfinished = planned_task(&tx.operation(id)?).filter(|_| state != State::Succeeded);
+        unfinished.map_or(Ok(()), |task| follow_up::tidy_task(tx, task, id))
+    }
+
+    fn retrying(_: &Tx, _: &Operation, _: OperationId, _: bool) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,259 @@
+//! The merge queue: plan, join, verify, move.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::candidate::Bench;
+use super::close::{close, planned_task};
+use super::git::{self, last_output};
+use super::preparation::Preparation;
+use super::repository::Checkout;
+use super::target::{self, Target};
+use super::{follow_up, refusal, shared_policy, title, wrong_state};
+use crate::contract::command::Schedule;
+use crate::contract::request::{Nothing, Role};
+use crate::contract::task::{
+    Assignment, Closure, IntegrateTask, Integrated, IntegrationPlan, SettleIntegrations, Task, TaskId,
+    TaskState,
+};
+use crate::contract::{Error, FailureCode, Operation, OperationId, Result, State, to_json};
+use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
+use crate::hooks;
+use crate::store::Tx;
+
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    task_id: TaskId,
+    #[serde(flatten)]
+    preparation: Preparation,
+    /// Added on getting the gate.
+    #[serde(flatten)]
+    resolved: Option<IntegrationPlan>,
+}
+
+/// Adds what was resolved on getting the gate to the operation's plan.
+pub fn save_plan(tx: &Tx, id: OperationId, resolved: Value) -> Result<()> {
+    let mut plan = tx.operation(id)?.plan.unwrap_or_default();
+    if let (Some(plan), Value::Object(resolved)) = (plan.as_object_mut(), resolved) {
+        plan.extend(resolved);
+    }
+    tx.set_plan(id, &plan)
+}
+
+fn check_state(task: &Task) -> Result<()> {
+    match task.state {
+        _ if task.base.is_none() => {
+            Err(refusal(task, "integrated", "it was made outside a git repository, so just close it"))
+        }
+        TaskState::Submitted | TaskState::Integrated => Ok(()),
+        _ => Err(wrong_state(task, "integrated")),
+    }
+}
+
+/// One run of an integration.
+struct Attempt<'a> {
+    main: &'a Checkout,
+    preparation: &'a Preparation,
+    work: Assignment,
+    plan: IntegrationPlan,
+}
+
+impl Attempt<'_> {
+    /// Takes the plan as far as it goes. False if the target needed no change.
+    fn carry_out(&mut self, run: &mut Run, target: Target) -> Result<bool, Halt> {
+        let mut bench = Bench::new(run, self.main);
+        let checked = self.make_candidate(run, &mut bench);
+        let cleared = bench.clear(run);
+        let candidate = checked.inspect_err(|halt| drop(self.hand_back(run, halt)))?;
+        cleared?;
+        if candidate == self.plan.expected_tip {
+            return Ok(false);
+        }
+        target::apply(run, self.main, &self.plan, &candidate, target).map(|()| true)
+    }
+
+    fn make_candidate(&mut self, run: &mut Run, bench: &mut Bench) -> Result<String, Halt> {
+        let joined = match self.plan.candidate_commit.clone() {
+            Some(planned) => Ok(planned),
+            None => bench.join(run, &mut self.plan, &self.work),
+        };
+        self.plan.candidate_commit = joined.as_ref().ok().cloned();
+        let (id, plan) = (run.operation.id, to_json(&self.plan));
+        run.host.store.write(move |tx| save_plan(tx, id, plan.clone()))?;
+        hooks::point("integrate.after_plan");
+        let candidate = joined?;
+        if self.preparation.verifies() && !self.plan.verified && candidate != self.plan.expected_tip {
+            bench.verify(run, &candidate, self.preparation)?;
+            self.plan.verified = true;
+            hooks::point("integrate.after_verify");
+        }
+        Ok(candidate)
+    }
+
+    /// Keeps a failure that is the work's own, for whoever takes the work up again.
+    fn hand_back(&self, run: &Run, halt: &Halt) -> Result<()> {
+        let (branch, Some(failure)) = (&self.plan.target_branch, halt.failure()) else { return Ok(()) };
+        let advice = match failure.code {
+            FailureCode::MergeConflict => {
+                format!("Rebase on {branch}, resolve the conflicts, and submit again.")
+            }
+            FailureCode::VerifyFailed => {
+                format!(
+                    "Rebase on {branch}, fix this, and submit again. The output ended:\n\n{}",
+                    last_output(run)
+                )
+            }
+            _ => return Ok(()),
+        };
+        let (plan, id) = (self.plan.clone(), run.operation.id);
+        let feedback = format!("Integration {id} failed: {}. {advice}", failure.message);
+        run.host.store.write(move |tx| {
+            target::check_submitted(tx, &plan)?;
+            tx.change_assignment(plan.assignment_id, id, |it| it.feedback = Some(feedback.clone())).map(drop)
+        })
+    }
+}
+
+impl IntegrateTask {
+    /// Returns the plan that the target now holds, and whether this moved it.
+    fn integrate(
+        &self,
+        run: &mut Run,
+        main: &Checkout,
+        plan: &Plan,
+    ) -> Result<(IntegrationPlan, bool), Halt> {
+        let (store, preparation) = (&run.host.store, &plan.preparation);
+        let (work, plan, target) = match plan.resolved.clone() {
+            Some(kept) => {
+                if let Some(candidate) = &kept.candidate_commit
+                    && target::holds(run, main, &kept.target_branch, candidate)?
+                {
+                    return Ok((kept, false));
+                }
+                let target = Target::as_planned(run, main, &kept)?;
+                let work = store.read(|db| {
+                    target::check_submitted(db, &kept).and_then(|()| db.assignment(kept.assignment_id))
+                })?;
+                (work, kept, target)
+            }
+            None => {
+                let work = store.read(|db| {
+                    let task = db.task(plan.task_id)?;
+                    check_state(&task)?;
+                    db.assignment(task.assignment_id.ok_or_else(|| wrong_state(&task, "integrated"))?)
+                })?;
+                if let Some(applied) = work.integration {
+                    return Ok((applied, false));
+                }
+                let (plan, target) = self.plan_anew(run, main, &work)?;
+                (work, plan, target)
+            }
+        };
+        let mut attempt = Attempt { main, preparation, work, plan };
+        let has_moved = attempt.carry_out(run, target)?;
+        Ok((attempt.plan, has_moved))
+    }
+
+    fn plan_anew(
+        &self,
+        run: &mut Run,
+        main: &Checkout,
+        work: &Assignment,
+    ) -> Result<(IntegrationPlan, Target), Halt> {
+        let branch = work.base.clone().unwrap_or_default();
+        let target = Target::look_up(run, main, &branch)?;
+        let target =
+            target.ok_or_else(|| Error::conflict(format!("its base, {branch}, is no longer a branch")))?;
+        let plan = IntegrationPlan {
+            assignment_id: work.id,
+            strategy: self.strategy,
+            target_branch: branch,
+            expected_tip: target.tip.clone(),
+            submitted_commit: work.submitted_commit().unwrap_or_default().to_owned(),
+            candidate_commit: None,
+            verified: false,
+        };
+        Ok((plan, target))
+    }
+}
+
+impl Executor for IntegrateTask {
+    const POLICY: Policy = shared_policy(Role::Lead).in_browser();
+
+    fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
+        let task = host.store.read(|db| db.resolve_task(&call.project, &self.task_id))?;
+        check_state(&task)?;
+        let preparation = Preparation::for_integration(call)?;
+        let schedule = Schedule { gates: preparation.gates(), ..Schedule::default() };
+        let plan = Some(to_json(&Plan { task_id: task.id, preparation, resolved: None }));
+        Ok(Work { plan, ..Work::new(title("integrate", &task), schedule) })
+    }
+
+    fn execute(self, run: &mut Run) -> Result<Integrated, Halt> {
+        git::forget_callers_repository(&mut run.inheritance.env);
+        let (planned, main): (Plan, _) = (run.plan()?, Checkout::of(&run.operation.project)?);
+        target::settle(run, &main)?;
+        let (plan, has_moved) = self.integrate(run, &main, &planned)?;
+        let (task_id, id, applied) = (planned.task_id, run.operation.id, plan.clone());
+        if !has_moved {
+            run.host.store.write(move |tx| target::record_applied(tx, &applied, id))?;
+        }
+        let mut result = Integrated { task_id, plan, already_applied: !has_moved, closed: None };
+        if self.close {
+            run.result = Some(to_json(&result));
+            let (task, work) = run
+                .host
+                .store
+                .read(|db| Ok((db.task(task_id)?, db.assignment(result.plan.assignment_id)?)))?;
+            if !matches!(task.state, TaskState::Integrated | TaskState::Closed) {
+                return Err(wrong_state(&task, "closed").into());
+            }
+            let (by, summary) = (run.operation.actor.clone(), work.submission.map(|it| it.summary));
+            result.closed = Some(close(run, task, Closure { by, summary, override_reason: None })?);
+        }
+        Ok(result)
+    }
+
+    fn ended(tx: &Tx, id: OperationId, state: State) -> Result<()> {
+        if state == State::Succeeded {
+            return Ok(());
+        }
+        let operation = tx.operation(id)?;
+        if operation.was_interrupted() {
+            follow_up::settle(tx, &operation.project, id)?;
+        }
+        planned_task(&operation).map_or(Ok(()), |task| follow_up::tidy_task(tx, task, id))
+    }
+
+    /// How far it got can be seen in git.
+    fn retrying(_: &Tx, _: &Operation, _: OperationId, _: bool) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Executor for SettleIntegrations {
+    const POLICY: Policy = shared_policy(Role::Lead);
+
+    fn plan(&self, _: &Host, _: &mut Call) -> Result<Work> {
+        Ok(Work::new("settle interrupted integrations", Schedule::default()))
+    }
+
+    fn execute(self, run: &mut Run) -> Result<Nothing, Halt> {
+        let main = Checkout::of(&run.operation.project)?;
+        target::settle(run, &main)?;
+        Bench::new(run, &main).clear(run)?;
+        Ok(Nothing {})
+    }
+
+    fn ended(tx: &Tx, id: OperationId, _: State) -> Result<()> {
+        let operation = tx.operation(id)?;
+        if operation.failed_with(FailureCode::DaemonRestarted) {
+            follow_up::settle(tx, &operation.project, id)?;
+        }
+        Ok(())
+    }
+
+    fn retrying(_: &Tx, _: &Operation, _: OperationId, _: bool) -> Result<()> {
+        Ok(())
+    }
+}

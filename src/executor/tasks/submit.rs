@@ -1,0 +1,129 @@
+//! Recording a worktree's commit as the work to integrate.
+
+use super::git::name_files;
+use super::repository::Checkout;
+use super::worktree::{self, submission_ref};
+use super::{LONGEST_SUMMARY, check_text, refusal, settled_assignment, shared_policy, title, wrong_state};
+use crate::contract::command::Schedule;
+use crate::contract::request::Role;
+use crate::contract::task::{
+    Assignment, AssignmentId, AssignmentState, SubmitTask, Submitted, SubmittedWork,
+};
+use crate::contract::{Error, FailureCode, Operation, OperationId, OsText, Result, to_json};
+use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
+use crate::hooks;
+use crate::store::{Db, Tx};
+
+/// Whose work is submitted. It must still be theirs when the operation has its turn.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+struct Plan {
+    assignment_id: AssignmentId,
+    owner: String,
+}
+
+impl Plan {
+    fn check(&self, db: &Db) -> Result<Assignment> {
+        use AssignmentState::*;
+        let task = db.task(db.assignment(self.assignment_id)?.task_id)?;
+        let is_planned = |it: &Assignment| it.id == self.assignment_id && it.owner == self.owner;
+        let held = settled_assignment(db, &task, "submitted")?.filter(is_planned);
+        held.filter(|it| matches!(it.state, Working | Submitted | Rejected))
+            .ok_or_else(|| wrong_state(&task, "submitted"))
+    }
+}
+
+impl Executor for SubmitTask {
+    const POLICY: Policy = shared_policy(Role::Worker);
+
+    fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
+        check_text("summary", &self.summary, LONGEST_SUMMARY)?;
+        let task = host.store.read(|db| db.resolve_task(&call.project, &self.task_id))?;
+        let (Some(assignment_id), Some(owner)) = (task.assignment_id, task.owner.clone()) else {
+            return Err(refusal(
+                &task,
+                "submitted",
+                format_args!("it is {}, and no one has claimed it", task.state),
+            ));
+        };
+        if !call.actor.controls(&owner) {
+            return Err(Error::denied(format!(
+                "a worker can submit only its own work, and {} is {owner}'s",
+                task.id
+            )));
+        }
+        let plan = Plan { assignment_id, owner };
+        let assignment = host.store.read(|db| plan.check(db))?;
+        let schedule = Schedule { parallel: assignment.worktree.is_none(), ..Schedule::default() };
+        let work = Work::new(title("submit", &task), schedule);
+        Ok(Work { lane: Some(assignment.directory), plan: Some(to_json(&plan)), ..work })
+    }
+
+    fn execute(self, run: &mut Run) -> Result<Submitted, Halt> {
+        let (plan, by): (Plan, _) = (run.plan()?, run.operation.id);
+        let assignment = run.host.store.read(|db| plan.check(db))?;
+        let commit =
+            assignment.worktree.as_ref().map(|root| self.commit_of(run, &assignment, root)).transpose()?;
+        hooks::point("submit.before_record");
+        let submitted =
+            Submitted { task_id: assignment.task_id, assignment_id: assignment.id, commit: commit.clone() };
+        run.host.store.write(move |tx| {
+            let work = SubmittedWork {
+                commit: commit.clone(),
+                summary: self.summary.clone(),
+                submitted_at: tx.now(),
+            };
+            tx.change_assignment(plan.check(tx)?.id, by, |it| {
+                (it.state, it.submission, it.feedback) = (AssignmentState::Submitted, Some(work), None);
+            })
+        })?;
+        Ok(submitted)
+    }
+
+    /// Whatever an earlier attempt committed is simply found committed.
+    fn retrying(_: &Tx, _: &Operation, _: OperationId, _: bool) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl SubmitTask {
+    fn commit_of(&self, run: &mut Run, assignment: &Assignment, root: &OsText) -> Result<String, Halt> {
+        let gone = || {
+            Error::conflict(format!("its worktree {root} is gone; `coyard task recover` reopens the task"))
+        };
+        let checkout = Checkout::at(root.path()).ok_or_else(gone)?;
+        let in_the_way = |what: String| Err(Halt::failed(FailureCode::LocalChanges, what));
+        if let Some(command) = checkout.unfinished_command() {
+            return in_the_way(format!("a {command} is under way in {root}; finish or abort it first"));
+        }
+        let changes = worktree::changes(run, &checkout, &assignment.copied)?;
+        if !changes.unmerged.is_empty() {
+            return in_the_way(format!(
+                "the worktree has unresolved conflicts in {}",
+                name_files(&changes.unmerged)
+            ));
+        }
+        if !changes.uncommitted.is_empty() {
+            if !self.commit {
+                let files = name_files(&changes.uncommitted);
+                return in_the_way(format!(
+                    "the worktree has uncommitted changes in {files}; commit them, or pass --commit"
+                ));
+            }
+            checkout.git(["add", "--all"]).args(worktree::all_but(&changes.copies)).run(run)?;
+            let message = format!("--message={}", self.summary);
+            checkout.git(["commit", "--quiet", "--cleanup=whitespace", &message]).aloud(run)?;
+            hooks::point("submit.after_commit");
+            // A hook may have rewritten files, and a submodule's own changes cannot be committed from outside it.
+            let left = worktree::changes(run, &checkout, &assignment.copied)?.uncommitted;
+            if !left.is_empty() {
+                return in_the_way(format!(
+                    "after the commit, there are still changes in {}",
+                    name_files(&left)
+                ));
+            }
+        }
+        let commit = checkout.git(["rev-parse", "--verify", "HEAD"]).text(run)?;
+        checkout.git(["update-ref", &submission_ref(assignment.id), &commit]).run(run)?;
+        Ok(commit)
+    }
+}

@@ -1,0 +1,161 @@
+//! Removing the worktree and branch of an assignment that has ended, unless they hold work.
+
+use super::git::{branch_ref, name_files};
+use super::preparation::stop_services;
+use super::repository::Checkout;
+use super::worktree::{self, Turn, submission_ref};
+use super::{follow_up, shared_policy};
+use crate::contract::command::Schedule;
+use crate::contract::fields::from_json;
+use crate::contract::request::{Nothing, Role};
+use crate::contract::task::{Assignment, AssignmentId, AssignmentState, KeptWorktree, TidyAssignment};
+use crate::contract::{FailureCode, Operation, OperationId, Request, Result, State};
+use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
+use crate::hooks;
+use crate::store::Tx;
+
+/// Stops the worktree's services and removes it, or says why it is kept.
+pub fn tidy(run: &mut Run, assignment: &Assignment) -> Result<Option<KeptWorktree>, Halt> {
+    let Some(worktree) = assignment.worktree.clone() else { return Ok(None) };
+    let _turn = Turn::at(worktree.path());
+    let assignment = run.host.store.read(|db| db.assignment(assignment.id))?;
+    if assignment.worktree_removed || !assignment.state.has_ended() {
+        return Ok(None);
+    }
+    let reason = match remove_unless_needed(run, &assignment) {
+        Err(Halt::Failed(failure)) => Some(failure.message),
+        other => other?,
+    };
+    Ok(reason.map(|reason| KeptWorktree { worktree, reason }))
+}
+
+fn remove_unless_needed(run: &mut Run, assignment: &Assignment) -> Result<Option<String>, Halt> {
+    if let Some(user) = current_user(run, assignment)? {
+        return Ok(Some(format!("{user} is still running there")));
+    }
+    stop_services(run, assignment.directory.path())?;
+    let main = Checkout::of(&assignment.project)?;
+    if assignment.state != AssignmentState::Abandoned
+        && let Some(reason) = work_in(run, &main, assignment)?
+    {
+        return Ok(Some(reason));
+    }
+    hooks::point("tidy.before_removal");
+    delete(run, &main, assignment)?;
+    hooks::point("tidy.after_removal");
+    note_removal(run, assignment.id)?;
+    Ok(None)
+}
+
+/// The operation that is using the worktree. If it supervises the assignment or holds the worktree's gate, another
+/// attempt follows its end.
+fn current_user(run: &Run, assignment: &Assignment) -> Result<Option<OperationId>> {
+    let (assignment, by) = (assignment.clone(), run.operation.id);
+    run.host.store.write(move |tx| {
+        if !tx.state_of(assignment.operation_id)?.is_terminal() {
+            return Ok(Some(assignment.operation_id));
+        }
+        let user = tx.running_in(&assignment.directory, by)?;
+        if user.is_some() && tx.operation(by)?.kind != TidyAssignment::KIND {
+            follow_up::tidy(tx, &assignment, by)?;
+        }
+        Ok(user)
+    })
+}
+
+/// What would be lost with the worktree and the branch.
+fn work_in(run: &mut Run, main: &Checkout, assignment: &Assignment) -> Result<Option<String>, Halt> {
+    let root = assignment.worktree.clone().unwrap_or_default();
+    let checkout = Checkout::at(root.path());
+    let loose = match &checkout {
+        Some(checkout) => loose_work_in(run, checkout, assignment)?,
+        None => root.path().exists().then(|| "git no longer knows it".to_owned()),
+    };
+    if loose.is_some() {
+        return Ok(loose);
+    }
+    let [branch, base] = [&assignment.branch, &assignment.base].map(|it| it.as_deref().unwrap_or_default());
+    let tips = checkout.as_ref().map(|_| "HEAD".to_owned()).into_iter();
+    let integrated = assignment.integration.iter().map(|plan| &plan.submitted_commit);
+    let unintegrated =
+        (checkout.as_ref().unwrap_or(main).git(["rev-list", "--max-count=1", "--ignore-missing"]))
+            .args(tips.chain([branch_ref(branch), submission_ref(assignment.id)]))
+            .args(["--not", &branch_ref(base)])
+            .args(integrated.chain(&assignment.base_commit))
+            .args(["--"]);
+    let has_commits = !unintegrated.output(run)?.is_empty();
+    Ok(has_commits.then(|| format!("it has commits that are not on {base}")))
+}
+
+/// Work that no commit of this repository holds.
+fn loose_work_in(
+    run: &mut Run,
+    checkout: &Checkout,
+    assignment: &Assignment,
+) -> Result<Option<String>, Halt> {
+    const HAS_NOTHING_UNPUSHED: &str = r#"test -z "$(git rev-list -1 HEAD --branches --not --remotes)""#;
+    if checkout.git_dir.join("locked").exists() {
+        return Ok(Some("it is locked".to_owned()));
+    }
+    if let Some(command) = checkout.unfinished_command() {
+        return Ok(Some(format!("a {command} is under way there")));
+    }
+    let uncommitted = worktree::changes(run, checkout, &assignment.copied)?.uncommitted;
+    if !uncommitted.is_empty() {
+        return Ok(Some(format!("it has uncommitted changes: {}", name_files(&uncommitted))));
+    }
+    let nested = checkout.git(["submodule", "foreach", "--quiet", "--recursive", HAS_NOTHING_UNPUSHED]);
+    Ok((!nested.succeeds(run)?)
+        .then(|| "a repository inside it may have commits that are nowhere else".to_owned()))
+}
+
+/// Deletes all that git holds for an assignment, without looking at it.
+pub fn delete(run: &mut Run, main: &Checkout, assignment: &Assignment) -> Result<(), Halt> {
+    let (Some(root), Some(branch)) = (&assignment.worktree, &assignment.branch) else { return Ok(()) };
+    stop_services(run, assignment.directory.path())?;
+    worktree::discard(run, main, root.path())?;
+    if assignment.submission.is_some() {
+        main.git(["update-ref", "-d", &submission_ref(assignment.id)]).shielded().run(run)?;
+    }
+    // It fails, rightly, if the branch is gone or someone has checked it out elsewhere.
+    let _turn = Turn::at_register(main);
+    main.git(["branch", "-D", branch]).without_hooks().shielded().succeeds(run).map(drop)
+}
+
+pub fn note_removal(run: &Run, assignment: AssignmentId) -> Result<()> {
+    let by = run.operation.id;
+    run.host
+        .store
+        .write(move |tx| tx.change_assignment(assignment, by, |it| it.worktree_removed = true).map(drop))
+}
+
+impl Executor for TidyAssignment {
+    const POLICY: Policy = shared_policy(Role::Operator);
+
+    fn plan(&self, host: &Host, _: &mut Call) -> Result<Work> {
+        let assignment = host.store.read(|db| db.assignment(self.assignment_id))?;
+        let work = Work::new(format!("tidy the worktree of {}", assignment.id), Schedule::default());
+        Ok(Work { lane: Some(assignment.directory), ..work })
+    }
+
+    fn execute(self, run: &mut Run) -> Result<Nothing, Halt> {
+        let assignment = run.host.store.read(|db| db.assignment(self.assignment_id))?;
+        if let Some(KeptWorktree { worktree, reason }) = tidy(run, &assignment)? {
+            run.say(format_args!("{worktree} is kept: {reason}"));
+        }
+        Ok(Nothing {})
+    }
+
+    fn ended(tx: &Tx, id: OperationId, _: State) -> Result<()> {
+        let operation = tx.operation(id)?;
+        if !operation.failed_with(FailureCode::DaemonRestarted) {
+            return Ok(());
+        }
+        let Self { assignment_id } = from_json(&operation.request)?;
+        follow_up::tidy(tx, &tx.assignment(assignment_id)?, id)
+    }
+
+    fn retrying(_: &Tx, _: &Operation, _: OperationId, _: bool) -> Result<()> {
+        Ok(())
+    }
+}

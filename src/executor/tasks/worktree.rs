@@ -1,0 +1,180 @@
+//! Making, inspecting and removing the worktrees that coyard owns.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::git::{self, records};
+use super::repository::{Checkout, MAIN_NOTE};
+use crate::contract::task::AssignmentId;
+use crate::contract::{Context, OsText, Result};
+use crate::executor::{Halt, Host, Run};
+use crate::platform::{files, home};
+
+static TAKEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+static FREED: Condvar = Condvar::new();
+
+/// One thread's short, exclusive use of a path.
+pub struct Turn(PathBuf);
+
+impl Turn {
+    pub fn at(path: &Path) -> Self {
+        let mut taken = TAKEN.lock();
+        while !taken.insert(path.to_owned()) {
+            FREED.wait(&mut taken);
+        }
+        Self(path.to_owned())
+    }
+
+    /// For a git command that lists the worktrees: it dies if it meets one that is half registered.
+    pub fn at_register(main: &Checkout) -> Self {
+        Self::at(&main.common_dir())
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        TAKEN.lock().remove(&self.0);
+        FREED.notify_all();
+    }
+}
+
+/// The first words of `text`, safe in the name of a branch or a file, each followed by `-`.
+pub fn slug(text: &str) -> String {
+    const LONGEST: usize = 32;
+    let mut slug = String::new();
+    for word in text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()) {
+        if slug.len() + word.len() > LONGEST {
+            break;
+        }
+        slug += &format!("{}-", word.to_ascii_lowercase());
+    }
+    slug
+}
+
+/// Where a worktree of `project` goes. Tools name things after their directory, so its own name is unique.
+pub fn place(host: &Host, project: &OsText, name: &str) -> PathBuf {
+    let prefix = slug(&project.path().file_name().unwrap_or_default().to_string_lossy());
+    home::canonical(&host.home.worktrees()).join(prefix + &name.to_ascii_lowercase())
+}
+
+/// Keeps a submitted commit, whatever becomes of its branch.
+pub fn submission_ref(assignment: AssignmentId) -> String {
+    format!("refs/coyard/submissions/{assignment}")
+}
+
+/// Registers a worktree and checks it out, with no hooks. `start` is the end of a `git worktree add` command.
+pub fn add(run: &mut Run, main: &Checkout, root: &Path, start: &[&str]) -> Result<Checkout, Halt> {
+    let parent = root.parent().unwrap_or(root);
+    files::create_private_dir(parent).cannot(format_args!("create {}", parent.display()))?;
+    // Checking out takes long, so it is left until others can register theirs.
+    let turn = Turn::at_register(main);
+    let register = main.git(["worktree", "add", "--quiet", "--no-checkout"]).args([root]).args(start);
+    register.without_hooks().shielded().run(run)?;
+    drop(turn);
+    let made = Checkout::at(root)
+        .ok_or_else(|| git::failed(format!("git made no worktree in {}", root.display())))?;
+    fs::write(made.git_dir.join(MAIN_NOTE), main.root.as_os_str().as_bytes()).cannot("mark the worktree")?;
+    made.git(["reset", "--quiet", "--hard"]).without_hooks().run(run)?;
+    Ok(made)
+}
+
+/// Deletes a worktree, whatever it holds and however much of it there is.
+pub fn discard(run: &mut Run, main: &Checkout, root: &Path) -> Result<(), Halt> {
+    let trash = run.host.home.worktrees().join(".trash");
+    // Moved first, so that a crash cannot leave half of it looking like uncommitted work.
+    if root.exists() {
+        let aside = trash.join(ulid::Ulid::generate().to_string());
+        let moved = files::create_private_dir(&trash).and_then(|()| fs::rename(root, aside));
+        moved.cannot(format_args!("remove {}", root.display()))?;
+    }
+    let turn = Turn::at_register(main);
+    // It fails if the worktree was never registered.
+    main.git(["worktree", "remove", "--force", "--force"]).args([root]).shielded().succeeds(run)?;
+    drop(turn);
+    let _turn = Turn::at(&trash);
+    for path in fs::read_dir(&trash).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        let deleted = fs::remove_dir_all(&path).or_else(|_| {
+            open_up(&path);
+            fs::remove_dir_all(&path)
+        });
+        if let Err(cause) = deleted {
+            run.say(format_args!("cannot delete {}: {cause}", path.display()));
+        }
+    }
+    Ok(())
+}
+
+/// Some build tools make their directories read-only.
+fn open_up(directory: &Path) {
+    fs::set_permissions(directory, fs::Permissions::from_mode(0o700)).ok();
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()))
+        .for_each(|entry| open_up(&entry.path()));
+}
+
+/// What `git status` shows.
+#[derive(Default)]
+pub struct Changes {
+    pub uncommitted: Vec<OsText>,
+    /// Those of the uncommitted that have conflicts.
+    pub unmerged: Vec<OsText>,
+    /// What coyard copied in, and git does not ignore.
+    pub copies: BTreeSet<OsText>,
+}
+
+pub fn changes(run: &mut Run, checkout: &Checkout, copied: &[OsText]) -> Result<Changes, Halt> {
+    // Each option overrides a setting that would hide work.
+    let options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"];
+    let mut changes = Changes::default();
+    for record in records(&checkout.git(["status"]).args(options).output(run)?) {
+        let Some((code, path)) = record.bytes().split_at_checked(3) else { continue };
+        let path = OsText::from_bytes(path);
+        match copied.iter().find(|copy| code == b"?? " && path.path().starts_with(copy.path())) {
+            Some(copy) => drop(changes.copies.insert(copy.clone())),
+            None => {
+                let has_conflict = code.contains(&b'U') || matches!(code, b"AA " | b"DD ");
+                changes.unmerged.extend(has_conflict.then(|| path.clone()));
+                changes.uncommitted.push(path);
+            }
+        }
+    }
+    Ok(changes)
+}
+
+/// The pathspecs of a whole worktree but for `paths`.
+pub fn all_but<'a>(paths: impl IntoIterator<Item = &'a OsText>) -> Vec<std::ffi::OsString> {
+    let excluded =
+        paths.into_iter().map(|path| OsText::from_bytes([b":(exclude,literal)", path.bytes()].concat()).0);
+    ["--".into(), ".".into()].into_iter().chain(excluded).collect()
+}
+
+/// Copies what `to` lacks of `from`, and adds to `made` the topmost paths that it creates.
+pub fn copy_missing(from: &Path, to: &Path, made: &mut Vec<PathBuf>) -> std::io::Result<()> {
+    let (source, existing) = (fs::symlink_metadata(from)?, fs::symlink_metadata(to).ok());
+    match existing {
+        Some(found) if !(found.is_dir() && source.is_dir()) => return Ok(()),
+        Some(_) => {}
+        None if made.last().is_some_and(|last| to.starts_with(last)) => {}
+        None => made.push(to.to_owned()),
+    }
+    if source.is_dir() {
+        fs::create_dir_all(to)?;
+        return fs::read_dir(from)?.try_for_each(|entry| {
+            let name = entry?.file_name();
+            copy_missing(&from.join(&name), &to.join(&name), made)
+        });
+    }
+    fs::create_dir_all(to.parent().unwrap_or(to))?;
+    if source.is_symlink() {
+        std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
+    } else if source.is_file() {
+        fs::copy(from, to)?;
+    }
+    Ok(())
+}
