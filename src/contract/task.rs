@@ -385,7 +385,20 @@ impl Query for ListTasks {
     type Data = Page<Task>;
 }
 
-/// Declares a query for one page of a text.
+/// A query for one page of a text.
+pub trait TextQuery: Query {
+    fn new(
+        id: String,
+        project: OsText,
+        offset: Option<usize>,
+        limit: Option<usize>,
+        revision: Option<String>,
+    ) -> Self;
+
+    /// The part of `text` that it asks for.
+    fn page_of(&self, text: &str) -> Result<TextPage>;
+}
+
 macro_rules! text_query {
     ($(#[$doc:meta])* $name:ident, $path:literal -> $data:ty) => {
         $(#[$doc])*
@@ -405,8 +418,12 @@ macro_rules! text_query {
             pub revision: Option<String>,
         }
 
-        impl $name {
-            pub fn page_of(&self, text: &str) -> Result<TextPage> {
+        impl TextQuery for $name {
+            fn new(id: String, project: OsText, offset: Option<usize>, limit: Option<usize>, revision: Option<String>) -> Self {
+                Self { id, project: Some(project), offset, limit, revision }
+            }
+
+            fn page_of(&self, text: &str) -> Result<TextPage> {
                 TextPage::cut(text, self.offset.unwrap_or(0), self.limit, self.revision.as_deref())
             }
         }

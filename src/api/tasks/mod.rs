@@ -4,7 +4,7 @@ use super::{Answer, Api, Caller, Route, optional_project};
 use crate::contract::page::{self, Cursors};
 use crate::contract::task::{
     Assignment, AssignmentId, AssignmentState, Diff, ListTasks, ShowAssignment, ShowDiff, ShowPath, ShowTask,
-    Task, TaskPath, TextPage,
+    Task, TaskPath, TextPage, TextQuery,
 };
 use crate::contract::{Error, OsText, Page, Result};
 use crate::executor::tasks::diff::{self, Patch};

@@ -1,0 +1,146 @@
+//! `integrate`, `task reject`, `task close`, `task recover` and `task cancel`.
+
+use super::{TASK, given};
+use crate::cli::screen::Screen;
+use crate::cli::session::{Reply, Session};
+use crate::cli::table::{Command, Effect, Param, Value, WAITING};
+use crate::contract::Result;
+use crate::contract::request::Receipt;
+use crate::contract::shape::Shape;
+use crate::contract::task::{
+    CancelTask, CloseTask, Closed, IntegrateTask, Integrated, KeptWorktree, RecoverTask, RejectTask,
+    TaskChanged,
+};
+
+pub const COMMANDS: &[Command] = &[
+    Command {
+        name: "integrate",
+        summary: "Verify a submission and put it on its base branch",
+        about: "When it is the project's turn, the submission is joined to the branch in a temporary worktree, where \
+                the action that `verify` under [tasks] names is run. Only then does the branch move, and its checkout \
+                with it. A conflict, a failed check or local changes in the way leave both untouched.\n\n\
+                `coyard op retry` keeps the plan, so it fails if the branch has moved. Integrating again plans anew.",
+        params: &[
+            &[
+                TASK.required(),
+                Param::flag("strategy", Value::Text, "HOW", "rebase (the default), merge or squash"),
+                Param::switch("close", "Close the task afterwards, with the submission's summary"),
+            ],
+            WAITING,
+        ],
+        examples: &[
+            ("coyard integrate Q69G5FAV --close", "Land the work and accept it"),
+            ("coyard integrate Q69G5FAV --strategy squash", "Land it as one commit"),
+        ],
+        effect: Effect::Mutates,
+        data: Shape::of::<Receipt<Integrated>>(),
+        run: integrate,
+    },
+    Command {
+        name: "task reject",
+        summary: "Hand a submission back, saying why",
+        about: "The task stays with its owner, who can submit again. `coyard spawn` resumes it in the same worktree, \
+                with the message in the prompt.",
+        params: &[&[
+            TASK.required(),
+            Param::flag("message", Value::Text, "TEXT", "What has to change").required(),
+        ]],
+        examples: &[("coyard task reject Q69G5FAV --message 'Add a test'", "Ask for more work")],
+        effect: Effect::Mutates,
+        data: Shape::of::<Receipt<TaskChanged>>(),
+        run: reject,
+    },
+    Command {
+        name: "task close",
+        summary: "Accept a task's work, and release the tasks that come after it",
+        about: "A submission that holds commits must be integrated first. The worktree's services are stopped, and the \
+                worktree and its branch are removed unless they hold work that is not on the base.",
+        params: &[
+            &[
+                TASK.required(),
+                Param::flag("summary", Value::Text, "TEXT", "The outcome").required(),
+                Param::flag(
+                    "override",
+                    Value::Text,
+                    "REASON",
+                    "Close it although its work is not integrated (operator only)",
+                ),
+            ],
+            WAITING,
+        ],
+        examples: &[("coyard task close Q69G5FAV --summary 'Works on staging'", "Accept integrated work")],
+        effect: Effect::Mutates,
+        data: Shape::of::<Receipt<Closed>>(),
+        run: close,
+    },
+    Command {
+        name: "task recover",
+        summary: "Reopen a task whose agent is gone",
+        about: "The old worktree and branch are kept as they are. The next claim gets new ones, and is told where the \
+                old worktree is.",
+        params: &[&[TASK.required()]],
+        examples: &[("coyard task recover Q69G5FAV", "Let someone else claim it")],
+        effect: Effect::Mutates,
+        data: Shape::of::<Receipt<TaskChanged>>(),
+        run: recover,
+    },
+    Command {
+        name: "task cancel",
+        summary: "Give up on a task",
+        about: "An agent that was spawned for it is stopped. Its worktree is removed only if it holds no work. Tasks \
+                that come after it go on waiting, until it is closed with --override.",
+        params: &[&[TASK.required(), Param::flag("reason", Value::Text, "TEXT", "Why, for the record")]],
+        examples: &[("coyard task cancel Q69G5FAV --reason 'A duplicate'", "Drop a task")],
+        effect: Effect::Mutates,
+        data: Shape::of::<Receipt<TaskChanged>>(),
+        run: cancel,
+    },
+];
+
+fn integrate(session: &Session) -> Result<Reply> {
+    let strategy = session.args.parsed("strategy")?.unwrap_or_default();
+    let request =
+        IntegrateTask { task_id: given(session, "task_id"), strategy, close: session.args.has("close") };
+    session.perform(&request, |screen, Integrated { task_id, plan, already_applied, closed }| {
+        let (branch, candidate) = (plan.target_branch, plan.candidate_commit.unwrap_or_default());
+        let check = if plan.verified { "verified" } else { "not verified: [tasks] names no `verify`" };
+        screen.line(match already_applied {
+            true => format!("{branch} already holds the work of {task_id}"),
+            false => {
+                format!("integrated {task_id}: {branch} {:.10}..{candidate:.10} ({check})", plan.expected_tip)
+            }
+        });
+        closed.into_iter().for_each(|closed| draw_closed(screen, closed));
+    })
+}
+
+fn reject(session: &Session) -> Result<Reply> {
+    let request = RejectTask { task_id: given(session, "task_id"), message: given(session, "message") };
+    session.record(&request, |screen, task| screen.line(format!("handed {} back", task.task_id)))
+}
+
+fn close(session: &Session) -> Result<Reply> {
+    let (task_id, summary) = (given(session, "task_id"), given(session, "summary"));
+    session
+        .perform(&CloseTask { task_id, summary, override_reason: session.args.text("override") }, draw_closed)
+}
+
+fn draw_closed(screen: &mut Screen, closed: Closed) {
+    screen.line(format!("closed {}", closed.task_id));
+    closed.released.iter().for_each(|task| screen.line(format!("{task} is now ready")));
+    for KeptWorktree { worktree, reason } in closed.kept_worktrees {
+        screen.line(format!("kept {worktree}: {reason}"));
+    }
+}
+
+fn recover(session: &Session) -> Result<Reply> {
+    session.record(&RecoverTask { task_id: given(session, "task_id") }, |screen, task| {
+        let kept = task.worktree.map(|worktree| format!("; the work so far is kept in {worktree}"));
+        screen.line(format!("reopened {}{}", task.task_id, kept.unwrap_or_default()));
+    })
+}
+
+fn cancel(session: &Session) -> Result<Reply> {
+    let request = CancelTask { task_id: given(session, "task_id"), reason: session.args.text("reason") };
+    session.record(&request, |screen, task| screen.line(format!("cancelled {}", task.task_id)))
+}
