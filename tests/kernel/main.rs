@@ -3,4 +3,22 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cancelling;
+mod daemon;
+mod envelopes;
+mod helpers;
+mod http;
+mod idempotency;
+mod input;
+mod nesting;
+mod output;
+mod pages;
+mod queues;
+mod recovery;
+mod retrying;
 mod running;
+mod secrets;
+mod settings;
+mod stopping;
+mod terminal;
+mod transitions;

@@ -1,0 +1,117 @@
+//! Shutdown, restart and drain.
+
+use crate::helpers::*;
+use crate::support::*;
+
+#[test]
+fn a_stop_cancels_what_runs_keeps_what_is_queued_and_answers_everyone() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.daemon();
+    let mut running = sandbox.sh(&[], "echo $$; exec sleep 300").spawn();
+    let command = Watched::new(running.prints("").parse().unwrap());
+    let mut queued = sandbox.sh(&[], "echo x >> ran").spawn();
+    queued.says("waiting");
+    let mut follower = sandbox.coyard(["events", "--follow"]).spawn();
+    follower.prints("operation.queued");
+
+    sandbox.coyard(["daemon", "stop"]).ok();
+    assert!(!daemon.is_alive() && !command.is_alive());
+    running.finish().exits(128 + libc::SIGTERM).said("cancelled");
+    queued.finish().exits(7);
+    follower.finish().exits(7);
+    assert!(!sandbox.is_serving() && !sandbox.home.join("coyard.sock").exists());
+    assert_eq!(sandbox.read("ran"), "");
+
+    sandbox.coyard(["op", "wait", "last"]).ok();
+    assert_eq!(each(&sandbox.list(&[]), "state"), ["succeeded", "cancelled"]);
+    assert_eq!(sandbox.read("ran"), "x\n");
+}
+
+#[test]
+fn each_signal_to_stop_is_an_orderly_stop() {
+    let sandbox = Sandbox::new();
+    for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
+        let (held, daemon) = (sandbox.hold(&[]), sandbox.daemon());
+        daemon.signal(signal);
+        daemon.await_exit();
+        assert_eq!(sandbox.state(&held.id), "cancelled");
+    }
+}
+
+#[test]
+fn a_drain_lets_work_finish_refuses_more_and_starts_none() {
+    let sandbox = Sandbox::new();
+    let mut held = sandbox.hold(&[]);
+    sandbox.detach(&[], "echo x > ran");
+    let stopping = sandbox.begin_drain("stop");
+    assert_eq!(sandbox.sh(&["--parallel"], "true").error(7)["details"]["retry"], "same_id");
+    assert_eq!(sandbox.state(&held.id), "running");
+    held.latch.release();
+    stopping.finish().exits(0);
+    assert!(!sandbox.is_serving());
+    assert_eq!(sandbox.read("ran"), "");
+    assert_eq!(sandbox.state(&held.id), "succeeded");
+}
+
+#[test]
+fn a_drain_can_be_cut_short() {
+    let sandbox = Sandbox::new();
+    for words in [&["op", "cancel", "--all"][..], &["daemon", "stop"]] {
+        let held = sandbox.hold(&[]);
+        let stopping = sandbox.begin_drain("stop");
+        sandbox.coyard(words).ok();
+        stopping.finish().exits(0);
+        assert_eq!(sandbox.state(&held.id), "cancelled");
+    }
+}
+
+#[test]
+fn callers_ride_through_a_draining_restart() {
+    let sandbox = Sandbox::new();
+    let (old, mut held) = (sandbox.daemon(), sandbox.hold(&[]));
+    let mut early = sandbox.sh(&[], "echo early").spawn();
+    early.says("waiting");
+    let restarting = sandbox.begin_drain("restart");
+    let late = sandbox.sh(&[], "echo late").spawn();
+    held.latch.release();
+    restarting.finish().exits(0);
+    assert_eq!(early.finish().exits(0).stdout(), "early\n");
+    assert_eq!(late.finish().exits(0).stdout(), "late\n");
+    assert!(!old.is_alive() && sandbox.is_serving());
+    assert_eq!(each(&sandbox.list(&[]), "state"), ["succeeded"; 3]);
+}
+
+#[test]
+fn an_operation_that_is_being_drained_can_still_call_coyard() {
+    for verb in ["stop", "restart"] {
+        let sandbox = Sandbox::new();
+        let mut latch = sandbox.latch("draining");
+        let calls = "coyard run --parallel -- true && coyard run --detach -- touch later";
+        let id = sandbox.detach(&[], &format!("{}; {calls}", latch.wait()));
+        latch.reached();
+        let stopping = sandbox.begin_drain(verb);
+        latch.release();
+        stopping.finish().exits(0);
+        sandbox.coyard(["op", "wait", &id, "last"]).ok();
+        assert!(sandbox.project.join("later").exists());
+    }
+}
+
+#[test]
+fn a_drain_from_inside_an_operation_is_refused() {
+    Sandbox::new().sh(&[], "coyard daemon stop --drain").run().exits(5).said("never end");
+}
+
+#[test]
+fn a_stop_leaves_nothing_of_an_interrupted_operation_running() {
+    let sandbox = Sandbox::new();
+    sandbox.settings("cancel_grace = '1s'");
+    let mut latch = sandbox.latch("stubborn");
+    sandbox.detach(&[], &format!("trap '' TERM; echo $$ > pid; {}", latch.wait()));
+    latch.reached();
+    let leftover = sandbox.process("pid");
+    sandbox.kill_daemon();
+    sandbox.daemon();
+    sandbox.coyard(["daemon", "stop"]).ok();
+    assert!(!leftover.is_alive());
+}
