@@ -5,7 +5,7 @@
 //! A request walks one line, and imports run the same way:
 //!
 //! ```text
-//! cli, mcp → client ⇢ (socket) ⇢ http → api → engine → executor → store
+//! mcp → cli → client ⇢ (socket) ⇢ http → api → engine → executor → store
 //! ```
 //!
 //! | Module | Its job | What it must not know |

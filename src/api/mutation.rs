@@ -7,6 +7,7 @@ use super::{Api, Caller, auth};
 use crate::bus::Topic;
 use crate::contract::daemon::StopDaemon;
 use crate::contract::request::{OPERATION_VARIABLE, Receipt, Submission};
+use crate::contract::service::SERVICE_VARIABLE;
 use crate::contract::{Error, Operation, OperationId, Result, Span, id};
 use crate::engine::{Admission, Admitted};
 use crate::executor::{self, Call};
@@ -37,6 +38,8 @@ impl Api {
 
         let mut env = submission.env.unwrap_or_else(|| Inheritance::bare().env);
         let named_parent = env.remove(OPERATION_VARIABLE).and_then(|id| id.lossy().parse().ok());
+        // Or stopping a service would stop what it has queued too.
+        env.remove(SERVICE_VARIABLE);
         let umask = submission.umask.unwrap_or_else(process::umask);
         if umask > 0o777 {
             return Err(Error::invalid("`umask` must be a number from 0 to 511 (0o777)").argument("umask"));

@@ -1,16 +1,15 @@
 //! Starting a daemon in the background. Any number of callers may do so at once: the daemons sort it out.
 
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use super::Fault;
+use crate::contract::Context;
 use crate::contract::envelope::Envelope;
-use crate::contract::{Context, OsText};
 use crate::hooks;
 use crate::platform::home::{self, Home};
 use crate::platform::manager;
+pub use crate::platform::process::own_program;
 
 /// All that the daemon keeps of its starter's environment, which would otherwise stay readable for its whole life.
 const INHERITED: [&str; 5] = ["PATH", "HOME", "USER", "LANG", hooks::VARIABLE];
@@ -34,11 +33,4 @@ pub(super) fn start(home: &Home) -> Result<(), Fault> {
         Ok(envelope) => Ok(envelope.into_result().map(drop)?),
         Err(_) => Err(Fault::Broken(io::Error::other("it died while starting"))),
     }
-}
-
-/// This program's path. After an upgrade, that leads to the new version.
-pub fn own_program() -> io::Result<PathBuf> {
-    let path = std::env::current_exe()?;
-    let replaced = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
-    Ok(replaced.map(|name| OsText::from_bytes(name).0.into()).unwrap_or(path))
 }

@@ -14,6 +14,7 @@ use ureq::http::{self, Method};
 
 use crate::contract::daemon::StopDaemon;
 use crate::contract::envelope::Envelope;
+pub use crate::contract::request::TOKEN_VARIABLE;
 use crate::contract::request::{self, API_ROOT, Door, Receipt, Submission};
 use crate::contract::stream::SubmitOptions;
 use crate::contract::{Code, Context, Error, Query, Result, Span, VERSION, fields};
@@ -21,7 +22,6 @@ use crate::platform::endpoint;
 use crate::platform::home::Home;
 use crate::platform::socket::Socket;
 
-pub const TOKEN_VARIABLE: &str = "COYARD_TOKEN_FILE";
 /// How many connections in a row may break at once before the caller gives up.
 const MOST_BREAKS: u32 = 10;
 

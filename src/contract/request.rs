@@ -33,6 +33,8 @@ pub const DOOR_HEADER: &str = "Coyard-Door";
 pub const VERSION_HEADER: &str = "Coyard-Version";
 /// The variable that tells a child, and recovery, which operation it belongs to.
 pub const OPERATION_VARIABLE: &str = "COYARD_OPERATION_ID";
+/// The variable that makes a caller an agent.
+pub const TOKEN_VARIABLE: &str = "COYARD_TOKEN_FILE";
 
 /// The body of `POST /api/v1/operations`.
 #[derive(Debug, Clone, Serialize, Deserialize)]

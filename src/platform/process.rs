@@ -213,3 +213,10 @@ fn is_executable(path: &CStr) -> bool {
 pub fn signal_name(signal: i32) -> String {
     signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
 }
+
+/// This program's path. After an upgrade, that leads to the new version.
+pub fn own_program() -> io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    let replaced = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
+    Ok(replaced.map(|name| OsText::from_bytes(name).0.into()).unwrap_or(path))
+}

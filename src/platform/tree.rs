@@ -51,7 +51,7 @@ impl Identity {
         Ok(os::watch_exit(self.pid)?.filter(|_| self.alive().is_some()))
     }
 
-    fn signal(self, signal: i32) {
+    pub fn signal(self, signal: i32) {
         if let Ok(Some(handle)) = self.watch_exit() {
             os::signal(&handle, self.pid, signal);
         }

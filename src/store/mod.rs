@@ -91,6 +91,11 @@ impl Store {
         outcome.recv().map_err(|_| closed())?
     }
 
+    /// Like [`Self::write`], but does not wait. It commits no later than any write that follows it.
+    pub fn write_behind(&self, change: impl FnMut(&Tx) -> Result<()> + Send + 'static) {
+        self.writes.send(Message::Write(Job::new(change).0)).ok();
+    }
+
     /// Has the [`Follower`] look again, without waiting. If the writer is too busy to be asked, it will look anyway.
     pub fn nudge(&self) {
         self.writes.try_send(Message::Write(Job::new(|_: &Tx| Ok(())).0)).ok();
