@@ -15,7 +15,14 @@ use crate::platform::poll::Bell;
 use crate::platform::socket::{Socket, Waiter};
 use crate::platform::threads;
 
+const SWITCHING_PROTOCOLS: u16 = 101;
+
 pub trait Router: Send + Sync {
+    /// Refuses a connection before anything is read from it.
+    fn welcome(&self, _socket: &Socket) -> Result<()> {
+        Ok(())
+    }
+
     fn route(&self, exchange: &mut Exchange) -> Result<Handled>;
 
     /// Headers for every reply, errors included.
@@ -74,7 +81,7 @@ impl Reply {
             HTTPVersion(1, 1),
             &[],
             true,
-            None,
+            (self.status == SWITCHING_PROTOCOLS).then_some("websocket"),
         )?;
         // tiny_http drops a `Connection` header that it is given.
         if is_last {
@@ -126,6 +133,13 @@ impl Exchange<'_> {
     pub fn caller(&self, actor: Actor) -> Caller<'_> {
         let parent = self.request.header(PARENT_HEADER).and_then(|id| id.parse().ok());
         Caller { actor, parent, waiter: Waiter { bell: Arc::clone(self.bell), caller: self.socket } }
+    }
+
+    /// Completes the handshake. The socket then speaks WebSocket.
+    pub fn switch_to_websocket(&self, accept_key: String) -> io::Result<()> {
+        let headers = vec![("Sec-WebSocket-Accept", accept_key)];
+        let reply = Reply { status: SWITCHING_PROTOCOLS, headers, body: Cow::default() };
+        send(self.socket, self.router, reply, false, true)
     }
 
     /// Begins a reply whose body is sent as it comes. The body of `reply` is ignored.

@@ -155,22 +155,22 @@ impl Site {
         send(&socket, &*self.router, Reply::error(Error::unavailable(why)), true, false).ok();
     }
 
+    fn refuse(&self, connection: Connection, reply: Reply) {
+        send(&connection.socket, &*self.router, reply, true, false).ok();
+        connection.linger();
+    }
+
     fn serve(&self, socket: Socket, bell: &Arc<Bell>) {
         let mut connection = Connection::new(socket);
+        if let Err(error) = self.router.welcome(&connection.socket) {
+            return self.refuse(connection, Reply::error(error));
+        }
         loop {
             let request = match connection.read_request() {
                 Ok(request) => request,
                 Err(Fault::Gone) => return,
                 Err(Fault::Refused(status, error)) => {
-                    send(
-                        &connection.socket,
-                        &*self.router,
-                        Reply { status, ..Reply::error(error) },
-                        true,
-                        false,
-                    )
-                    .ok();
-                    return connection.linger();
+                    return self.refuse(connection, Reply { status, ..Reply::error(error) });
                 }
             };
             let router = &*self.router;

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use tiny_http::Method;
 
 use super::api_routes::{self, json_body};
+use super::browser::Loopback;
+use super::events;
 use super::exchange::{self, Exchange, Handled, Reply};
 use super::request::Request;
 use crate::api::Api;
+use crate::contract::browser::{Invite, Subscribe};
 use crate::contract::daemon::StopDaemon;
 use crate::contract::request::{API_ROOT, Actor, DOOR_HEADER, Door};
 use crate::contract::{Result, envelope};
@@ -15,6 +18,7 @@ use crate::embedded;
 
 pub struct Router {
     pub api: Arc<Api>,
+    pub loopback: Arc<Loopback>,
 }
 
 impl Router {
@@ -39,12 +43,19 @@ impl exchange::Router for Router {
         }
         let request = &exchange.request;
         let actor = self.identify(request)?;
-        if request.path().strip_prefix(API_ROOT) == Some(StopDaemon::PATH) {
+        if request.path() == Subscribe::PATH {
+            return events::serve(&self.api, exchange, None);
+        }
+        if let Some(path @ (StopDaemon::PATH | Invite::PATH)) = request.path().strip_prefix(API_ROOT) {
             if request.method != Method::Post {
                 return Ok(Reply::wrong_method(request, "POST").into());
             }
-            let stopped = self.api.stop(&exchange.caller(actor), json_body(&request.body)?)?;
-            return Ok(Reply::json(200, envelope::success(None, &stopped)).into());
+            let reply = if path == Invite::PATH {
+                envelope::success(None, &self.loopback.invite(&actor, json_body(&request.body)?)?)
+            } else {
+                envelope::success(None, &self.api.stop(&exchange.caller(actor), json_body(&request.body)?)?)
+            };
+            return Ok(Reply::json(200, reply).into());
         }
         match request.path().strip_prefix("/schemas/") {
             Some(_) if !matches!(request.method, Method::Get | Method::Head) => {

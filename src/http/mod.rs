@@ -6,6 +6,8 @@
 //! supplies the types and writes the replies.
 
 mod api_routes;
+mod browser;
+mod events;
 mod exchange;
 mod listener;
 mod local;
@@ -15,6 +17,7 @@ use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::browser::Loopback;
 use self::listener::{Listener, Traffic};
 use crate::api::Api;
 use crate::contract::{Context, Result};
@@ -24,21 +27,24 @@ const SOCKET_CONNECTIONS: usize = 1024;
 /// The daemon's listeners.
 pub struct Server {
     socket: Listener,
+    loopback: Arc<Loopback>,
     traffic: Arc<Traffic>,
 }
 
 impl Server {
     pub fn start(socket: UnixListener, api: Arc<Api>) -> Result<Self> {
         let traffic = Arc::<Traffic>::default();
-        let router = Arc::new(local::Router { api });
+        let loopback = Arc::new(Loopback::resume(Arc::clone(&api), Arc::clone(&traffic)));
+        let router = Arc::new(local::Router { api, loopback: Arc::clone(&loopback) });
         let socket =
             Listener::start(socket, router, SOCKET_CONNECTIONS, &traffic).cannot("listen on the socket")?;
-        Ok(Self { socket, traffic })
+        Ok(Self { socket, loopback, traffic })
     }
 
     /// Accepts no more connections.
     pub fn close(&self) {
         self.socket.close();
+        self.loopback.close();
     }
 
     /// Waits, for no longer than `patience`, until all but `except` requests have been answered.

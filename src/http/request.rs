@@ -50,6 +50,13 @@ impl Request {
             .any(|item| item.trim().eq_ignore_ascii_case(token))
     }
 
+    /// Names and values. Each is read apart, since other programs' cookies need not be UTF-8.
+    pub fn cookies(&self) -> impl Iterator<Item = (&str, &str)> {
+        let lists = self.headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case("Cookie"));
+        let pairs = lists.flat_map(|(_, list)| list.split(|&byte| byte == b';'));
+        pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim_ascii().split_once('='))
+    }
+
     pub fn is_last(&self) -> bool {
         self.is_http_1_0 || self.lists("Connection", "close")
     }
