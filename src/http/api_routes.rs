@@ -31,11 +31,6 @@ pub fn no_such_route(exchange: &Exchange) -> Error {
     Error::not_found(format!("there is no route {}", clip(exchange.request.path(), 200)))
 }
 
-pub fn is_mutation(exchange: &Exchange) -> bool {
-    exchange.request.method == Method::Post
-        && exchange.request.path().strip_prefix(API_ROOT) == Some(Submission::PATH)
-}
-
 /// Answers anything but a mutation.
 pub fn query(api: &Api, exchange: &mut Exchange, actor: Actor) -> Result<Handled> {
     let target =

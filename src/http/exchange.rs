@@ -10,7 +10,7 @@ use tiny_http::{HTTPVersion, Header, Method, Response, StatusCode};
 use super::request::Request;
 use crate::api::Caller;
 use crate::contract::request::{Actor, PARENT_HEADER, VERSION_HEADER};
-use crate::contract::{Error, Result, VERSION, envelope};
+use crate::contract::{Error, OperationId, Result, VERSION, envelope};
 use crate::platform::poll::Bell;
 use crate::platform::socket::{Socket, Waiter};
 use crate::platform::threads;
@@ -54,7 +54,9 @@ impl Reply {
     }
 
     pub fn error(error: Error) -> Self {
-        Self::json(error.code.http_status(), envelope::failure(None, error))
+        // Only a mutation's error says how to go on, and its envelope has an ID.
+        let id = error.details.contains_key("retry").then(OperationId::generate);
+        Self::json(error.code.http_status(), envelope::failure(id, error))
     }
 
     pub fn wrong_method(request: &Request, allowed: &'static str) -> Self {

@@ -36,7 +36,7 @@ impl Router {
 
 impl exchange::Router for Router {
     fn route(&self, exchange: &mut Exchange) -> Result<Handled> {
-        if api_routes::is_mutation(exchange) {
+        if exchange.request.is_mutation() {
             return Ok(api_routes::mutate(&self.api, exchange, |exchange, _| {
                 self.identify(&exchange.request)
             }));

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use tiny_http::Method;
 
 use crate::contract::Error;
-use crate::contract::request::LARGEST_BODY;
+use crate::contract::error::Retry;
+use crate::contract::request::{API_ROOT, LARGEST_BODY, Submission};
 use crate::platform::socket::Socket;
 
 const LARGEST_HEAD: usize = 64 << 10;
@@ -57,6 +58,10 @@ impl Request {
         pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim_ascii().split_once('='))
     }
 
+    pub fn is_mutation(&self) -> bool {
+        self.method == Method::Post && self.path().strip_prefix(API_ROOT) == Some(Submission::PATH)
+    }
+
     pub fn is_last(&self) -> bool {
         self.is_http_1_0 || self.lists("Connection", "close")
     }
@@ -102,7 +107,12 @@ impl Connection {
         self.socket.received = None;
         let mut request = self.read_head()?;
         self.socket.read_deadline = Some(Instant::now() + BODY_TIME);
-        request.body = self.read_body(&request)?;
+        request.body = self.read_body(&request).map_err(|fault| match fault {
+            Fault::Refused(status, error) if request.is_mutation() => {
+                Fault::Refused(status, error.advise(Retry::SameId))
+            }
+            fault => fault,
+        })?;
         Ok(request)
     }
 

@@ -95,7 +95,7 @@ fn plain(output: &[u8]) -> (Vec<u8>, Vec<(usize, usize)>) {
     let introducer = memmem::Finder::new(b"\x1b[");
     while let Some(start) = introducer.find(rest) {
         plain.extend_from_slice(&rest[..start]);
-        let parameters = rest[start + 2..].iter().take_while(|byte| (b' '..=b'?').contains(byte)).count();
+        let parameters = rest[start + 2..].iter().take_while(|byte| matches!(byte, b' '..=b'?')).count();
         rest = rest.get(start + 2 + parameters + 1..).unwrap_or_default();
         shifts.push((plain.len(), output.len() - rest.len() - plain.len()));
     }

@@ -113,7 +113,7 @@ impl exchange::Router for Router {
         if let Some(reply) = self.without_session(request) {
             return reply.map(Handled::from);
         }
-        if api_routes::is_mutation(exchange) {
+        if exchange.request.is_mutation() {
             let admit = |exchange: &Exchange, submission: &mut _| self.admit(&exchange.request, submission);
             return Ok(api_routes::mutate(&self.api, exchange, admit));
         }

@@ -1,0 +1,10 @@
+//! The event stream, and the browser's listener with its sign-in.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod browser;
+mod events;
+mod reads;
+mod refusals;
+mod sign_in;
