@@ -1,0 +1,75 @@
+// Times, sizes, paths and IDs as people read them.
+
+/** @import { Path } from '../types.js' */
+
+/** @param {Path} path */
+export function pathText(path) {
+  return typeof path === 'string' ? path : new TextDecoder().decode(Uint8Array.from(path));
+}
+
+/**
+ * @param {Path} one
+ * @param {Path} other
+ */
+export const samePath = (one, other) => String(one) === String(other);
+
+/** @param {string} id */
+export const shortId = (id) => id.slice(-8);
+
+/** @param {string} word `partially_succeeded` */
+export const spoken = (word) => word.replaceAll('_', ' ');
+
+/** @param {string} word */
+export const capitalized = (word) => word.charAt(0).toUpperCase() + spoken(word.slice(1));
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? '' : 's'}`;
+
+/** @param {number} milliseconds */
+export function duration(milliseconds) {
+  const seconds = Math.floor(Math.max(0, milliseconds) / 1000);
+  const [minutes, hours, days] = [60, 3600, 86400].map((unit) => Math.floor(seconds / unit));
+  const padded = (/** @type {number} */ count) => String(count % 60).padStart(2, '0');
+  if (days) return `${days}d ${hours % 24}h`;
+  if (hours) return `${hours}h ${padded(minutes)}m`;
+  return minutes ? `${minutes}m ${padded(seconds)}s` : `${seconds}s`;
+}
+
+/**
+ * From `start` to `end`, or to now.
+ * @param {string} start
+ * @param {string | null} [end]
+ */
+export function elapsed(start, end) {
+  const time = Math.max(0, (end ? Date.parse(end) : Date.now()) - Date.parse(start));
+  if (!end || time >= 10_000) return duration(time);
+  return time < 1000 ? `${time}ms` : `${(time / 1000).toFixed(1)}s`;
+}
+
+/** @param {string} time */
+export function ago(time) {
+  const age = Date.now() - Date.parse(time);
+  return age < 60_000 ? 'just now' : `${duration(age).split(' ')[0]} ago`;
+}
+
+/**
+ * The time of day, with the date unless that is today's.
+ * @param {string} time
+ */
+export function moment(time) {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return (isToday ? TIME : DATE_AND_TIME).format(date);
+}
+
+const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium' });
+const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return power ? `${(bytes / 1024 ** power).toFixed(1)} ${'KMG'[power - 1]}iB` : `${bytes} B`;
+}

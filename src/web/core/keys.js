@@ -1,0 +1,60 @@
+// Keyboard shortcuts. Everything can also be reached with Tab.
+
+import { h } from './dom.js';
+import { go, link } from './links.js';
+import { inform } from '../parts/dialog.js';
+
+/** Each page's name, address and the key that follows `g`. */
+export const SECTIONS = [
+  { name: 'Overview', page: '', key: 'o' },
+  { name: 'Timeline', page: 'timeline', key: 'l' },
+  { name: 'History', page: 'history', key: 'h' },
+  { name: 'Tasks', page: 'tasks', key: 't' },
+  { name: 'Inbox', page: 'inbox', key: 'i' },
+];
+
+export function showShortcuts() {
+  const rows = [
+    ...SECTIONS.map(({ name, key }) => [`g ${key}`, `Go to ${name}`]),
+    ['j k', 'Next and previous row'],
+    ['/', 'Search the log, or filter the history'],
+    ['Enter', 'Next match; with Shift, the previous one'],
+    ['Home End', 'In a log: its start, and its end'],
+    ['?', 'This list'],
+  ];
+  const row = (/** @type {string[]} */ [keys, effect]) => [
+    h('dt', {}, keys.split(' ').map((key) => h('kbd', {}, key))),
+    h('dd', {}, effect),
+  ];
+  inform('Keyboard shortcuts', h('dl.facts', {}, rows.map(row)));
+}
+
+/** @param {number} step */
+function focusRow(step) {
+  const rows = /** @type {HTMLElement[]} */ ([...document.querySelectorAll('main [data-row]')]);
+  const current = document.activeElement?.closest('[data-row], li, tr');
+  const index = rows.findIndex((row) => current?.contains(row));
+  rows[index < 0 ? 0 : index + step]?.focus();
+}
+
+/** @type {Record<string, (() => void) | undefined>} */
+const ACTIONS = {
+  j: () => focusRow(1),
+  k: () => focusRow(-1),
+  '/': () => /** @type {HTMLElement | null} */ (document.querySelector('main [type=search]'))?.focus(),
+  '?': showShortcuts,
+};
+
+let previousKey = '';
+
+/** @param {KeyboardEvent} event */
+export function onShortcut(event) {
+  const isTyping = event.target instanceof Element && event.target.closest('input, textarea, select, dialog');
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  const section = previousKey === 'g' && SECTIONS.find(({ key }) => key === event.key);
+  const action = section ? () => go(link(section.page)) : ACTIONS[event.key];
+  previousKey = event.key;
+  if (!action) return;
+  event.preventDefault();
+  action();
+}

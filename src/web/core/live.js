@@ -1,0 +1,107 @@
+// Answers that keep themselves current for as long as the page that asked is shown.
+
+import { get, pause } from './api.js';
+import { redraw } from './dom.js';
+import { withQuery } from './links.js';
+import { listeners } from './stream.js';
+
+/** @import { JournalEvent } from '../types.js' */
+/** @import { Params } from './links.js' */
+/** @typedef {(event: JournalEvent) => boolean} Concerns */
+
+/**
+ * @template T
+ * @typedef {{ data?: T, error?: unknown, refresh: () => void }} Live
+ */
+
+/**
+ * The latest answers, so that going back to a page shows it at once.
+ * @type {Map<string, unknown>}
+ */
+const remembered = new Map();
+const MOST_REMEMBERED = 30;
+
+/**
+ * Loads now, and again after each event that `concerns` it.
+ * @template T
+ * @param {AbortSignal} signal Ends it.
+ * @param {() => Promise<T>} load
+ * @param {Concerns} [concerns]
+ * @returns {Live<T>}
+ */
+export function live(signal, load, concerns = () => true) {
+  let [isLoading, isStale] = [false, false];
+  /** @type {Live<T>} */
+  const answer = { refresh };
+
+  async function refresh() {
+    isStale = true;
+    if (isLoading) return;
+    isLoading = true;
+    for (let round = 0; isStale && !signal.aborted; round++) {
+      // A few events are shown at once, and a flood of them four times a second.
+      if (round > 2) await pause(document.hidden ? 2000 : 250);
+      isStale = false;
+      try {
+        Object.assign(answer, { data: await load(), error: undefined });
+      } catch (error) {
+        answer.error = error;
+      }
+      redraw();
+    }
+    isLoading = false;
+  }
+
+  const listener = (/** @type {JournalEvent | undefined} */ event) => (!event || concerns(event)) && refresh();
+  listeners.add(listener);
+  signal.addEventListener('abort', () => listeners.delete(listener));
+  refresh();
+  return answer;
+}
+
+/**
+ * One query, kept current.
+ * @param {AbortSignal} signal
+ * @param {string} path
+ * @param {Params} [params]
+ * @param {Concerns} [concerns]
+ * @returns {Live<any>}
+ */
+export function query(signal, path, params, concerns) {
+  const key = withQuery(path, params);
+  const load = async () => {
+    // Not aborted with the page: that would cost the connection, and the answer is quick.
+    const data = await get(path, params);
+    remembered.delete(key);
+    remembered.set(key, data);
+    if (remembered.size > MOST_REMEMBERED) remembered.delete([...remembered.keys()][0]);
+    return data;
+  };
+  return Object.assign(live(signal, load, concerns), { data: remembered.get(key) });
+}
+
+/**
+ * Events of these nouns, and those of the operations whose kinds have them.
+ * @param {string[]} nouns
+ * @returns {Concerns}
+ */
+export function about(...nouns) {
+  return (event) => [event.type, String(event.payload?.kind)].some((name) => nouns.includes(name.split('.')[0]));
+}
+
+/**
+ * Calls `step` until it returns false or `signal` ends it, resting after a failure.
+ * @param {AbortSignal} signal
+ * @param {() => Promise<boolean>} step
+ */
+export async function repeat(signal, step) {
+  let failures = 0;
+  while (!signal.aborted) {
+    try {
+      if (!(await step())) return;
+      failures = 0;
+    } catch {
+      await pause(Math.min(3000, 200 * 2 ** failures++));
+    }
+  }
+}

@@ -1,0 +1,116 @@
+// Turns what a program wrote for a terminal into lines of styled text. Colours and `\r` are obeyed, and every other
+// control sequence is dropped.
+
+/**
+ * A colour is a number below 16 for one of the palette's, and otherwise CSS.
+ * @typedef {{ color?: number | string, background?: number | string, bold?: boolean, dim?: boolean, italic?: boolean, underline?: boolean }} Style
+ */
+/** @typedef {{ text: string, style: Style }[]} Line */
+
+/**
+ * What one piece of output leaves for the next.
+ * @typedef {object} Carry
+ * @property {Style} style
+ * @property {Line} line Not ended yet.
+ * @property {boolean} hasReturned The next text replaces the line.
+ * @property {string} escape The start of a control sequence.
+ */
+
+/** @type {Carry} */
+export const FRESH = { style: {}, line: [], hasReturned: false, escape: '' };
+
+/** A longer line is broken, since browsers lay long ones out slowly. */
+const LONGEST_LINE = 4096;
+
+/* eslint-disable no-control-regex */
+const CONTROL = /\x1b\[([ -?]*)([@-~])|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|\x1b[ -/]*[0-~]|[\0-\x08\x0a-\x1f\x7f]/g;
+const UNFINISHED = /\x1b(?:\[[ -?]{0,64}|\][^\x07\x1b\n]{0,1024}|[ -/]?)$/;
+/* eslint-enable no-control-regex */
+
+/** @param {string} text */
+export const withoutEscapes = (text) => text.replace(CONTROL, '');
+
+/**
+ * @param {Carry} carry
+ * @param {string} output
+ * @returns {{ lines: Line[], carry: Carry }} The lines that `output` ends.
+ */
+export function parse(carry, output) {
+  const whole = carry.escape + output;
+  const escape = whole.slice(-1100).match(UNFINISHED)?.[0] ?? '';
+  const text = whole.slice(0, whole.length - escape.length);
+  /** @type {Line[]} */
+  const lines = [];
+  let { style, hasReturned } = carry;
+  let line = [...carry.line];
+  let length = line.reduce((sum, span) => sum + span.text.length, 0);
+
+  function endLine() {
+    lines.push(line);
+    [line, length, hasReturned] = [[], 0, false];
+  }
+
+  function write(/** @type {string} */ rest) {
+    if (rest && hasReturned) [line, length, hasReturned] = [[], 0, false];
+    while (rest) {
+      if (length >= LONGEST_LINE) endLine();
+      const room = LONGEST_LINE - length;
+      const part = rest.slice(0, (rest.codePointAt(room - 1) ?? 0) > 0xffff ? room + 1 : room);
+      line.push({ text: part, style });
+      length += part.length;
+      rest = rest.slice(part.length);
+    }
+  }
+
+  let written = 0;
+  for (const { 0: control, 1: parameters, 2: command, index } of text.matchAll(CONTROL)) {
+    write(text.slice(written, index));
+    written = index + control.length;
+    if (control === '\n') endLine();
+    else if (control === '\r' || (command === 'G' && Number(parameters) <= 1)) hasReturned = true;
+    else if (command === 'm') style = restyled(style, parameters);
+  }
+  write(text.slice(written));
+  return { lines, carry: { style, line, hasReturned, escape } };
+}
+
+/** @type {Record<number, Style | undefined>} */
+const SWITCHES = {
+  1: { bold: true },
+  2: { dim: true },
+  3: { italic: true },
+  4: { underline: true },
+  22: { bold: false, dim: false },
+  23: { italic: false },
+  24: { underline: false },
+  39: { color: undefined },
+  49: { background: undefined },
+};
+
+/**
+ * @param {Style} before
+ * @param {string} parameters
+ */
+function restyled(before, parameters) {
+  let style = { ...before };
+  const codes = parameters.replaceAll('::', ':').split(/[;:]/).map(Number);
+  for (let code = codes.shift(); code !== undefined; code = codes.shift()) {
+    const [tens, units] = [Math.floor(code / 10), code % 10];
+    const layer = tens === 3 || tens === 9 ? 'color' : 'background';
+    if (code === 0) style = {};
+    else if (code === 38 || code === 48) style[layer] = codes.shift() === 5 ? indexed(codes.shift() ?? 0) : rgb(codes.splice(0, 3));
+    else if ([3, 4, 9, 10].includes(tens) && units < 8) style[layer] = units + (tens > 4 ? 8 : 0);
+    else Object.assign(style, SWITCHES[code]);
+  }
+  return style;
+}
+
+/** @param {number[]} levels */
+const rgb = (levels) => `rgb(${levels.join(' ')})`;
+
+/** @param {number} index Of xterm's 256: the palette, a cube of 6 levels, then greys. */
+function indexed(index) {
+  if (index < 16) return index;
+  if (index > 231) return rgb(Array(3).fill(8 + 10 * (index - 232)));
+  return rgb([36, 6, 1].map((unit) => Math.floor((index - 16) / unit) % 6).map((level) => level && 55 + 40 * level));
+}

@@ -1,0 +1,74 @@
+// What is running, what is waiting and why, and what failed, across all projects.
+
+import { h } from '../core/dom.js';
+import { pathText, samePath } from '../core/format.js';
+import { link } from '../core/links.js';
+import { followLatestLines, projectStatuses, world } from '../core/world.js';
+import { stateBadge } from '../parts/icons.js';
+import { empty, heading, loaded, projectAnchor, tag } from '../parts/layout.js';
+import { gates, pauseButton, queueRows } from '../parts/queues.js';
+import { serviceChip } from '../parts/services.js';
+
+/** @import { Page } from '../main.js' */
+/** @import { Operation, ProjectStatus, Status } from '../types.js' */
+
+const HOUR = 3600_000;
+
+/** @type {Page} */
+export function overviewPage(_, signal) {
+  followLatestLines(signal);
+  return () => [
+    heading('Overview', world.status?.data && totals(world.status.data)),
+    loaded(world.status, (status) => {
+      // A card keeps its place when its work ends, so that nothing jumps from under the pointer.
+      const all = projectStatuses();
+      const [lively, quiet] = [all.filter(isLively), all.filter((project) => !isLively(project))];
+      return [
+        gates(status),
+        !status.projects.length &&
+          empty('Nothing has run yet.', 'Put `coyard run --` before any command, and it shows here as it runs: `coyard run -- make test`'),
+        lively.length > 0 && h('div.cards', { key: 'lively' }, lively.map((project) => projectCard(project, 3))),
+        lively.length > 0 && quiet.length > 0 && h('p.eyebrow', {}, 'Quiet for over an hour'),
+        h('div.cards', { key: 'quiet' }, quiet.map((project) => projectCard(project, 1))),
+      ];
+    }),
+  ];
+}
+
+/** @param {Operation} operation */
+const endedLately = ({ finished_at }) => Date.now() - Date.parse(finished_at ?? '') < HOUR;
+
+/** @param {ProjectStatus} status */
+const servicesOf = ({ project }) => world.services?.data?.items.filter((service) => samePath(service.project, project)) ?? [];
+
+/** @param {ProjectStatus} status */
+function isLively(status) {
+  const { paused, running, queued_total, recent } = status;
+  return paused || running.length + queued_total + servicesOf(status).length > 0 || !recent.length || recent.some(endedLately);
+}
+
+/** @param {Status} status */
+function totals({ running, queued, projects }) {
+  const needsAttention = (/** @type {Operation} */ operation) =>
+    operation.state === 'failed' && !operation.retried_by && endedLately(operation);
+  const failed = projects.flatMap(({ recent }) => recent.filter(needsAttention)).length;
+  const total = (/** @type {string} */ state, /** @type {number} */ count, word = state) =>
+    count > 0 && h('a', { key: state, href: link('history', { state }) }, stateBadge(state, `${count.toLocaleString()} ${word}`));
+  return [running + queued === 0 && 'Nothing is running', total('running', running), total('queued', queued), total('failed', failed, 'failed lately')];
+}
+
+/**
+ * @param {ProjectStatus} status
+ * @param {number} recent
+ */
+function projectCard(status, recent) {
+  const { project, paused } = status;
+  const services = servicesOf(status);
+  return h('section.card', { key: project },
+    h('header', {},
+      h('h2', {}, projectAnchor(project)),
+      h('span.path', {}, pathText(project)),
+      h('div.controls', {}, paused && tag('paused'), pauseButton(project, paused))),
+    services.length > 0 && h('div.chips', {}, services.map(serviceChip)),
+    queueRows(status, { queued: 3, recent }));
+}

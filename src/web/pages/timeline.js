@@ -1,0 +1,134 @@
+// One lane for each project, in which each operation shows how long it waited and how long it ran.
+
+import { h } from '../core/dom.js';
+import { counted, duration, elapsed, spoken } from '../core/format.js';
+import { link, operationLink } from '../core/links.js';
+import { query } from '../core/live.js';
+import { projectName } from '../core/world.js';
+import { segments } from '../parts/controls.js';
+import { signOf } from '../parts/icons.js';
+import { empty, heading, loaded, projectAnchor } from '../parts/layout.js';
+
+/** @import { Live } from '../core/live.js' */
+/** @import { Page } from '../main.js' */
+/** @import { Bar } from '../types.js' */
+/** @typedef {{ from: number, to: number }} Period */
+
+const MINUTE = 60_000;
+/** Each choice of span, its minutes, and the minutes between its ticks. */
+const SPANS = /** @type {const} */ ([['5m', 5, 1], ['15m', 15, 3], ['1h', 60, 10], ['6h', 360, 60], ['24h', 1440, 240]]);
+const MOST_ROWS = 8;
+const TICK = new Intl.DateTimeFormat(undefined, { timeStyle: 'short' });
+
+/** @type {Page} */
+export function timelinePage({ params }, signal) {
+  const [within, minutes, tickMinutes] = SPANS.find(([name]) => name === params.within) ?? SPANS[1];
+  /** @type {Live<{ items: Bar[], is_partial: boolean }>} */
+  const timeline = query(signal, '/timeline', { within }, (event) => event.type !== 'operation.step' && !event.payload?.record);
+  const key = (/** @type {string} */ sign, /** @type {string} */ text) => h('span.key', { 'data-sign': sign }, text);
+
+  return () => [
+    heading('Timeline',
+      [key('queued', 'Waiting'), key('running', 'Running'), key('succeeded', 'Succeeded'), key('failed', 'Failed'), key('cancelled', 'Cancelled')],
+      segments('Span', SPANS.map(([text]) => ({ text, href: link('timeline', { within: text }), isCurrent: text === within })))),
+    loaded(timeline, ({ items, is_partial }) => {
+      const period = { from: Date.now() - minutes * MINUTE, to: Date.now() };
+      const bars = items.filter((bar) => timesOf(bar, period).end > period.from);
+      if (!bars.length) return empty(`Nothing has run in the last ${within}.`, 'Choose a longer span, or run something with `coyard run`.');
+      const lanes = [...Map.groupBy(bars, (bar) => String(bar.project)).values()];
+      lanes.sort((one, other) => projectName(one[0].project).localeCompare(projectName(other[0].project)));
+      const ticks = ticksOf(period, tickMinutes * MINUTE);
+      return [
+        h('div.card.timeline', {},
+          h('div.lane.axis', { 'aria-hidden': true }, h('div'),
+            h('div.track', {}, ticks.map((tick) => h('span', { style: { left: percent(tick - period.from, period) } }, TICK.format(tick))))),
+          lanes.map((bars) => lane(bars, period, ticks))),
+        is_partial && h('p.muted', {}, 'Only the newest 1,000 that ended and 100 that are queued are drawn.'),
+      ];
+    }),
+  ];
+}
+
+/**
+ * @param {number} length
+ * @param {Period} period
+ */
+const percent = (length, { from, to }) => `${((100 * length) / (to - from)).toFixed(2)}%`;
+
+/**
+ * Round times of the local day, clear of both edges.
+ * @param {Period} period
+ * @param {number} step
+ */
+function ticksOf({ from, to }, step) {
+  const [midnight, margin] = [new Date(from).setHours(0, 0, 0, 0), (to - from) / 25];
+  const first = midnight + Math.ceil((from + margin - midnight) / step) * step;
+  return Array.from({ length: Math.ceil((to - margin - first) / step) }, (_, index) => first + index * step);
+}
+
+/**
+ * @param {Bar} bar
+ * @param {Period} period
+ */
+function timesOf({ created_at, started_at, finished_at }, { from, to }) {
+  const times = [created_at, started_at ?? finished_at, finished_at];
+  const [accepted, start, end] = times.map((time) => Math.min(to, Math.max(from, time ? Date.parse(time) : to)));
+  return { accepted, start, end };
+}
+
+/**
+ * Puts each bar in the first row that is free. When there is none its wait is left out, and failing that, all of it.
+ * @param {Bar[]} bars
+ * @param {Period} period
+ */
+function pack(bars, period) {
+  /** @type {number[]} */
+  const busyUntil = Array(MOST_ROWS).fill(-Infinity);
+  return bars.flatMap((bar) => {
+    const { accepted, start, end } = timesOf(bar, period);
+    for (const from of bar.started_at ? [accepted, start] : [accepted]) {
+      const row = busyUntil.findIndex((time) => time <= from);
+      if (row < 0) continue;
+      busyUntil[row] = end;
+      return [{ bar, row, from, start, end }];
+    }
+    return [];
+  });
+}
+
+/**
+ * @param {Bar[]} bars
+ * @param {Period} period
+ * @param {number[]} ticks
+ */
+function lane(bars, period, ticks) {
+  const placed = pack(bars, period);
+  const times = bars.map((bar) => timesOf(bar, period));
+  const waited = times.reduce((sum, { accepted, start }) => sum + start - accepted, 0);
+  const ran = times.reduce((sum, { start, end }) => sum + end - start, 0);
+  const rows = 1 + Math.max(...placed.map(({ row }) => row));
+  return h('section.lane', { key: bars[0].project },
+    h('div.lane-name', {},
+      h('h2', {}, projectAnchor(bars[0].project)),
+      h('p.muted', {}, `ran ${duration(ran)} · waited ${duration(waited)}`),
+      placed.length < bars.length && h('p.muted', {}, `${counted(bars.length - placed.length, 'bar')} left out`)),
+    h('div.track', { style: { minHeight: `${rows * 24 + 16}px` } },
+      ticks.map((tick) => h('i', { style: { left: percent(tick - period.from, period) } })),
+      placed.map((place, index) => barLink(place, period, index === 0))));
+}
+
+/**
+ * @param {ReturnType<typeof pack>[number]} place
+ * @param {Period} period
+ * @param {boolean} isTabStop The others are reached with j and k.
+ */
+function barLink({ bar, row, from, start, end }, period, isTabStop) {
+  const { id, title, state, created_at, started_at, finished_at } = bar;
+  const ran = started_at ? `, ran ${elapsed(started_at, finished_at)}` : '';
+  const story = `${title}: ${spoken(state)}; waited ${elapsed(created_at, started_at ?? finished_at)}${ran}`;
+  const style = { right: percent(period.to - end, period), width: percent(end - from, period), top: `${8 + row * 24}px` };
+  const isWide = (/** @type {number} */ length) => length > (period.to - period.from) / 20;
+  return h('a.bar', { key: id, href: operationLink(id), title: story, 'aria-label': story, 'data-row': true, tabindex: isTabStop ? 0 : -1, style },
+    h('span.wait', { style: { flexGrow: start - from } }, !isWide(end - start) && isWide(start - from) && title),
+    started_at && h('span.run', { 'data-sign': signOf(state), style: { flexGrow: end - start + 1 } }, isWide(end - start) && title));
+}

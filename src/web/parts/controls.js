@@ -1,0 +1,84 @@
+// Buttons and choices.
+
+import { h, redraw } from '../core/dom.js';
+import { pathText } from '../core/format.js';
+import { allProjects, projectName } from '../core/world.js';
+import { icon } from './icons.js';
+import { complain } from './notices.js';
+
+/** @import { IconName } from './icons.js' */
+/** @import { Path } from '../types.js' */
+
+/**
+ * @typedef {object} Look
+ * @property {IconName} [icon]
+ * @property {'primary' | 'danger' | 'bare'} [tone] A bare button shows only its icon.
+ * @property {string} [subject] What it acts on, for those who cannot see the row that it is in.
+ * @property {string} [hint]
+ * @property {boolean} [pressed]
+ * @property {boolean} [repeats] It changes nothing, so every click of a series counts.
+ */
+
+/**
+ * A button that is busy until `act` has finished, and reports its failure.
+ * @param {string} label
+ * @param {() => unknown} act
+ * @param {Look} [look]
+ */
+export function button(label, act, { icon: name, tone, subject, hint, pressed, repeats } = {}) {
+  const onclick = async (/** @type {MouseEvent} */ event) => {
+    const element = /** @type {HTMLElement} */ (event.currentTarget);
+    // The second half of a double click may find the first already done, and another button under the pointer.
+    if ((event.detail > 1 && !repeats) || element.ariaBusy) return;
+    element.ariaBusy = 'true';
+    try {
+      await act();
+    } catch (error) {
+      complain(error);
+    }
+    element.ariaBusy = null;
+    redraw();
+  };
+  const isBare = tone === 'bare';
+  return h('button.button', {
+    type: 'button',
+    onclick,
+    onkeydown: (/** @type {KeyboardEvent} */ event) => !(event.repeat && event.key === 'Enter'),
+    'data-tone': tone,
+    'aria-label': subject ? `${label} ${subject}` : isBare && label,
+    'aria-pressed': pressed === undefined ? null : String(pressed),
+    title: hint ?? (isBare && label),
+  }, name && icon(name), !isBare && label);
+}
+
+/**
+ * @param {string} label
+ * @param {string[][]} options Each value, and its text.
+ * @param {string} value
+ * @param {(value: string) => void} choose
+ */
+export function choice(label, options, value, choose) {
+  const onchange = (/** @type {Event} */ event) => choose(/** @type {HTMLSelectElement} */ (event.target).value);
+  return h('select', { 'aria-label': label, value, onchange },
+    options.map(([option, text]) => h('option', { key: option, value: option }, text)));
+}
+
+/**
+ * @param {Path | undefined} project
+ * @param {(project?: Path) => void} choose
+ */
+export function projectChoice(project, choose) {
+  const projects = new Map([...allProjects(), ...(project ? [project] : [])].map((path) => [pathText(path), path]));
+  const options = [...projects].map(([text, path]) => [text, projectName(path)]);
+  return choice('Project', [['', 'All projects'], ...options], pathText(project ?? ''), (text) => choose(projects.get(text)));
+}
+
+/**
+ * Links of which one is the current.
+ * @param {string} label
+ * @param {{ text: string, href: string, isCurrent: boolean }[]} links
+ */
+export function segments(label, links) {
+  return h('nav.segments', { 'aria-label': label },
+    links.map(({ text, href, isCurrent }) => h('a', { href, 'aria-current': isCurrent }, text)));
+}

@@ -1,0 +1,85 @@
+// The pieces that every page is laid out with.
+
+import { Refusal, messageOf } from '../core/api.js';
+import { h } from '../core/dom.js';
+import { ago, moment, pathText } from '../core/format.js';
+import { projectLink } from '../core/links.js';
+import { projectName } from '../core/world.js';
+
+/** @import { Child } from '../core/dom.js' */
+/** @import { Live } from '../core/live.js' */
+/** @import { Path } from '../types.js' */
+
+/**
+ * @param {Child} title
+ * @param {Child} [summary]
+ * @param {Child} [controls]
+ */
+export function heading(title, summary, controls) {
+  return h('header.heading', {},
+    h('div.heading-text', {}, h('h1', {}, title), summary && h('div.summary', {}, summary)),
+    h('div.controls', {}, controls));
+}
+
+/**
+ * @param {string} title
+ * @param {Child} body
+ * @param {Child} [controls]
+ */
+export function card(title, body, controls) {
+  return h('section.card', { key: title }, h('header', {}, h('h2', {}, title), h('div.controls', {}, controls)), body);
+}
+
+/**
+ * Text from the daemon or the page, in which `this` is something to type.
+ * @param {string} text
+ */
+export const prose = (text) => text.split('`').map((part, index) => (index % 2 ? h('code', {}, part) : part));
+
+/** @param {unknown} error */
+export const sentence = (error) => prose(messageOf(error).replace(/^(?!coyard)[a-z](?=[a-z]* )/, (first) => first.toUpperCase()));
+
+/**
+ * @param {string} fact
+ * @param {string} [hint] What to do about it.
+ */
+export function empty(fact, hint) {
+  return h('div.empty', {}, h('p', {}, fact), hint && h('p.muted', {}, prose(hint)));
+}
+
+/**
+ * @param {'failed' | 'partial' | 'queued'} sign
+ * @param {Child[]} text
+ */
+export const callout = (sign, ...text) => h('div.callout', { 'data-sign': sign }, text);
+
+/**
+ * What `draw` makes of an answer, once there is one. It stays while the daemon is away, which the shell says.
+ * @template T
+ * @param {Live<T> | undefined} answer
+ * @param {(data: T) => Child} draw
+ * @returns {Child}
+ */
+export function loaded(answer, draw) {
+  const { data, error } = answer ?? {};
+  const isAway = error instanceof Refusal && (error.isUncertain || error.details.daemon);
+  if (error && !(isAway && data !== undefined)) return callout('failed', sentence(error));
+  return data === undefined ? h('p.loading', {}, 'Loading…') : draw(data);
+}
+
+/** @param {[string, Child][]} pairs One without a value is left out. */
+export function facts(pairs) {
+  const row = (/** @type {[string, Child]} */ [name, value]) => [h('dt', { key: name }, name), h('dd', { key: name }, value)];
+  return h('dl.facts', {}, pairs.filter(([, value]) => value || value === 0).map(row));
+}
+
+/** @param {string} time */
+export const since = (time) => h('time', { datetime: time, title: moment(time) }, ago(time));
+
+/** @param {Child} text */
+export const tag = (text) => h('span.tag', {}, text);
+
+/** @param {Path} project */
+export function projectAnchor(project) {
+  return h('a', { href: projectLink(project), title: pathText(project) }, projectName(project));
+}

@@ -1,0 +1,88 @@
+// Services as cards and chips, and what can be done to them.
+
+import { change } from '../core/changes.js';
+import { h } from '../core/dom.js';
+import { counted, elapsed } from '../core/format.js';
+import { link } from '../core/links.js';
+import { button } from './controls.js';
+import { icon, stateBadge, stateIcon } from './icons.js';
+import { notifyAccepted } from './notices.js';
+
+/** @import { Path, Service } from '../types.js' */
+
+/** @param {Service} service */
+export const isActive = ({ state }) => !['stopped', 'exited', 'failed'].includes(state);
+
+/** A running operation is under way, but a running service has arrived. */
+const signed = (/** @type {Service} */ { state }) => (state === 'running' ? 'up' : state);
+
+/** @param {Service} service */
+export const serviceBadge = (service) => stateBadge(signed(service), service.state);
+
+/** @param {Service} service */
+const logLink = ({ project, name }) => link('service', { project, name });
+
+/**
+ * @param {'up' | 'down' | 'restart'} verb
+ * @param {Path} project
+ * @param {string[]} services None for all.
+ */
+export const control = (verb, project, ...services) => () =>
+  change(`service.${verb}`, project, { services }).then(notifyAccepted);
+
+/**
+ * @param {Service} service
+ * @param {boolean} [isBare]
+ */
+export function serviceButtons(service, isBare = false) {
+  const { project, name } = service;
+  const look = isBare ? /** @type {const} */ ({ tone: 'bare', subject: name }) : {};
+  if (!isActive(service)) return button('Start', control('up', project, name), { icon: 'play', ...look });
+  return [
+    button('Restart', control('restart', project, name), { icon: 'retry', ...look }),
+    button('Stop', control('down', project, name), { icon: 'stop', ...look }),
+  ];
+}
+
+/** @param {Service} service */
+export function serviceAddress(service) {
+  const { link: href, port } = service;
+  // It comes from a project file, so it might be a script.
+  if (!href || !/^https?:\/\//i.test(href) || !isActive(service)) return port !== null && h('span', {}, `port ${port}`);
+  const text = href.replace(/^https?:\/\/|\/$/gi, '');
+  return h('a.external', { href, target: '_blank', rel: 'noreferrer' }, text, icon('external'));
+}
+
+/** @param {Service} service */
+export function serviceFacts(service) {
+  const { pid, since, restarts, needs } = service;
+  const all = [
+    isActive(service) && since && `for ${elapsed(since)}`,
+    pid && `pid ${pid}`,
+    restarts && counted(restarts, 'restart'),
+    needs.length && `needs ${needs.join(', ')}`,
+  ];
+  return all.filter(Boolean).join(' · ');
+}
+
+/** @param {Service} service */
+export function serviceCard(service) {
+  const { name, description, message, state } = service;
+  return h('li.service', { key: name },
+    h('div.service-head', {},
+      h('h3', {}, name),
+      serviceBadge(service),
+      h('span.controls', {}, serviceButtons(service, true))),
+    description && h('p', {}, description),
+    h('p.muted', {}, serviceFacts(service)),
+    message && state !== 'running' && h('p.muted', {}, message),
+    h('p.service-links', {},
+      h('a', { href: logLink(service), 'aria-label': `Log of ${name}`, 'data-row': true }, 'Log'),
+      serviceAddress(service)));
+}
+
+/** @param {Service} service */
+export function serviceChip(service) {
+  return h('a.chip', { key: service.name, href: logLink(service) },
+    stateIcon(signed(service), service.state), service.name, service.port !== null && h('span.muted', {}, `:${service.port}`));
+}

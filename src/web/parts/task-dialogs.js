@@ -1,0 +1,79 @@
+// What the operator can do to a task, and say to an agent.
+
+import { change } from '../core/changes.js';
+import { h } from '../core/dom.js';
+import { pathText } from '../core/format.js';
+import { session } from '../core/session.js';
+import { allProjects, projectName } from '../core/world.js';
+import { button } from './controls.js';
+import { ask, field } from './dialog.js';
+import { notify } from './notices.js';
+
+/** @import { Assignment, Path, Receipt, TaskDocument } from '../types.js' */
+
+/**
+ * @param {string} label
+ * @param {string} name
+ * @param {string} [value]
+ */
+const text = (label, name, value = '') => field(label, 'textarea', { name, required: true, rows: 4, value });
+
+/** @param {Path | null} [preferred] */
+export function askForTask(preferred = session().project) {
+  const projects = new Map([...allProjects(), ...(preferred ? [preferred] : [])].map((path) => [pathText(path), path]));
+  const options = [...projects].map(([value, path]) => h('option', { value }, projectName(path)));
+  const fields = [
+    field('Title', 'input', { name: 'title', required: true, autocomplete: 'off' }),
+    field('Description', 'textarea', { name: 'description', rows: 6 }),
+    field('Project', 'select', { name: 'project', required: true, value: pathText(preferred ?? '') }, options),
+  ];
+  ask('New task', fields, 'Create', ({ project, ...request }) => change('task.create', projects.get(project) ?? '', request));
+}
+
+/**
+ * @param {Path} project
+ * @param {string} to
+ */
+export function askForMessage(project, to) {
+  ask(`Message to ${to}`, text('Message', 'text'), 'Send', async ({ text }) => {
+    await change('message.send', project, { to, text });
+    notify(`Sent to ${to}`);
+  });
+}
+
+/**
+ * @param {TaskDocument} task
+ * @param {Assignment | undefined} assignment Its current one.
+ * @param {(receipt: Receipt) => void} onAccepted
+ */
+export function taskButtons({ id, project, state, base }, assignment, onAccepted) {
+  const submit = (/** @type {string} */ verb) => (/** @type {Record<string, unknown>} */ request) =>
+    change(`task.${verb}`, project, { task_id: id, ...request }).then(onAccepted);
+  const hasCommits = state === 'submitted' && !!assignment?.submission?.commit;
+
+  const integrate = () => ask(`Integrate into ${base}`, [
+    h('p.muted', {}, 'It takes its turn in the project’s queue. The branch moves only if the result passes the project’s check.'),
+    field('Strategy', 'select', { name: 'strategy' },
+      h('option', { value: 'rebase' }, 'Rebase: replay its commits'),
+      h('option', { value: 'merge' }, 'Merge: add a merge commit'),
+      h('option', { value: 'squash' }, 'Squash: make one commit')),
+    h('label.check', {}, h('input', { type: 'checkbox', name: 'close' }), 'Close the task afterwards'),
+  ], 'Integrate', ({ strategy, close }) => submit('integrate')({ strategy, close: !!close }));
+  const reject = () => ask('Hand the work back', text('What should change', 'message'), 'Reject', submit('reject'));
+  const close = () => ask('Close this task', [
+    text('Summary', 'summary', assignment?.submission?.summary),
+    hasCommits && field('Its commits are not integrated. Why close it anyway?', 'input', { name: 'override_reason', required: true }),
+  ], 'Close task', submit('close'));
+  const recover = () => ask('Reopen this task?',
+    h('p', {}, 'Do this when its agent is gone. Work in its worktree is kept.'), 'Reopen', submit('recover'));
+  const cancel = () => ask('Give up on this task?',
+    field('Reason (optional)', 'input', { name: 'reason' }), 'Cancel task', ({ reason }) => submit('cancel')({ reason: reason || null }));
+
+  return [
+    state === 'assigned' && button('Recover', recover),
+    ['open', 'assigned'].includes(state) && button('Cancel', cancel),
+    state === 'submitted' && button('Reject', reject),
+    ['submitted', 'integrated'].includes(state) && button('Close', close, { tone: hasCommits ? undefined : 'primary' }),
+    hasCommits && button('Integrate', integrate, { tone: 'primary' }),
+  ];
+}
