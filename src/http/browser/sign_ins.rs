@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use sha1::{Digest as _, Sha1};
 
 use crate::contract::browser::{Invite, SignedIn};
 use crate::contract::{Code, Error, Result, Timestamp};
@@ -32,12 +33,12 @@ impl Clock {
 
 /// Comparing digests also keeps the time that a comparison takes from saying anything about the secret.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Digest(String);
+struct Digest([u8; 20]);
 
 impl Digest {
     fn of(secret: &str) -> Self {
-        // A SHA-1, whose weakness is collisions: they are no help in finding a random secret.
-        Self(tungstenite::handshake::derive_accept_key(secret.as_bytes()))
+        // SHA-1's weakness is collisions, which are no help in finding a random secret.
+        Self(Sha1::digest(secret).into())
     }
 }
 
