@@ -28,7 +28,7 @@ pub fn attach(session: &Session, mutation: &Mutation) -> Result<Receipt> {
         }
         narrator.show(frame)
     });
-    session.was_interrupted.set(interrupts.is_some_and(|interrupts| interrupts.were_pressed()));
+    session.was_interrupted.set(interrupts.is_some_and(|interrupts| interrupts.finish()));
     receipt
 }
 

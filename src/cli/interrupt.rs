@@ -14,8 +14,15 @@ use crate::platform::{interrupt, threads};
 pub struct Interrupts {
     project: OsText,
     is_silent: bool,
-    /// How often it was pressed, and the operation once the daemon has named it.
-    state: Mutex<(u32, Option<OperationId>)>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    presses: u32,
+    /// Known once the daemon has answered.
+    operation: Option<OperationId>,
+    is_over: bool,
 }
 
 impl Interrupts {
@@ -30,24 +37,28 @@ impl Interrupts {
         Ok(interrupts)
     }
 
-    pub fn were_pressed(&self) -> bool {
-        self.state.lock().0 > 0
+    /// Ignores Ctrl-C from now on, and says whether it was pressed.
+    pub fn finish(&self) -> bool {
+        let mut state = self.state.lock();
+        state.is_over = true;
+        state.presses > 0
     }
 
     pub fn aim_at(self: &Arc<Self>, id: OperationId) {
-        self.act(|state| state.1 = Some(id));
+        self.act(|state| state.operation = Some(id));
     }
 
     fn press(self: &Arc<Self>) {
-        self.act(|state| state.0 += 1);
+        self.act(|state| state.presses += 1);
     }
 
-    fn act(self: &Arc<Self>, change: impl FnOnce(&mut (u32, Option<OperationId>))) {
+    fn act(self: &Arc<Self>, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
         match *state {
-            (3.., _) => drop(signal_hook::low_level::emulate_default_handler(libc::SIGINT)),
-            (presses @ 1.., Some(id)) => {
+            State { is_over: true, .. } => {}
+            State { presses: 3.., .. } => drop(signal_hook::low_level::emulate_default_handler(libc::SIGINT)),
+            State { presses: presses @ 1.., operation: Some(id), .. } => {
                 // On a thread of its own, so that a daemon that does not answer cannot swallow the next press.
                 let this = Arc::clone(self);
                 threads::spawn("cancel", move || this.cancel(id, presses > 1)).ok();

@@ -64,6 +64,7 @@ impl Engine {
             timeout: None,
             exit_code: None,
             result: None,
+            first_child: None,
             has_leftovers: false,
         };
         let outcome = threads::contain(|| {

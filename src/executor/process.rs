@@ -75,6 +75,7 @@ impl Run<'_> {
         hooks::point("command.after_spawn");
         let (note, leader) = (self.host.process_note(self.operation.id), Identity::of(child.pid()));
         leader.zip(pipes[0].end.as_ref()).map(|(leader, stdout)| leader.record_with_output(&note, stdout));
+        self.first_child = self.first_child.or(leader);
         self.control.session.store(child.pid(), SeqCst);
 
         let interruption = self.supervise(&child, leader, &mut pipes, &mut command);
@@ -135,7 +136,8 @@ impl Run<'_> {
                 }
             },
         };
-        let tree = Tree::find(OPERATION_VARIABLE, &self.operation.id.to_string(), leader);
+        let tree =
+            Tree::find_since(OPERATION_VARIABLE, &self.operation.id.to_string(), leader, self.first_child);
         hooks::point("command.before_signal");
         // Work that completed before any signal keeps its own outcome.
         if exit.is_some_and(|exit| poll::is_readable(&exit)) {

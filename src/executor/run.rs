@@ -14,6 +14,7 @@ use crate::contract::operation::StepState;
 use crate::contract::{Error, Failure, FailureCode, Operation, Result, Span};
 use crate::output;
 use crate::platform::poll::Bell;
+use crate::platform::tree::Identity;
 use crate::store::environments::Inheritance;
 
 /// How the engine reaches a running operation.
@@ -113,6 +114,8 @@ pub struct Run<'a> {
     pub exit_code: Option<i32>,
     /// Recorded as the result if the executor halts.
     pub result: Option<Value>,
+    /// Nothing that the operation started is older than this.
+    pub first_child: Option<Identity>,
     /// Some process would not die, so the gates must stay shut.
     pub has_leftovers: bool,
 }

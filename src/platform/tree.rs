@@ -95,28 +95,49 @@ fn writes_to(pid: i32, pipe: u64) -> bool {
 pub struct Tree {
     marker: String,
     leader: Option<Identity>,
-    /// The inode of the leader's standard output, or 0.
-    pipe: u64,
+    clues: Clues,
     /// Everything ever found, so that a process is still known after its parent has gone.
     known: HashSet<Identity>,
+    /// The PIDs that a recent scan ruled out, and when that was.
+    strangers: (Instant, HashSet<i32>),
     members: Vec<Process>,
+}
+
+/// Each is 0 when it is not known.
+#[derive(Default)]
+struct Clues {
+    /// No member started before this.
+    since: u64,
+    /// The inode of the leader's standard output.
+    pipe: u64,
 }
 
 impl Tree {
     /// Finds the processes of `leader`'s tree and those whose environment holds `variable=value`.
     pub fn find(variable: &str, value: &str, leader: Option<Identity>) -> Self {
-        Self::gather(format!("{variable}={value}"), leader, 0)
+        Self::gather(variable, value, leader, Clues::default())
+    }
+
+    /// Like [`Self::find`], and quicker for knowing that no member is older than `eldest`.
+    pub fn find_since(
+        variable: &str,
+        value: &str,
+        leader: Option<Identity>,
+        eldest: Option<Identity>,
+    ) -> Self {
+        Self::gather(variable, value, leader, Clues { since: eldest.map_or(0, |it| it.started), pipe: 0 })
     }
 
     /// Like [`Self::find`], for the leader that `note` names.
     pub fn from_note(variable: &str, value: &str, note: &Path) -> Self {
         let (leader, pipe) = read_note(note).unzip();
-        Self::gather(format!("{variable}={value}"), leader, pipe.unwrap_or(0))
+        Self::gather(variable, value, leader, Clues { since: 0, pipe: pipe.unwrap_or(0) })
     }
 
-    fn gather(marker: String, leader: Option<Identity>, pipe: u64) -> Self {
-        let mut tree =
-            Self { marker, leader, pipe, known: leader.into_iter().collect(), members: Vec::new() };
+    fn gather(variable: &str, value: &str, leader: Option<Identity>, clues: Clues) -> Self {
+        let (marker, known) = (format!("{variable}={value}"), leader.into_iter().collect());
+        let strangers = (Instant::now(), HashSet::new());
+        let mut tree = Self { marker, leader, clues, known, strangers, members: Vec::new() };
         tree.scan();
         tree
     }
@@ -129,15 +150,24 @@ impl Tree {
         let daemon = std::process::id() as i32;
         let is_marked =
             |pid| os::environment(pid).split(|&byte| byte == 0).any(|entry| entry == self.marker.as_bytes());
+        // PIDs cannot come round again this soon, so what was ruled out stays so.
+        if self.strangers.0.elapsed() > Duration::from_millis(50) {
+            self.strangers = (Instant::now(), HashSet::new());
+        }
+        let mut unseen: Vec<i32> = Vec::new();
         // Session 0 holds the kernel's own threads, and no command ever runs in it.
-        let candidates = os::pids().filter(|&pid| pid != daemon && process::session_of(pid) != Some(0));
+        let candidates = os::pids()
+            .filter(|&pid| pid != daemon && !self.strangers.1.contains(&pid))
+            .inspect(|&pid| unseen.push(pid))
+            .filter(|&pid| process::session_of(pid) != Some(0))
+            .filter_map(os::describe)
+            .filter(|process| process.identity.started >= self.clues.since);
         let session = self.leader.map(|leader| leader.pid);
-        let (mut members, mut others): (Vec<_>, Vec<_>) =
-            candidates.filter_map(os::describe).partition(|process| {
-                let pid = process.identity.pid;
-                let has_pipe = || Some(process.session) == session && writes_to(pid, self.pipe);
-                self.known.contains(&process.identity) || is_marked(pid) || has_pipe()
-            });
+        let (mut members, mut others): (Vec<_>, Vec<_>) = candidates.partition(|process| {
+            let pid = process.identity.pid;
+            let has_pipe = || Some(process.session) == session && writes_to(pid, self.clues.pipe);
+            self.known.contains(&process.identity) || is_marked(pid) || has_pipe()
+        });
         loop {
             let pids: HashSet<i32> = members.iter().map(|member| member.identity.pid).collect();
             let session = session.filter(|&session| members.iter().any(|member| member.session == session));
@@ -147,6 +177,9 @@ impl Tree {
                 break;
             }
         }
+        // A process in the middle of exec shows no environment, so one that was only not recognised is asked again.
+        let undecided: HashSet<i32> = members.iter().chain(&others).map(|it| it.identity.pid).collect();
+        self.strangers.1.extend(unseen.into_iter().filter(|pid| !undecided.contains(pid)));
         self.known.extend(members.iter().map(|member| member.identity));
         members.retain(|member| !member.has_exited);
         self.members = members;

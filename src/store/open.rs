@@ -21,7 +21,8 @@ pub const MIGRATIONS: &[&str] = &[
 
 /// "CoYd"
 const APPLICATION_ID: u32 = 0x436F_5964;
-pub const PAGE_SIZE: u32 = 4096;
+/// A commit changes a few bytes in each of many pages, and has to write them whole.
+pub const PAGE_SIZE: u32 = 2048;
 
 fn connect(path: &Path, access: OpenFlags) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
