@@ -1,38 +1,55 @@
 //! `logs`.
 
+use std::collections::BTreeMap;
+use std::io;
+
 use super::operations::{self, ANY_OPERATION};
 use crate::cli::attach::Narrator;
+use crate::cli::screen::{Screen, Tone};
 use crate::cli::session::{Reply, Session};
 use crate::cli::table::{Command, Effect, PAGING, Param, Value};
-use crate::cli::{print, say, views};
-use crate::contract::log::{LogPage, ReadLog};
+use crate::cli::{print, say, unwritable, views};
+use crate::contract::log::{LogItem, LogPage, ReadLog, Stream};
 use crate::contract::operation::ShowOperation;
+use crate::contract::request::Door;
+use crate::contract::service::{ListServices, ReadServiceLog};
 use crate::contract::shape::Shape;
 use crate::contract::stream::{Format, Frame, Notice, Watch};
-use crate::contract::{Query, Result, Span};
+use crate::contract::{Error, Query, Result, Span};
+use crate::platform::stdio;
 
 pub const FOLLOW: Param = Param::switch("follow", "Keep printing what is new").short('f');
 
+/// The ways of saying whose output is meant.
+const SUBJECTS: &[Param] = &[
+    Param {
+        help: "An operation's ID or a unique ending of it; by default, the project's latest",
+        ..ANY_OPERATION
+    },
+    Param::flag("service", Value::Text, "SERVICE", "This service's output, through its restarts").short('s'),
+    Param::switch("services", "All of the project's services, interleaved under their names"),
+];
+
+/// A tool's result takes room in a model's context.
+const TOOL_PAGE_BYTES: usize = 16 << 10;
+
 pub const COMMANDS: &[Command] = &[Command {
     name: "logs",
-    summary: "Print an operation's output",
-    about: "Its standard output and error go to yours, byte for byte. With --json they come as pages of text, and \
-            --follow prints one line for each page. Following ends when the operation does, and exits 0 whatever its \
-            outcome: `coyard op wait` gives that.",
+    summary: "Print the output of an operation, a service or an agent",
+    about: "An operation's standard output and error go to yours, byte for byte. With --json they come as pages of \
+            text, and --follow prints one line for each page. Following ends when the operation does, and exits 0 \
+            whatever its outcome: `coyard op wait` gives that.\n\n\
+            A service's output is always read as text, and following it goes on until you stop it. With --services, \
+            --tail counts the lines of each.",
     params: &[
-        &[
-            Param {
-                help: "An operation's ID or a unique ending of it; by default, the project's latest",
-                ..ANY_OPERATION
-            },
-            FOLLOW,
-            Param::flag("tail", Value::Number, "N", "Start N lines from the end").short('n'),
-        ],
+        SUBJECTS,
+        &[FOLLOW, Param::flag("tail", Value::Number, "N", "Start N lines from the end").short('n')],
         PAGING,
     ],
     examples: &[
         ("coyard logs", "All that the project's latest operation printed"),
         ("coyard logs --follow --tail 20 Q69G5FAV", "The last 20 lines, then the rest as it comes"),
+        ("coyard logs --services --follow", "Watch the whole stack"),
     ],
     effect: Effect::Reads,
     data: Shape::of::<LogPage>(),
@@ -41,24 +58,36 @@ pub const COMMANDS: &[Command] = &[Command {
 
 fn run(session: &Session) -> Result<Reply> {
     let args = &session.args;
+    if let [first, second, ..] = Vec::from_iter(SUBJECTS.iter().filter(|param| args.has(param.name)))[..] {
+        let message = format!("give either {} or {}, not both", first.spelling(), second.spelling());
+        return Err(Error::invalid(message).argument(second.name));
+    }
+    let (tail, limit) = (args.number("tail"), args.number("limit"));
+    let max_bytes = (session.door == Door::Mcp).then_some(TOOL_PAGE_BYTES);
+    if args.has("service") || args.has("services") {
+        let (project, service) = (session.project()?, args.text("service"));
+        let query = ReadServiceLog { project, service, tail, limit, max_bytes, ..ReadServiceLog::default() };
+        return pages(session, |after, wait| ReadServiceLog { after, wait, ..query.clone() });
+    }
     let reference = args.text("operation").unwrap_or_else(|| "last".to_owned());
     let lookup = operations::lookup(session, reference)?;
-    if session.json || args.has("after") || args.has("limit") {
-        // Resolved once, since `last` could come to mean another.
-        let id = session.query(&lookup)?.operation.id.to_string();
-        let (tail, limit) = (args.number("tail"), args.number("limit"));
-        return pages(session, |after, wait| ReadLog {
-            id: id.clone(),
-            after,
-            tail,
-            limit,
-            wait,
-            ..ReadLog::default()
-        });
+    if !is_paged(session) {
+        return stream(session, lookup);
     }
-    let ShowOperation { id, project, .. } = lookup;
+    // Resolved once, since `last` could come to mean another.
+    let id = session.query(&lookup)?.operation.id.to_string();
+    let query = ReadLog { id, tail, limit, max_bytes, ..ReadLog::default() };
+    pages(session, |after, wait| ReadLog { after, wait, ..query.clone() })
+}
+
+fn is_paged(session: &Session) -> bool {
+    session.json || session.args.has("after") || session.args.has("limit")
+}
+
+fn stream(session: &Session, ShowOperation { id, project, .. }: ShowOperation) -> Result<Reply> {
     let mut narrator = Narrator::new(session);
-    let (format, tail, follows) = (Some(Format::Frames), args.number("tail"), args.has("follow"));
+    let (format, tail, follows) =
+        (Some(Format::Frames), session.args.number("tail"), session.args.has("follow"));
     let watch = Watch { id, project, format, tail, explain: narrator.is_live, ..Watch::default() };
     let mut show = |frame| match frame {
         Frame::Notice(Notice::Step(_) | Notice::Waiting(_)) if !follows => Ok(()),
@@ -68,24 +97,86 @@ fn run(session: &Session) -> Result<Reply> {
     Ok(Reply::default())
 }
 
-/// Prints the page that `query` gives for a cursor and a wait, and with `--follow` every later one.
+/// Prints the pages that `query` gives for a cursor and a wait: one if that was asked for, with `--follow` all that
+/// ever come, and otherwise those up to what had been printed at the start.
 fn pages<Q: Query<Data = LogPage>>(
     session: &Session,
     query: impl Fn(Option<String>, Option<Span>) -> Q,
 ) -> Result<Reply> {
     let mut page = session.query(&query(session.args.text("after"), None))?;
+    let (follows, size, mut printer) = (session.args.has("follow"), page.size, Printer::new(session)?);
     loop {
-        let mut reply = session.reply(&page, |_| {})?;
+        let is_last =
+            page.eof || !follows && (is_paged(session) || !page.has_more || page.end_offset >= size);
+        let reply = session.reply(&page, |_| {})?;
         if !session.json {
             (page.dropped_bytes > 0).then(|| say(views::dropped(page.dropped_bytes)));
-            reply.text = page.items.iter().map(|item| item.text.as_str()).collect();
+            page.items.iter().try_for_each(|item| printer.print(item))?;
         }
-        if !session.args.has("follow") || page.eof {
-            (page.has_more && !session.json)
+        if is_last {
+            printer.end_line()?;
+            (page.has_more && is_paged(session) && !session.json)
                 .then(|| say(format_args!("there is more: add --after {}", page.next_cursor)));
             return Ok(reply);
         }
         print(reply.text)?;
-        page = session.query(&query(Some(page.next_cursor), Some(Span::FOREVER)))?;
+        page = session.query(&query(Some(page.next_cursor), follows.then_some(Span::FOREVER)))?;
+    }
+}
+
+/// Puts output on its own stream, or where services are interleaved, on standard output after their names.
+#[derive(Default)]
+struct Printer {
+    name_width: usize,
+    prefixes: BTreeMap<String, String>,
+    /// Whose line has been begun and not ended.
+    open_line: Option<(String, Stream)>,
+}
+
+impl Printer {
+    fn new(session: &Session) -> Result<Self> {
+        let mut printer = Self::default();
+        if session.args.has("services") && !session.json {
+            // Only the alignment depends on this.
+            let listed =
+                session.query(&ListServices { project: Some(session.project()?), ..Default::default() });
+            let services = listed.map(|listed| listed.page.items).unwrap_or_default();
+            printer.name_width = services.iter().map(|service| service.name.len()).max().unwrap_or(0);
+        }
+        Ok(printer)
+    }
+
+    fn print(&mut self, item: &LogItem) -> Result<()> {
+        let Some(service) = &item.service else {
+            return match item.stream {
+                Stream::Stdout => print(&item.text),
+                Stream::Stderr => stdio::write_all(&io::stderr(), item.text.as_bytes()).map_err(unwritable),
+            };
+        };
+        let speaker = (service.clone(), item.stream);
+        if self.open_line.as_ref() != Some(&speaker) {
+            self.end_line()?;
+        }
+        let (prefix, continues) = (self.prefix(service), self.open_line.is_some());
+        let lines = item.text.split_inclusive('\n').enumerate();
+        let pieces =
+            lines.flat_map(|(index, line)| [if index == 0 && continues { "" } else { &prefix }, line]);
+        self.open_line = (!item.text.ends_with('\n')).then_some(speaker);
+        print(pieces.collect::<String>())
+    }
+
+    fn end_line(&mut self) -> Result<()> {
+        self.open_line.take().map_or(Ok(()), |_| print("\n"))
+    }
+
+    fn prefix(&mut self, service: &str) -> String {
+        const TONES: [Tone; 4] = [Tone::Busy, Tone::Good, Tone::Warn, Tone::Bold];
+        let (tone, width) = (TONES[self.prefixes.len() % TONES.len()], self.name_width);
+        let paint = || {
+            let mut screen = Screen::for_stdout();
+            screen.line(tone.on(format!("{service:width$} |")));
+            screen.into_text().replace('\n', " ")
+        };
+        self.prefixes.entry(service.to_owned()).or_insert_with(paint).clone()
     }
 }

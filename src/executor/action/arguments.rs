@@ -1,0 +1,73 @@
+//! Where the arguments of `coyard do ACTION -- ARG…` go. They are never part of a script's text.
+//!
+//! Every shell command has them as `"$@"`. An action's only command that does not mention them gets them at its end.
+
+use crate::config::project::values::Script;
+use crate::contract::OsText;
+
+/// Whether `script` would see arguments.
+pub fn reach(script: &Script, is_only_step: bool) -> bool {
+    match script {
+        Script::Shell(text) => Reading::of(text).mentions || (is_only_step && takes_more(text)),
+        Script::Argv(_) => is_only_step,
+    }
+}
+
+pub fn argv(script: &Script, is_only_step: bool, args: &[OsText]) -> Vec<OsText> {
+    let start = match script {
+        _ if args.is_empty() => return script.argv(),
+        Script::Argv(_) if !is_only_step => return script.argv(),
+        Script::Argv(_) => script.argv(),
+        Script::Shell(text) => {
+            let text =
+                if is_only_step && takes_more(text) { &format!(r#"{} "$@""#, text.trim()) } else { text };
+            vec!["sh".into(), "-c".into(), text.into(), "sh".into()]
+        }
+    };
+    [&start[..], args].concat()
+}
+
+/// Whether words put after `text` would be arguments of its last command, and not a command themselves.
+fn takes_more(text: &str) -> bool {
+    let Reading { mentions, is_one_line } = Reading::of(text.trim());
+    let last_command = text.trim().rsplit([';', '&', '|']).next().unwrap_or_default();
+    let program = last_command.split_whitespace().find(|word| !word.contains('='));
+    let is_open = program.is_some_and(|word| !["done", "fi", "esac", "}"].contains(&word));
+    !mentions && is_one_line && is_open && !last_command.ends_with('\\')
+}
+
+struct Reading {
+    /// It reads `$@`, `$*`, `$#` or `$1` to `$9`.
+    mentions: bool,
+    /// It has no second line, and no comment.
+    is_one_line: bool,
+}
+
+impl Reading {
+    fn of(text: &str) -> Self {
+        let mut reading = Self { mentions: false, is_one_line: true };
+        let (mut chars, mut quote, mut previous) = (text.chars(), None, ' ');
+        while let Some(c) = chars.next() {
+            match (quote, c) {
+                (None, '\'' | '"') => quote = Some(c),
+                (Some(open), _) if c == open => quote = None,
+                (Some('\''), _) => {}
+                (_, '\\') => drop(chars.next()),
+                (_, '$') => {
+                    let name = chars.as_str().trim_start_matches('{');
+                    reading.mentions |= name.starts_with(|c| matches!(c, '@' | '*' | '1'..='9'))
+                        || chars.as_str().starts_with('#');
+                }
+                (None, '#') if previous.is_whitespace() => {
+                    reading.is_one_line = false;
+                    chars.find(|&c| c == '\n');
+                    continue;
+                }
+                (None, '\n') => reading.is_one_line = false,
+                _ => {}
+            }
+            previous = c;
+        }
+        reading
+    }
+}

@@ -1,0 +1,186 @@
+//! Running an action's steps: in order, with their retries, and without repeating what an earlier attempt did.
+
+use std::collections::HashMap;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::surroundings::directory;
+use super::{ActionPlan, arguments};
+use crate::config::project::Step;
+use crate::config::project::values::Script;
+use crate::contract::operation::StepState;
+use crate::contract::{Context, Environment, Failure, FailureCode, OperationId, OsText, Result, Span};
+use crate::executor::process::Command;
+use crate::executor::run::Timeout;
+use crate::executor::{Halt, Run};
+use crate::hooks;
+use crate::store::Db;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Where an action runs.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    /// Stands for the project's root.
+    pub directory: &'a Path,
+    /// Whose ports it sees.
+    pub project: &'a OsText,
+    /// Goes before the name of each step.
+    pub prefix: &'a str,
+}
+
+type History = HashMap<String, StepState>;
+
+/// The latest state of each step in the chain of attempts that ends with `attempt`.
+pub fn earlier_steps(db: &Db, mut attempt: Option<OperationId>) -> Result<History> {
+    let mut states = History::new();
+    while let Some(id) = attempt {
+        let operation = db.operation(id)?;
+        for step in operation.steps {
+            states.entry(step.name).or_insert(step.state);
+        }
+        attempt = operation.retry_of;
+    }
+    Ok(states)
+}
+
+impl ActionPlan {
+    /// Runs every step, as part of any operation.
+    pub fn run(&self, run: &mut Run, site: Site) -> Result<(), Halt> {
+        self.perform(run, site, &[], History::new())
+    }
+
+    /// Runs the steps that earlier attempts at this operation left undone.
+    pub(super) fn resume(&self, run: &mut Run, args: &[OsText]) -> Result<(), Halt> {
+        let (project, previous) = (&run.operation.project, run.operation.retry_of);
+        let earlier = previous.map(|_| run.host.store.read(|db| earlier_steps(db, previous))).transpose()?;
+        self.perform(
+            run,
+            Site { directory: project.path(), project, prefix: "" },
+            args,
+            earlier.unwrap_or_default(),
+        )
+    }
+
+    fn perform(&self, run: &mut Run, site: Site, args: &[OsText], earlier: History) -> Result<(), Halt> {
+        let (mut env, _) = self.project.enter(run, site.project)?;
+        self.env.apply(&mut env);
+        let outer = run.timeout;
+        run.timeout =
+            outer.into_iter().chain(self.timeout.map(Timeout::start)).min_by_key(|timeout| timeout.at);
+        let outcome =
+            Performance { steps: &self.steps, site, args, earlier, env, input: run.input.take() }.all(run);
+        run.timeout = outer;
+        outcome
+    }
+}
+
+struct Performance<'a> {
+    steps: &'a [Step],
+    site: Site<'a>,
+    args: &'a [OsText],
+    earlier: History,
+    env: Environment,
+    /// Shared by the steps, as by the commands of a script.
+    input: Option<OwnedFd>,
+}
+
+impl Performance<'_> {
+    fn all(&self, run: &mut Run) -> Result<(), Halt> {
+        let mut tolerated = Vec::new();
+        for step in self.steps {
+            let Err(halt) = self.one(run, step) else { continue };
+            let Halt::Failed(Failure { code, message }) = halt else { return Err(halt) };
+            let failure = Failure { code, message: format!("step `{}`: {message}", self.name(step)) };
+            if !step.continue_on_error || run.has_leftovers || run.check().is_err() {
+                return Err(Halt::Failed(failure));
+            }
+            tolerated.push(failure);
+        }
+        let Some(code) = tolerated.first().map(|failure| failure.code) else { return Ok(()) };
+        // No one command's status stands for a partial success.
+        run.exit_code = None;
+        let message = Vec::from_iter(tolerated.into_iter().map(|failure| failure.message)).join("; ");
+        Err(Halt::Partial(Failure { code, message }))
+    }
+
+    fn name(&self, step: &Step) -> String {
+        format!("{}{}", self.site.prefix, step.name)
+    }
+
+    fn one(&self, run: &mut Run, step: &Step) -> Result<(), Halt> {
+        let name = self.name(step);
+        if let Some(reason) = self.reason_to_skip(run, step)? {
+            return Ok(run.mark(&name, StepState::Skipped, Some(reason))?);
+        }
+        let (mut retries, mut pause) = (step.retries, FIRST_PAUSE);
+        loop {
+            hooks::point("action.before_step");
+            let outcome = run.step(&name, |run| {
+                let input = self.input.as_ref().map(OwnedFd::try_clone).transpose();
+                let argv = arguments::argv(&step.run, self.steps.len() == 1, self.args);
+                self.command(run, step, &argv, input.cannot("pass on standard input")?)
+                    .map_err(|halt| retold(halt, &step.run))
+            });
+            hooks::point("action.after_step");
+            match &outcome {
+                Err(Halt::Failed(failure)) if failure.code == FailureCode::ExitNonzero && retries > 0 => {}
+                _ => return outcome,
+            }
+            run.say(format_args!("[{name}] trying again in {}", Span(pause)));
+            run.pause(Instant::now() + pause)?;
+            (retries, pause) = (retries - 1, (pause * 2).min(LONGEST_PAUSE));
+        }
+    }
+
+    fn reason_to_skip(&self, run: &mut Run, step: &Step) -> Result<Option<&'static str>, Halt> {
+        let done_if = match (self.earlier.get(&step.name), &step.done_if) {
+            (Some(StepState::Succeeded | StepState::Skipped), _) => {
+                return Ok(Some("an earlier attempt did it"));
+            }
+            (Some(_), Some(done_if)) => done_if,
+            _ => return Ok(None),
+        };
+        match self.command(run, step, &arguments::argv(done_if, false, self.args), None) {
+            Ok(()) => Ok(Some("its `done_if` says that it is done")),
+            // 126 and 127 are the shell's for a check that could not run, which is no evidence either way.
+            Err(Halt::Failed(failure))
+                if failure.code == FailureCode::ExitNonzero && !matches!(run.exit_code, Some(126 | 127)) =>
+            {
+                Ok(None)
+            }
+            Err(halt) => Err(match retold(halt, done_if) {
+                Halt::Failed(Failure { code, message }) => Halt::failed(
+                    code,
+                    format!("its `done_if` gave no answer, so it was not repeated: {message}"),
+                ),
+                other => other,
+            }),
+        }
+    }
+
+    fn command(
+        &self,
+        run: &mut Run,
+        step: &Step,
+        argv: &[OsText],
+        stdin: Option<OwnedFd>,
+    ) -> Result<(), Halt> {
+        let (cwd, mut env) = (directory(self.site.directory, step.cwd.as_ref()), self.env.clone());
+        env.set("PWD", &cwd);
+        step.env.apply(&mut env);
+        run.command(Command { env: Some(&env), timeout: step.timeout, stdin, ..Command::new(argv, &cwd) })
+    }
+}
+
+/// Users did not write the `sh` that runs their script, so a failure does not name it.
+fn retold(mut halt: Halt, script: &Script) -> Halt {
+    if let (Halt::Failed(failure), Script::Shell(_)) = (&mut halt, script)
+        && let Some(rest) = failure.message.strip_prefix("sh ")
+    {
+        failure.message = rest.to_owned();
+    }
+    halt
+}

@@ -1,0 +1,54 @@
+//! The variables that a project gives all its actions and services.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::project::values::Port;
+use crate::config::project::variables::Variables;
+use crate::config::project::{ProjectFile, env_file};
+use crate::contract::{Environment, OsText, Result};
+use crate::executor::Run;
+use crate::executor::services::ports::{self, Ports};
+
+/// Set in an environment that has been given the `env_file`. That of `op retry --current-env` has not.
+const MERGED: &str = "COYARD_MERGED_ENV_FILE";
+
+/// Part of a plan, so it holds no secret.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Surroundings {
+    env_file: Option<OsText>,
+    env: Variables,
+    ports: BTreeMap<String, Port>,
+}
+
+impl Surroundings {
+    /// Adds the secrets of the `env_file` under `root` to `env`.
+    pub fn resolve(file: &ProjectFile, root: &Path, env: &mut Environment) -> Result<Self> {
+        let env_file = file.env_file.as_ref().map(|name| OsText::from(root.join(name)));
+        if let Some(path) = &env_file {
+            env_file::merge(path.path(), env)?;
+            env.set(MERGED, path.clone());
+        }
+        Ok(Self { env_file, env: file.env.clone(), ports: file.ports() })
+    }
+
+    /// The operation's environment with the project's variables, and the ports of `project`, which are reserved now.
+    pub fn enter(&self, run: &Run, project: &OsText) -> Result<(Environment, Ports)> {
+        let mut env = run.inheritance.env.clone();
+        let merged = env.remove(MERGED);
+        if let Some(path) = self.env_file.as_ref().filter(|_| merged.is_none()) {
+            env_file::merge(path.path(), &mut env)?;
+        }
+        let ports = ports::reserve(run.host, project, &self.ports)?;
+        ports::variables(&ports).for_each(|(name, port)| env.set(name, port));
+        self.env.apply(&mut env);
+        Ok((env, ports))
+    }
+}
+
+/// Where something with this `cwd` runs.
+pub fn directory(root: &Path, cwd: Option<&String>) -> PathBuf {
+    cwd.map_or_else(|| root.to_owned(), |cwd| root.join(cwd))
+}

@@ -1,0 +1,97 @@
+//! Copying a service's output from its FIFOs to its log, and noticing the text that says that it is ready.
+
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+
+use super::files::Files;
+use crate::contract::log::Stream;
+use crate::output::{Log, Piece, Writer};
+use crate::platform::poll::Interest;
+use crate::platform::service::open_fifo;
+use crate::platform::stdio;
+
+/// How much a service can print on each stream while no daemon reads it, where the system allows as much.
+const PIPE_BYTES: usize = 256 << 10;
+
+pub struct Capture {
+    pub log: Writer,
+    fifos: Vec<(Stream, File)>,
+    lookout: Option<Lookout>,
+}
+
+struct Lookout {
+    text: Vec<u8>,
+    /// The end of each stream so far, since the text may come in pieces.
+    tails: [Vec<u8>; 2],
+    has_seen: bool,
+}
+
+impl Lookout {
+    fn feed(&mut self, stream: Stream, bytes: &[u8]) {
+        let tail = &mut self.tails[stream as usize];
+        tail.extend(bytes);
+        self.has_seen |= memchr::memmem::find(tail, &self.text).is_some();
+        tail.drain(..tail.len().saturating_sub(self.text.len()));
+    }
+}
+
+impl Capture {
+    pub fn new(log: Writer) -> Self {
+        Self { log, fifos: Vec::new(), lookout: None }
+    }
+
+    pub fn connect(&mut self, files: &Files) -> io::Result<()> {
+        for (stream, path) in files.fifos.iter().skip(self.fifos.len()) {
+            let fifo = open_fifo(path, false)?;
+            stdio::widen(&fifo, PIPE_BYTES);
+            self.fifos.push((*stream, fifo));
+        }
+        Ok(())
+    }
+
+    /// Watches for `text` from now on, in place of any other.
+    pub fn look_for(&mut self, text: Option<&String>) {
+        self.lookout = text.map(|text| Lookout {
+            text: text.clone().into(),
+            tails: Default::default(),
+            has_seen: false,
+        });
+    }
+
+    /// Also looks through what `log` has held since `offset`.
+    pub fn look_back(&mut self, log: &Arc<Log>, offset: u64) {
+        let (mut reader, end) = (log.read_from(offset), log.end());
+        while let Some(lookout) = self.lookout.as_mut().filter(|lookout| !lookout.has_seen)
+            && let Some(piece) = reader.next_before(end)
+        {
+            if let Piece::Chunk(chunk) = piece {
+                lookout.feed(chunk.stream, &chunk.bytes);
+            }
+        }
+    }
+
+    pub fn has_seen(&self) -> bool {
+        self.lookout.as_ref().is_some_and(|lookout| lookout.has_seen)
+    }
+
+    pub fn interests(&self) -> [Interest; 2] {
+        [0, 1].map(|index| Interest::maybe_readable(self.fifos.get(index).map(|(_, fifo)| fifo)))
+    }
+
+    /// Copies all that is waiting now.
+    pub fn drain(&mut self) {
+        for (stream, fifo) in &self.fifos {
+            let mut bytes = Vec::with_capacity(stdio::unread_bytes(fifo));
+            if bytes.capacity() > 0 && stdio::read_into(fifo, &mut bytes).is_ok() {
+                self.lookout.iter_mut().for_each(|lookout| lookout.feed(*stream, &bytes));
+                self.log.append(*stream, bytes.into());
+            }
+        }
+    }
+
+    /// Adds a line of coyard's own.
+    pub fn say(&mut self, line: impl std::fmt::Display) {
+        self.log.append(Stream::Stderr, format!("coyard: {line}\n").into());
+    }
+}

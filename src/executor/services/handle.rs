@@ -1,0 +1,93 @@
+//! How operations and a service's keeper reach each other.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::contract::FailureCode;
+use crate::platform::poll::Bell;
+use crate::store::services::{Instance, Status};
+
+/// Each order stands over those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    Run,
+    Stop,
+    /// Stop with no grace period.
+    Kill,
+    /// Leave its processes to the next daemon.
+    Leave,
+}
+
+/// What a keeper knows, which is ahead of what is on disk.
+#[derive(Debug, Clone)]
+pub struct Report {
+    pub status: Status,
+    /// How often it has ended after having been ready.
+    pub relapses: u32,
+    /// The kind of trouble that the status's message tells of.
+    pub code: FailureCode,
+    /// The keeper has looked at what the last daemon left.
+    pub is_surveyed: bool,
+    /// Some process has outlasted SIGKILL.
+    pub is_stuck: bool,
+    /// The keeper has done all that it ever will.
+    pub is_over: bool,
+}
+
+pub struct Handle {
+    pub instance: Instance,
+    /// Wakes the keeper.
+    pub bell: Arc<Bell>,
+    order: Mutex<Order>,
+    report: Mutex<Report>,
+    watchers: Mutex<Vec<Weak<Bell>>>,
+}
+
+impl Handle {
+    pub fn new(instance: Instance, status: Status, bell: Arc<Bell>) -> Arc<Self> {
+        let report = Report {
+            status,
+            relapses: 0,
+            code: FailureCode::NotReady,
+            is_surveyed: false,
+            is_stuck: false,
+            is_over: false,
+        };
+        Arc::new(Self {
+            instance,
+            bell,
+            order: Order::Run.into(),
+            report: report.into(),
+            watchers: Mutex::default(),
+        })
+    }
+
+    pub fn order(&self) -> Order {
+        *self.order.lock()
+    }
+
+    pub fn give(&self, order: Order) {
+        let mut standing = self.order.lock();
+        if order > *standing {
+            *standing = order;
+            self.bell.ring();
+        }
+    }
+
+    pub fn report(&self) -> Report {
+        self.report.lock().clone()
+    }
+
+    /// Rings `bell` at each change of the report, for as long as the bell exists.
+    pub fn watch(&self, bell: &Arc<Bell>) {
+        let mut watchers = self.watchers.lock();
+        watchers.retain(|watcher| watcher.strong_count() > 0);
+        watchers.push(Arc::downgrade(bell));
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Report)) {
+        change(&mut self.report.lock());
+        self.watchers.lock().iter().filter_map(Weak::upgrade).for_each(|bell| bell.ring());
+    }
+}

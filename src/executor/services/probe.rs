@@ -1,0 +1,109 @@
+//! Asking a service whether it is ready, until it is. No event says that a port has opened, so this alone repeats.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::config::project::Ready;
+use crate::contract::OsText;
+use crate::executor::process::{explain_spawn_failure, judge};
+use crate::platform::poll::{self, Bell, Interest};
+use crate::platform::process::Spawn;
+use crate::platform::threads;
+use crate::store::environments::Inheritance;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+pub enum Question {
+    Port(SocketAddr),
+    Http(String),
+    Command { argv: Vec<OsText>, cwd: PathBuf, inheritance: Inheritance },
+}
+
+/// Why not, if the service is not ready.
+type Answer = Result<(), String>;
+
+impl Question {
+    pub fn of(ready: &Ready, port: Option<u16>, cwd: PathBuf, inheritance: &Inheritance) -> Option<Self> {
+        let address = port.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+        match (&ready.command, &ready.http) {
+            (Some(script), _) => {
+                Some(Self::Command { argv: script.argv(), cwd, inheritance: inheritance.clone() })
+            }
+            (_, Some(path)) => Some(Self::Http(format!("http://{}{path}", address?))),
+            _ => address.filter(|_| ready.port).map(Self::Port),
+        }
+    }
+
+    fn ask(&self, deadline: Instant, dismissed: &Bell) -> Answer {
+        let patience = deadline.saturating_duration_since(Instant::now()).max(FIRST_PAUSE);
+        match self {
+            Self::Port(address) => TcpStream::connect_timeout(address, patience)
+                .map(drop)
+                .map_err(|cause| format!("connecting to {address} gave: {cause}")),
+            Self::Http(url) => {
+                let config =
+                    ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+                match config.timeout_global(Some(patience)).build().new_agent().get(url).call() {
+                    Ok(reply) if reply.status().as_u16() < 400 => Ok(()),
+                    Ok(reply) => Err(format!("{url} answered {}", reply.status())),
+                    Err(cause) => Err(format!("{url} gave: {cause}")),
+                }
+            }
+            Self::Command { argv, cwd, inheritance: Inheritance { env, umask } } => {
+                let child = Spawn { argv, cwd, env, umask: *umask, stdio: [None; 3] }.start();
+                let child = child.map_err(|cause| explain_spawn_failure(argv, cwd, &cause).1)?;
+                if let Ok(Some(exit)) = child.watch_exit() {
+                    poll::wait(&mut [Interest::readable(&exit), Interest::readable(dismissed)], None).ok();
+                }
+                child.signal_group(libc::SIGKILL);
+                let status = child.reap().map_err(|cause| cause.to_string())?;
+                judge("its `ready` command", status)
+                    .map_err(|halt| halt.failure().map(|failure| failure.message.clone()).unwrap_or_default())
+            }
+        }
+    }
+}
+
+/// A thread that asks until the answer is yes, or this is dropped.
+pub struct Probe {
+    latest: Arc<Mutex<Answer>>,
+    dismissed: Arc<Bell>,
+}
+
+impl Probe {
+    /// `on_ready` rings at a yes.
+    pub fn start(question: Question, deadline: Instant, on_ready: Arc<Bell>) -> io::Result<Self> {
+        let latest = Arc::new(Mutex::new(Err("its `ready` check has not answered".to_owned())));
+        let probe = Self { latest: Arc::clone(&latest), dismissed: Bell::new()? };
+        let dismissed = Arc::clone(&probe.dismissed);
+        threads::spawn("probe", move || {
+            let mut pause = FIRST_PAUSE;
+            while let Err(why) = question.ask(deadline, &dismissed) {
+                *latest.lock() = Err(why);
+                if dismissed.wait(Some(Instant::now() + pause)) {
+                    return;
+                }
+                pause = (pause + pause / 4).min(LONGEST_PAUSE);
+            }
+            *latest.lock() = Ok(());
+            on_ready.ring();
+        })?;
+        Ok(probe)
+    }
+
+    pub fn answer(&self) -> Answer {
+        self.latest.lock().clone()
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        self.dismissed.ring();
+    }
+}

@@ -1,0 +1,122 @@
+//! The services that are up, from one daemon to the next.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::descent::Descent;
+use super::handle::{Handle, Order};
+use super::keeper::{Keeper, Origin};
+use crate::contract::service::ServiceState;
+use crate::contract::{Context, Result};
+use crate::executor::Host;
+use crate::note;
+use crate::platform::poll::Bell;
+use crate::platform::threads;
+use crate::store::environments::Inheritance;
+use crate::store::services::{Instance, ServiceRecord, Status};
+
+/// Knows each service that has a keeper.
+#[derive(Default)]
+pub struct Supervisor {
+    /// By the ID of the instance.
+    handles: Mutex<HashMap<String, Arc<Handle>>>,
+}
+
+impl Supervisor {
+    pub(super) fn handle(&self, instance: &Instance) -> Option<Arc<Handle>> {
+        self.handles.lock().get(&instance.id).cloned()
+    }
+
+    /// Another service that has been given the port of `instance`, whether or not it listens yet.
+    pub(super) fn rival(&self, instance: &Instance) -> Option<Arc<Handle>> {
+        let has_port = |other: &&Arc<Handle>| instance.port.is_some() && other.instance.port == instance.port;
+        self.handles.lock().values().find(has_port).cloned()
+    }
+}
+
+/// Gives a service that is on disk a keeper.
+pub(super) fn entrust(
+    host: &Arc<Host>,
+    instance: Instance,
+    status: Status,
+    inheritance: Option<Inheritance>,
+    origin: Origin,
+) -> Result<Arc<Handle>> {
+    let handle = Handle::new(instance, status, Bell::new().cannot("look after a service")?);
+    let id = &handle.instance.id;
+    host.services.handles.lock().insert(id.clone(), Arc::clone(&handle));
+    let (own_host, own) = (Arc::clone(host), Arc::clone(&handle));
+    let started = threads::spawn("service", move || {
+        if let Err(panic) = threads::contain(|| Keeper::new(&own_host, &own, inheritance).keep(origin)) {
+            note!("the keeper of service {} panicked: {panic}", own.instance.name);
+            own.give(Order::Stop);
+            threads::contain(|| Keeper::new(&own_host, &own, None).keep(Origin::Adopted)).ok();
+        }
+        own_host.services.handles.lock().remove(&own.instance.id);
+        own.update(|report| report.is_over = true);
+    });
+    started.inspect_err(|_| drop(host.services.handles.lock().remove(id))).cannot("look after a service")?;
+    Ok(handle)
+}
+
+/// Takes over the services that the last daemon left. No operation has started yet.
+pub fn adopt(host: &Arc<Host>) -> Result<()> {
+    let records = host.store.read(|db| db.services_not_stopped())?;
+    let bell = Bell::new().cannot("take over services")?;
+    for ServiceRecord { instance, status, .. } in records.into_iter().filter(|it| it.status.state.is_active())
+    {
+        let held = host.store.read(|db| db.held_environment(instance.key()))?;
+        let inheritance = held.map(|(_, packed)| packed.unpack()).transpose()?;
+        let handle = entrust(host, instance, status, inheritance, Origin::Adopted)?;
+        handle.watch(&bell);
+        // What it finds is recorded before anyone can ask.
+        while !handle.report().is_surveyed && !handle.report().is_over {
+            bell.wait(None);
+        }
+    }
+    Ok(())
+}
+
+/// Stops every service, or for a restart leaves them to the next daemon. No operation is running any more.
+pub fn shut_down(host: &Arc<Host>, restart: bool) {
+    let stop = || {
+        let bell = Bell::new().cannot("wait for them")?;
+        if !restart {
+            let records = host.store.read(|db| db.services_not_stopped())?;
+            let mut descent = Descent::new(host, &bell, records, |_| true);
+            while !descent.advance(|_, _| {}) {
+                bell.wait(None);
+            }
+        }
+        let handles: Vec<_> = host.services.handles.lock().values().cloned().collect();
+        for handle in handles {
+            handle.watch(&bell);
+            handle.give(Order::Leave);
+            while !handle.report().is_over {
+                bell.wait(None);
+            }
+        }
+        Result::<()>::Ok(())
+    };
+    if let Err(error) = stop() {
+        note!("services were left running: {error}");
+    }
+}
+
+/// A project's services, once all that their keepers have handed over is on disk.
+pub(super) fn settled_records(host: &Host, project: &crate::contract::OsText) -> Result<Vec<ServiceRecord>> {
+    let project = project.clone();
+    host.store.write(move |tx| tx.services(&project))
+}
+
+/// Records as stopped a service that has no keeper.
+pub(super) fn mark_stopped(host: &Host, instance: &Instance, message: Option<String>) {
+    let (instance, status) = (instance.clone(), Status { message, ..Status::new(ServiceState::Stopped) });
+    let bytes = host.logs.open(instance.key()).disk_bytes();
+    host.store.write_behind(move |tx| {
+        tx.keep_log(instance.key(), bytes, false)?;
+        tx.set_service_status(&instance, &status)
+    });
+}
