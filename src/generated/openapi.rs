@@ -4,6 +4,7 @@ use schemars::SchemaGenerator;
 use serde_json::{Map, Value, json};
 
 use super::schemas::{envelope, error_envelope, for_input, for_output, http_statuses, tidy};
+use crate::contract::browser::{CSRF_HEADER, Invitation, Invite, SignIn, SignedIn, Subscribe};
 use crate::contract::daemon::{DaemonStatus, StopDaemon};
 use crate::contract::request::{API_ROOT, KEY_HEADER, Nothing, Receipt, Submission};
 use crate::contract::shape::Shape;
@@ -196,6 +197,25 @@ impl Builder {
         self.add("get", "/schemas/{name}", get);
     }
 
+    fn browser(&mut self) {
+        let (invitation, signed_in) =
+            (self.data(Shape::of::<Invitation>()), self.data(Shape::of::<SignedIn>()));
+        let summary =
+            "Makes a token with which a browser signs in, and opens the loopback listener. Socket only.";
+        self.post(Invite::PATH, summary, input(Shape::of::<Invite>()), invitation);
+        let summary =
+            format!("Trades that token for a session cookie and the value for {CSRF_HEADER}. Loopback only.");
+        self.post(SignIn::PATH, &summary, input(Shape::of::<SignIn>()), signed_in);
+
+        let mut get = operation("Streams events over a WebSocket.", Value::Null);
+        get["parameters"] = parameters("", &input(Shape::of::<Subscribe>())).into();
+        let responses = get["responses"].as_object_mut().unwrap();
+        responses.remove("200");
+        let messages = "Each text message follows event-v1.schema.json or event-system-v1.schema.json.";
+        responses.insert("101".to_owned(), json!({ "description": messages }));
+        self.add("get", Subscribe::PATH, get);
+    }
+
     fn errors(&mut self) -> Value {
         let of_code = |&code: &Code| {
             let statuses: Vec<_> = http_statuses(code).iter().map(u16::to_string).collect();
@@ -222,6 +242,7 @@ pub fn document() -> Value {
     builder.queries();
     builder.mutations();
     builder.upkeep();
+    builder.browser();
     let responses = builder.errors();
     let Builder { mut generator, paths, mut schemas } = builder;
     schemas.extend(generator.take_definitions(false).into_iter().map(|(name, schema)| (name, tidy(schema))));

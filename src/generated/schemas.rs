@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::cli::commands;
 use crate::config::project::ProjectFile;
 use crate::config::settings::Settings;
+use crate::contract::browser::SystemMessage;
 use crate::contract::error::Retry;
 use crate::contract::event::Event;
 use crate::contract::request::{Nothing, Receipt};
@@ -121,6 +122,10 @@ pub fn all() -> Vec<(String, Value)> {
             standalone("A mutation that failed", for_output(), |it| error_envelope(it, true)),
         ),
         ("event", of_shape("An event in the journal", for_output(), Shape::of::<Event>())),
+        (
+            "event-system",
+            of_shape("A message about the event stream itself", for_output(), Shape::of::<SystemMessage>()),
+        ),
         ("project", of_shape("A project's coyard.toml", for_input(), ProjectFile::SHAPE)),
         ("settings", of_shape("The user's settings, config.toml", for_input(), Shape::of::<Settings>())),
     ];

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::cli::session::{Reply, Session};
 use crate::cli::table::{Command, Effect, Param, Value};
 use crate::cli::views;
-use crate::client::TOKEN_VARIABLE;
+use crate::contract::request::TOKEN_VARIABLE;
 use crate::contract::shape::Shape;
 use crate::contract::{Code, Context, Error, OsText, Result};
 use crate::platform::files;

@@ -17,6 +17,7 @@ use crate::client::{self, Client};
 use crate::config::project::ProjectFile;
 use crate::config::settings::Settings;
 use crate::contract::daemon::ShowDaemon;
+use crate::contract::request::TOKEN_VARIABLE;
 use crate::contract::shape::Shape;
 use crate::contract::{Code, Context, Error, OsText, Result, VERSION, words};
 use crate::platform::home::{self, Home};
@@ -184,7 +185,7 @@ fn daemon(session: &Session, home: &Home) -> Finding {
         _ => return fine("not running; the first command that needs it starts it"),
     };
     let fix = match (error.code, holder.filter(|_| is_locked)) {
-        (Code::Unauthenticated, _) => format!("unset {}, or get a new token", client::TOKEN_VARIABLE),
+        (Code::Unauthenticated, _) => format!("unset {TOKEN_VARIABLE}, or get a new token"),
         (Code::Unavailable, Some(pid)) => {
             format!("it may be starting or stopping; if this lasts, end process {pid}, which holds the lock")
         }

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use crate::cli::session::{Reply, Session};
 use crate::cli::table::{Command, Effect, Param, Value};
-use crate::client::autostart;
 use crate::contract::shape::Shape;
 use crate::contract::{Context, OsText, Result};
 use crate::platform::home::Home;
 use crate::platform::manager::Manager;
+use crate::platform::process;
 
 pub const COMMAND: Command = Command {
     name: "daemon unit",
@@ -48,7 +48,7 @@ fn run(session: &Session) -> Result<Reply> {
     let manager = session.args.parsed("manager")?.unwrap_or(Manager::NATIVE);
     let program: PathBuf = match session.args.bytes("program").pop() {
         Some(path) => super::absolute(&path, "program")?,
-        None => autostart::own_program().cannot("find coyard's own program")?,
+        None => process::own_program().cannot("find coyard's own program")?,
     };
     let text = manager.unit(&program, &Home::locate()?)?;
     let unit = Unit { manager, path: manager.unit_path().map(Into::into), text };
