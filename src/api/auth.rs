@@ -1,6 +1,7 @@
 //! Who a caller is, and what they may ask for.
 
 use super::Api;
+use crate::contract::agent::{Agent, AgentState};
 use crate::contract::request::{Actor, Door, Role};
 use crate::contract::{Code, Error, Result};
 use crate::executor::Kind;
@@ -8,10 +9,17 @@ use crate::executor::Kind;
 impl Api {
     /// A caller without a token is the operator. A bad token never falls back to that.
     pub fn identify(&self, token: Option<&str>, door: Door) -> Result<Actor> {
-        match token {
-            None => Ok(Actor::operator(door)),
-            Some(_) => Err(Error::new(Code::Unauthenticated, "that token is not known, or has been revoked")),
-        }
+        let Some(token) = token else { return Ok(Actor::operator(door)) };
+        let refusal = match self.host.store.read(|db| db.bearer_of(token))? {
+            Some(Agent { state: AgentState::Active, name, role, .. }) => {
+                return Ok(Actor { name, role, door });
+            }
+            Some(Agent { name, state, .. }) => {
+                format!("the token of {name} has been revoked (agent {state})")
+            }
+            None => "that token is not known, or has been revoked".to_owned(),
+        };
+        Err(Error::new(Code::Unauthenticated, refusal))
     }
 }
 

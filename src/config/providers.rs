@@ -1,13 +1,131 @@
 //! The programs that `spawn` and `launch` run as agents.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::contract::request::{OPERATION_VARIABLE, TOKEN_VARIABLE};
+use crate::contract::{Context, Environment, Error, Result};
+use crate::platform::home::{Home, SETTINGS_VARIABLE};
+use crate::platform::process::own_program;
+
+/// In each argument, `{prompt}` stands for the prompt, and `{mcp_json}` and `{mcp_toml}` for how to start coyard's
+/// MCP server as this agent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
-    /// For `spawn`. `{prompt}` stands for the prompt.
+    /// For `spawn`.
     pub command: Option<Vec<String>>,
     /// For `launch`.
     pub interactive: Option<Vec<String>>,
+}
+
+/// Each may use coyard's tools without asking. With no one there to ask, it may also edit its worktree.
+pub fn built_in() -> BTreeMap<String, Provider> {
+    let words =
+        |parts: &[&str]| Some(parts.iter().flat_map(|part| part.split(' ')).map(str::to_owned).collect());
+    let claude_tools = "--mcp-config {mcp_json} --allowedTools mcp__coyard -- {prompt}";
+    let claude_alone = "--print --verbose --output-format stream-json --permission-mode acceptEdits";
+    let codex_tools = "--config mcp_servers.coyard={mcp_toml} \
+                       --config mcp_servers.coyard.default_tools_approval_mode=\"approve\" -- {prompt}";
+    let codex_alone = "exec --sandbox workspace-write --config sandbox_workspace_write.exclude_slash_tmp=true \
+                       --config sandbox_workspace_write.exclude_tmpdir_env_var=true";
+    [("claude", claude_alone, claude_tools), ("codex", codex_alone, codex_tools)]
+        .map(|(name, alone, tools)| {
+            (
+                name.to_owned(),
+                Provider { command: words(&[name, alone, tools]), interactive: words(&[name, tools]) },
+            )
+        })
+        .into()
+}
+
+/// How an agent's program starts `coyard mcp`. The variables are spelled out because some programs pass on none.
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct McpServer {
+    pub command: String,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+impl McpServer {
+    /// This program, with these flags of `mcp`, and with whichever of coyard's variables `env` holds.
+    pub fn new(home: &Home, flags: &[&str], env: &Environment) -> Result<Self> {
+        let text = |path: &Path| {
+            let refusal =
+                || Error::invalid(format!("{} is not UTF-8, as MCP clients require", path.display()));
+            path.to_str().map(str::to_owned).ok_or_else(refusal)
+        };
+        let given = [SETTINGS_VARIABLE, TOKEN_VARIABLE, OPERATION_VARIABLE]
+            .into_iter()
+            .filter_map(|name| Some((name, env.get(name).filter(|value| !value.bytes().is_empty())?.path())));
+        let variables = given.chain([(Home::VARIABLE, home.root())]);
+        Ok(Self {
+            command: text(&own_program().cannot("find coyard's own program")?)?,
+            args: ["mcp"].iter().chain(flags).map(|&word| word.to_owned()).collect(),
+            env: variables.map(|(name, value)| Ok((name.to_owned(), text(value)?))).collect::<Result<_>>()?,
+        })
+    }
+
+    /// As in Claude Code's `.mcp.json`.
+    pub fn to_json(&self) -> String {
+        json!({ "mcpServers": { "coyard": self } }).to_string()
+    }
+
+    /// An inline table, as under `mcp_servers` in Codex's `config.toml`.
+    pub fn to_toml(&self) -> String {
+        // A JSON string is a TOML one, except that TOML wants DEL escaped too.
+        let quote = |text: &String| Value::from(text.as_str()).to_string().replace('\x7f', r"\u007f");
+        let args: Vec<_> = self.args.iter().map(quote).collect();
+        let env: Vec<_> = self.env.iter().map(|(name, value)| format!("{name} = {}", quote(value))).collect();
+        format!(
+            "{{ command = {}, args = [{}], env = {{ {} }} }}",
+            quote(&self.command),
+            args.join(", "),
+            env.join(", ")
+        )
+    }
+}
+
+/// `template` with its placeholders filled in. What is filled in is not searched for more.
+pub fn expand(template: &[String], prompt: &str, server: &McpServer) -> Vec<String> {
+    let values = [("prompt}", prompt), ("mcp_json}", &server.to_json()), ("mcp_toml}", &server.to_toml())];
+    let fill = |after_brace: &str| {
+        let filled =
+            values.iter().find_map(|(name, value)| Some([value, after_brace.strip_prefix(name)?].concat()));
+        filled.unwrap_or_else(|| format!("{{{after_brace}"))
+    };
+    let expand_one = |argument: &String| {
+        let mut pieces = argument.split('{');
+        pieces.next().map(str::to_owned).into_iter().chain(pieces.map(fill)).collect()
+    };
+    template.iter().map(expand_one).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn server(text: &str) -> McpServer {
+        McpServer { command: text.into(), args: vec![text.into()], env: [("A".into(), text.into())].into() }
+    }
+
+    #[test]
+    fn a_prompt_is_never_searched_for_placeholders() {
+        let template = ["{{prompt}} ${HOME} {prompt".to_owned(), String::new()];
+        assert_eq!(expand(&template, "{mcp_json}", &server("x")), ["{{mcp_json}} ${HOME} {prompt", ""]);
+    }
+
+    #[test]
+    fn any_path_survives_as_toml() {
+        let awkward: String = ('\x01'..='\u{a0}').chain(['🦀']).collect();
+        let parsed: toml::Table = format!("it = {}", server(&awkward).to_toml()).parse().unwrap();
+        for value in [&parsed["it"]["command"], &parsed["it"]["args"][0], &parsed["it"]["env"]["A"]] {
+            assert_eq!(value.as_str(), Some(awkward.as_str()));
+        }
+    }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::request::Role;
+use super::task::{AssignmentId, AssignmentState, TaskId};
 use super::{OperationId, OsText, Page, Query, Request, Span, Timestamp, words};
 
 /// The name under which a caller without a token acts, and gets messages.
@@ -76,6 +77,20 @@ pub struct RemoveAgent {
 
 impl Request for RemoveAgent {
     const KIND: &str = "agent.remove";
+    type Result = AgentRetired;
+}
+
+/// Says that the provider that `launch` ran has ended, which revokes its agent's token.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ReportExit {
+    pub name: String,
+    pub exit_code: Option<i32>,
+}
+
+impl Request for ReportExit {
+    const KIND: &str = "agent.exit";
     type Result = AgentRetired;
 }
 
@@ -207,4 +222,90 @@ pub struct ReadProgress {
 impl Query for ReadProgress {
     const PATH: &str = "/progress";
     type Data = Page<Development>;
+}
+
+/// Reads what a newly started agent needs to know.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Prime {
+    /// Required of the operator. For an agent it is by default the one that it was added in.
+    pub project: Option<OsText>,
+}
+
+impl Query for Prime {
+    const PATH: &str = "/prime";
+    type Data = Bearings;
+}
+
+/// Its lists and texts are cut so that it takes a few KiB.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Bearings {
+    /// `operator` or an agent's name.
+    pub name: String,
+    pub role: Role,
+    pub project: OsText,
+    /// The one whose worktree the caller is in, or else the caller's newest.
+    pub assignment: Option<Duty>,
+    pub other_assigned_tasks: Vec<TaskTitle>,
+    /// The next ones to be claimed.
+    pub ready_tasks: Vec<TaskTitle>,
+    /// Those that wait to be integrated or rejected. A worker is shown none.
+    pub submitted_tasks: Vec<TaskTitle>,
+    pub unread: u64,
+    /// What `do` can run.
+    pub actions: Vec<String>,
+    /// Why no actions are listed, if coyard.toml cannot be used.
+    pub project_file_error: Option<String>,
+    /// Give it to `progress` to hear of what happens from now on.
+    pub progress_cursor: String,
+    /// The commands that this role needs most.
+    pub commands: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Duty {
+    pub assignment_id: AssignmentId,
+    pub task_id: TaskId,
+    pub state: AssignmentState,
+    pub title: String,
+    /// If it ends in an ellipsis, `task show` has the rest.
+    pub description: String,
+    /// Why the work came back. If it ends in an ellipsis, `assignment show` has the rest.
+    pub feedback: Option<String>,
+    /// Where to work.
+    pub directory: OsText,
+    pub branch: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct TaskTitle {
+    pub task_id: TaskId,
+    pub title: String,
+}
+
+/// Finds the operation that claimed or last resumed an assignment. A spawn's output is its provider's transcript.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct FindTranscript {
+    /// An assignment's ID, a unique ending of one, or `last`.
+    pub id: String,
+    /// Where to look for `last`.
+    pub project: Option<OsText>,
+}
+
+impl Query for FindTranscript {
+    const PATH: &str = "/assignments/{id}/transcript";
+    type Data = Transcript;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Transcript {
+    pub assignment_id: AssignmentId,
+    pub operation_id: OperationId,
 }

@@ -1,5 +1,90 @@
-//! Reading agents and messages.
+//! Reading agents, messages and progress.
 
-use super::Route;
+mod prime;
 
-pub const ROUTES: &[Route] = &[];
+use super::{Answer, Api, Caller, Route, optional_project};
+use crate::bus::Topic;
+use crate::contract::agent::{
+    Agent, Development, FindTranscript, ListAgents, Message, Prime, ReadInbox, ReadProgress, Transcript,
+};
+use crate::contract::page::{self, Cursors};
+use crate::contract::{OsText, Page, Result};
+use crate::executor::tasks::main_project;
+use crate::store::sql::NEWEST;
+
+pub const ROUTES: &[Route] = &[
+    Route::of::<ListAgents>(),
+    Route::of::<ReadInbox>(),
+    Route::of::<ReadProgress>(),
+    Route::of::<Prime>(),
+    Route::of::<FindTranscript>(),
+];
+
+/// The project that holds the agents and messages of the one that a caller names.
+fn shared(project: Option<OsText>) -> Result<Option<OsText>> {
+    Ok(optional_project(project)?.map(|project| main_project(project.0.into()).into()))
+}
+
+impl Api {
+    /// The same, and without one the project that the caller was added in.
+    fn shared_or_own(&self, caller: &Caller, project: Option<OsText>) -> Result<OsText> {
+        let own = || self.host.store.read(|db| Ok(db.inbox_of(&caller.actor, None)?.project));
+        shared(project)?.map_or_else(own, Ok)
+    }
+}
+
+fn progress_cursors(caller: &Caller, project: &OsText) -> Cursors {
+    Cursors::new("progress", [caller.actor.name.as_bytes(), project.bytes()].concat())
+}
+
+impl Answer for ListAgents {
+    fn answer(self, api: &Api, _: &Caller) -> Result<Page<Agent>> {
+        let (project, limit) = (shared(self.project)?, page::limit(self.limit)?);
+        let cursors = Cursors::new("agent list", project.clone().unwrap_or_default().bytes());
+        let before = cursors.position(self.after.as_deref(), NEWEST)?;
+        let agents = api.host.store.read(|db| db.agents(project.as_ref(), self.all, before, limit + 1))?;
+        Page::fill(agents.into_iter().map(Ok), limit, |last| cursors.encode(&[last.unwrap_or(before)]))
+    }
+}
+
+impl Answer for ReadInbox {
+    fn answer(self, api: &Api, caller: &Caller) -> Result<Page<Message>> {
+        let (project, limit, store) = (shared(self.project)?, page::limit(self.limit)?, &api.host.store);
+        let inbox = store.read(|db| db.inbox_of(&caller.actor, project.as_ref()))?;
+        let cursors = inbox.cursors();
+        let after = cursors.position(self.after.as_deref(), 0)?;
+        let read = || {
+            store.read(|db| {
+                let start = after.max(db.tally(&inbox)?.acknowledged);
+                Page::fill(db.messages(&inbox, start)?, limit, |last| {
+                    cursors.encode(&[last.unwrap_or(start)])
+                })
+            })
+        };
+        api.read_until(caller, Topic::Everything, self.wait, read, |page| !page.items.is_empty())
+    }
+}
+
+impl Answer for ReadProgress {
+    fn answer(self, api: &Api, caller: &Caller) -> Result<Page<Development>> {
+        let (project, limit) = (api.shared_or_own(caller, self.project)?, page::limit(self.limit)?);
+        let (cursors, store) = (progress_cursors(caller, &project), &api.host.store);
+        let after = match (self.after, self.tail) {
+            (None, Some(count)) => store.read(|db| db.before_last_developments(&project, count))?,
+            (cursor, _) => cursors.position(cursor.as_deref(), 0)?,
+        };
+        let read = || {
+            let found = store.read(|db| db.developments(&project, after, limit + 1))?;
+            Page::fill(found.into_iter().map(Ok), limit, |last| cursors.encode(&[last.unwrap_or(after)]))
+        };
+        api.read_until(caller, Topic::Everything, self.wait, read, |page| !page.items.is_empty())
+    }
+}
+
+impl Answer for FindTranscript {
+    fn answer(self, api: &Api, _: &Caller) -> Result<Transcript> {
+        let project = shared(self.project)?;
+        let assignment = api.host.store.read(|db| db.find_assignment(project.as_ref(), &self.id))?;
+        Ok(Transcript { assignment_id: assignment.id, operation_id: assignment.operation_id })
+    }
+}

@@ -1,1 +1,5 @@
-//! Agents and messages.
+//! Agents and their messages.
+
+pub mod inboxes;
+mod progress;
+pub mod roster;

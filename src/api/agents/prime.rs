@@ -1,0 +1,90 @@
+//! What a newly started agent is told.
+
+use super::progress_cursors;
+use crate::api::{Answer, Api, Caller, optional_project};
+use crate::config::project::ProjectFile;
+use crate::contract::Result;
+use crate::contract::agent::{Bearings, Duty, Prime, TaskTitle};
+use crate::contract::request::Role;
+use crate::contract::task::{Assignment, TaskId, TaskState};
+use crate::contract::text::clip;
+use crate::store::Db;
+use crate::store::sql::NEWEST;
+
+const MOST_TASKS: usize = 5;
+const MOST_ACTIONS: usize = 20;
+
+const COMMANDS: &[(Role, &str)] = &[
+    (Role::Worker, "task claim [TASK]: take a ready task, and get a worktree for it"),
+    (Role::Worker, "task show TASK: read all of a task"),
+    (Role::Worker, "do ACTION: run one of the project's actions"),
+    (
+        Role::Worker,
+        "task submit TASK --summary TEXT --commit: commit the worktree's changes and hand them in",
+    ),
+    (Role::Worker, "inbox [--wait 20s], then inbox ack CURSOR: read your messages, then be done with them"),
+    (Role::Worker, "send TO TEXT: write to an agent or to `operator`"),
+    (Role::Lead, "task create TITLE --description TEXT [--after TASK]: add a task"),
+    (Role::Lead, "spawn PROVIDER --task TASK --detach: start a worker on a task, or resume one"),
+    (Role::Lead, "progress --after CURSOR --wait 20s: hear what happens next"),
+    (Role::Lead, "task diff TASK: review the work"),
+    (Role::Lead, "integrate TASK --close: verify the work, merge it and accept it"),
+    (Role::Lead, "task reject TASK --message TEXT: hand the work back"),
+    (Role::Lead, "task recover TASK: reopen a task whose agent is gone"),
+];
+
+fn titled(task_id: TaskId, title: &str) -> TaskTitle {
+    TaskTitle { task_id, title: clip(title, 80) }
+}
+
+fn duty(db: &Db, assignment: Assignment) -> Result<Duty> {
+    Ok(Duty {
+        assignment_id: assignment.id,
+        task_id: assignment.task_id,
+        state: assignment.state,
+        title: clip(&assignment.title, 200),
+        description: clip(&db.task_description(assignment.task_id)?, 1200),
+        feedback: assignment.feedback.map(|feedback| clip(&feedback, 800)),
+        directory: assignment.directory,
+        branch: assignment.branch,
+    })
+}
+
+impl Answer for Prime {
+    fn answer(self, api: &Api, caller: &Caller) -> Result<Bearings> {
+        let (actor, project) = (&caller.actor, api.shared_or_own(caller, self.project.clone())?);
+        let here = optional_project(self.project)?.unwrap_or_else(|| project.clone());
+        let file = ProjectFile::load(here.path());
+        let actions = file.iter().flat_map(|file| file.actions.keys()).take(MOST_ACTIONS).cloned().collect();
+        let commands = COMMANDS.iter().filter(|(role, _)| *role <= actor.role);
+        api.host.store.read(|db| {
+            let mut held = db.assignments_held_by(&project, &actor.name, MOST_TASKS + 1)?;
+            let current = held.iter().position(|it| it.directory == here).unwrap_or(0);
+            let assignment = (!held.is_empty()).then(|| duty(db, held.remove(current))).transpose()?;
+            let to_review = if actor.role >= Role::Lead { MOST_TASKS } else { 0 };
+            let submitted =
+                db.select_tasks(Some(&project), &[TaskState::Submitted], false, NEWEST, to_review)?;
+            let submitted = submitted.into_iter().map(|number| db.task_numbered(number));
+            Ok(Bearings {
+                name: actor.name.clone(),
+                role: actor.role,
+                assignment,
+                other_assigned_tasks: held.iter().map(|it| titled(it.task_id, &it.title)).collect(),
+                ready_tasks: db
+                    .ready_tasks(&project, MOST_TASKS)?
+                    .iter()
+                    .map(|it| titled(it.id, &it.title))
+                    .collect(),
+                submitted_tasks: submitted
+                    .map(|it| it.map(|it| titled(it.id, &it.title)))
+                    .collect::<Result<_>>()?,
+                unread: db.tally(&db.inbox_of(actor, Some(&project))?)?.unread(),
+                actions,
+                project_file_error: file.err().map(|error| clip(&error.message, 400)),
+                progress_cursor: progress_cursors(caller, &project).encode(&[db.head()?]),
+                commands: commands.map(|(_, command)| format!("coyard {command}")).collect(),
+                project,
+            })
+        })
+    }
+}

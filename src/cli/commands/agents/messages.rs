@@ -1,0 +1,116 @@
+//! `send`, `inbox` and `inbox ack`.
+
+use std::io;
+
+use super::{WAIT_FOR_NEWS, await_page};
+use crate::cli::screen::Tone;
+use crate::cli::session::{Reply, Session};
+use crate::cli::table::{Command, Effect, PAGING, Param, Value};
+use crate::cli::{say, views};
+use crate::contract::agent::{
+    Acknowledge, Acknowledged, LARGEST_MESSAGE, Message, ReadInbox, SendMessage, Sent,
+};
+use crate::contract::request::{Door, Receipt};
+use crate::contract::shape::Shape;
+use crate::contract::{Error, Page, Result};
+use crate::platform::files;
+
+pub const COMMANDS: &[Command] = &[
+    Command {
+        name: "send",
+        summary: "Leave a message for an agent or for the operator",
+        about: "It stays in the recipient's inbox until the recipient acknowledges it. It can take up to 1 MiB; a TEXT \
+                of - is read from standard input.",
+        params: &[&[
+            Param::operand("to", Value::Text, "TO", "An agent's name, or `operator`").required(),
+            Param::operand("text", Value::Text, "TEXT", "The message").required(),
+        ]],
+        examples: &[
+            ("coyard send ada 'Leave the session cookie as it is'", "Tell an agent something"),
+            ("coyard send operator - < review.md", "Send a file's text"),
+        ],
+        effect: Effect::Mutates,
+        data: Shape::of::<Receipt<Sent>>(),
+        run: send,
+    },
+    Command {
+        name: "inbox",
+        summary: "List your unacknowledged messages, oldest first",
+        about: "Reading acknowledges nothing: messages are shown again until `inbox ack` is given the page's cursor, so \
+                a reader that dies loses none.",
+        params: &[PAGING, &[WAIT_FOR_NEWS]],
+        examples: &[("coyard inbox --wait 10m", "Show what there is, or wait for the next message")],
+        effect: Effect::Reads,
+        data: Shape::of::<Page<Message>>(),
+        run: inbox,
+    },
+    Command {
+        name: "inbox ack",
+        summary: "Acknowledge your messages, up to the end of a page",
+        about: "Messages that came after that page stay in the inbox. An older cursor changes nothing.",
+        params: &[&[Param::operand(
+            "cursor",
+            Value::Text,
+            "CURSOR",
+            "The next_cursor of a page of your inbox",
+        )
+        .required()]],
+        examples: &[("coyard inbox ack c5d1f09a37be2.3", "Be done with the messages that `inbox` showed")],
+        effect: Effect::Mutates,
+        data: Shape::of::<Receipt<Acknowledged>>(),
+        run: acknowledge,
+    },
+];
+
+fn send(session: &Session) -> Result<Reply> {
+    let text = match session.args.text("text").unwrap_or_default() {
+        dash if dash == "-" && session.door == Door::Cli => read_message()?,
+        text => text,
+    };
+    let request = SendMessage { to: session.args.text("to").unwrap_or_default(), text };
+    session.record(&request, |screen, sent| screen.line(format!("sent to {}", sent.to)))
+}
+
+fn read_message() -> Result<String> {
+    let fault = |why: &dyn std::fmt::Display| {
+        Error::invalid(format!("cannot read the message from standard input: {why}")).argument("text")
+    };
+    let bytes = files::read_bounded(io::stdin(), LARGEST_MESSAGE as u64).map_err(|cause| fault(&cause))?;
+    String::from_utf8(files::plain_lines(&bytes)).map_err(|_| fault(&"it is not UTF-8"))
+}
+
+fn inbox(session: &Session) -> Result<Reply> {
+    let (project, after, limit) =
+        (session.project()?, session.args.text("after"), session.args.number("limit"));
+    let page = await_page(session, |wait| ReadInbox {
+        project: Some(project.clone()),
+        after: after.clone(),
+        limit,
+        wait,
+    })?;
+    session.reply(&page, |screen| {
+        for message in &page.items {
+            screen.spans([
+                Tone::Bold.on(&message.from),
+                Tone::Dim.on(format!("  {}", views::ago(message.sent_at))),
+            ]);
+            screen.paragraph("  ", &message.text);
+        }
+        if !page.items.is_empty() {
+            screen.line(Tone::Dim.on(format!("To acknowledge these: coyard inbox ack {}", page.next_cursor)));
+        } else if screen.is_terminal() {
+            say("no unread messages");
+        }
+        views::more(&page);
+    })
+}
+
+fn acknowledge(session: &Session) -> Result<Reply> {
+    let request = Acknowledge { cursor: session.args.text("cursor").unwrap_or_default() };
+    session.record(&request, |screen, Acknowledged { acknowledged, unread }| {
+        screen.line(format!(
+            "acknowledged {}; {unread} unread",
+            views::count(acknowledged as usize, "message")
+        ));
+    })
+}

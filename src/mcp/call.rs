@@ -1,0 +1,154 @@
+//! One tool call: its arguments become a command's, and that command's envelope becomes its result.
+
+use std::ffi::OsString;
+
+use serde_json::{Map, Value as Json, json};
+
+use super::tools::{Offer, is_required, tool_name};
+use crate::cli::args::Args;
+use crate::cli::commands::operations;
+use crate::cli::failure_envelope;
+use crate::cli::session::Session;
+use crate::cli::table::{Command, Param, Value};
+use crate::contract::agent::Prime;
+use crate::contract::request::Door;
+use crate::contract::text::{clip, suggestion};
+use crate::contract::{Error, OperationId, OsText, Result};
+use crate::platform::{home, threads};
+
+/// What a tool assumes unless it is given one of these parameters, so that its result is small.
+const DEFAULTS: &[(&str, &str, &str, &[&str])] = &[
+    ("logs", "tail", "100", &["tail", "after"]),
+    ("op list", "limit", "10", &["limit"]),
+    ("task list", "limit", "20", &["limit"]),
+    ("inbox", "limit", "20", &["limit"]),
+];
+
+/// An operation's request or plan of more bytes than this is left to `op_show`.
+const LONGEST_ECHO: usize = 1024;
+
+/// The result of `tools/call`. Its text and its structured content are the same envelope.
+pub fn call(offer: &Offer, command: &'static Command, arguments: &Map<String, Json>) -> Json {
+    let refuse = |error| failure_envelope(command.effect.mutates().then(OperationId::generate), error);
+    let run = |args| {
+        let session = Session::new(args, Door::Mcp);
+        let reply = check_reach(offer, &session).and_then(|()| (command.run)(&session));
+        reply.map_or_else(|error| failure_envelope(session.operation_id(), error), |reply| reply.text)
+    };
+    let text = threads::contain(|| to_args(offer, command, arguments).map_or_else(refuse, run))
+        .unwrap_or_else(|panic| refuse(Error::internal(format!("the tool panicked: {panic}"))));
+    let mut envelope: Json = serde_json::from_str(&text).unwrap_or_default();
+    if command.name != "op show" {
+        abridge(&mut envelope);
+    }
+    json!({
+        "content": [{ "type": "text", "text": envelope.to_string() }],
+        "isError": envelope.get("data").is_none(),
+        "structuredContent": envelope,
+    })
+}
+
+fn to_args(offer: &Offer, command: &'static Command, arguments: &Map<String, Json>) -> Result<Args> {
+    let params: Vec<_> = offer.params(command).collect();
+    let mut values = Vec::new();
+    for (name, given) in arguments.iter().filter(|(_, given)| !given.is_null()) {
+        let Some(&param) = params.iter().find(|param| param.name == name) else {
+            let names: Vec<_> = params.iter().map(|param| param.name).collect();
+            let (tool, hint) = (tool_name(command), suggestion(name, names.iter().copied()));
+            let message =
+                format!("`{tool}` takes no {:?}, only [{}]{hint}", clip(name, 64), names.join(", "));
+            return Err(Error::invalid(message).argument(&clip(name, 64)));
+        };
+        let items =
+            given.as_array().filter(|_| param.repeats).map_or(std::slice::from_ref(given), Vec::as_slice);
+        for item in items {
+            values.extend(to_word(param, item)?.map(|word| (param, word)));
+        }
+    }
+    let has = |values: &[(&Param, OsString)], name: &str| values.iter().any(|(param, _)| param.name == name);
+    if let Some(param) = params.iter().find(|param| is_required(param) && !has(&values, param.name)) {
+        return Err(Error::invalid(format!("`{}` is required", param.name)).argument(param.name));
+    }
+    let unset =
+        DEFAULTS.iter().filter(|it| it.0 == command.name && !it.3.iter().any(|name| has(&values, name)));
+    let mut assumed: Vec<_> = unset.map(|&(_, name, value, _)| (name, OsString::from(value))).collect();
+    assumed.extend((!has(&values, "project")).then(|| ("project", offer.project.0.clone())));
+    for (name, value) in assumed {
+        values.extend(command.all_params().find(|param| param.name == name).map(|param| (param, value)));
+    }
+    Args::new(command, values)
+}
+
+/// The word that would be typed for `item`. A switch that is off has none.
+fn to_word(param: &Param, item: &Json) -> Result<Option<OsString>> {
+    let expected = match (param.value, item) {
+        (Value::Switch, Json::Bool(is_on)) => return Ok(is_on.then(OsString::new)),
+        (Value::Switch, _) => "true or false",
+        (Value::Number | Value::Duration, Json::Number(number)) => {
+            return Ok(Some(number.to_string().into()));
+        }
+        (_, Json::String(text)) => return Ok(Some(text.into())),
+        (Value::Number, _) => "a whole number",
+        _ if param.repeats => "an array of strings",
+        _ => "a string",
+    };
+    Err(Error::invalid(format!("`{}` must be {expected}", param.name)).argument(param.name))
+}
+
+/// Refuses the indirect ways to a command that this server does not offer.
+fn check_reach(offer: &Offer, session: &Session) -> Result<()> {
+    if offer.allows_run {
+        return Ok(());
+    }
+    check_project(offer, session)?;
+    if session.args.command.name == "op retry" {
+        let lookup = operations::lookup(session, session.args.text("operation").unwrap_or_default())?;
+        let operation = session.query(&lookup)?.operation;
+        let made_by = match operation.kind.as_str() {
+            kind if kind.starts_with("command.") || operation.request.contains_key("args") => "run",
+            kind if kind.starts_with("agent.") => "spawn",
+            _ => return Ok(()),
+        };
+        if let Some(flag) = offer.missing_flag(made_by) {
+            return Err(Error::denied(format!("only `coyard mcp {flag}` can retry {}", operation.named())));
+        }
+    }
+    Ok(())
+}
+
+/// Any directory can be given a coyard.toml, so only the worktrees of this server's own tasks may stand in for it.
+fn check_project(offer: &Offer, session: &Session) -> Result<()> {
+    let project = session.project()?;
+    if project == offer.project {
+        return Ok(());
+    }
+    let repository =
+        |it: &OsText| session.query(&Prime { project: Some(it.clone()) }).map(|found| found.project);
+    let is_made_by_coyard = project.path().starts_with(home::canonical(session.client()?.home.root()));
+    if is_made_by_coyard && repository(&project)? == repository(&offer.project)? {
+        return Ok(());
+    }
+    let message = format!("{project} is neither this server's project nor the directory of one of its tasks");
+    Err(Error::denied(message).argument("project"))
+}
+
+/// Leaves the bulky parts out of every operation in `value`. They only repeat what was asked for.
+fn abridge(value: &mut Json) {
+    match value {
+        Json::Object(operation) if operation.contains_key("idempotency_key") => {
+            let mut omitted = Vec::new();
+            for (name, stand_in) in [("request", json!({})), ("plan", Json::Null)] {
+                if let Some(part) =
+                    operation.get_mut(name).filter(|part| part.to_string().len() > LONGEST_ECHO)
+                {
+                    *part = stand_in;
+                    omitted.push(name);
+                }
+            }
+            operation.extend((!omitted.is_empty()).then(|| ("omitted".to_owned(), omitted.into())));
+        }
+        Json::Object(fields) => fields.values_mut().for_each(abridge),
+        Json::Array(items) => items.iter_mut().for_each(abridge),
+        _ => {}
+    }
+}

@@ -1,0 +1,11 @@
+//! Agents, messages, providers and the MCP server.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bearings;
+mod cast;
+mod mcp;
+mod mcp_protocol;
+mod messages;
+mod roles;
