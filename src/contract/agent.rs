@@ -31,7 +31,7 @@ pub struct Agent {
     pub project: OsText,
     /// Present if `spawn` or `launch` started it.
     pub provider: Option<String>,
-    /// The operation that supervises it, whose output is its transcript. Present if `spawn` started it.
+    /// That spawn or launch. A spawn runs as long as its provider does, and its output is the transcript.
     pub operation_id: Option<OperationId>,
     /// How many of its messages it has not acknowledged.
     pub unread: u64,

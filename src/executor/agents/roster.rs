@@ -37,7 +37,6 @@ pub fn recruit(host: &Host, name: &str, role: Role, project: &OsText, by: Operat
         project: project.clone(),
         provider: None,
         by,
-        is_supervised: false,
         token: secret.iter().map(|byte| format!("{byte:02x}")).collect(),
         token_file: file.into(),
     })

@@ -36,8 +36,6 @@ pub struct Recruit {
     pub provider: Option<String>,
     /// The operation that makes it.
     pub by: OperationId,
-    /// That operation runs its provider.
-    pub is_supervised: bool,
     pub token: String,
     pub token_file: OsText,
 }
@@ -57,7 +55,7 @@ impl Db<'_> {
         self.agent_where("token_digest = ?", [digest(token)])
     }
 
-    pub fn agent_supervised_by(&self, operation: OperationId) -> Result<Option<Agent>> {
+    pub fn agent_started_by(&self, operation: OperationId) -> Result<Option<Agent>> {
         self.agent_where("operation_id = ?", [operation])
     }
 
@@ -93,7 +91,7 @@ impl Db<'_> {
 
 impl Tx<'_> {
     pub fn add_agent(&self, recruit: &Recruit) -> Result<()> {
-        let Recruit { name, role, project, provider, by, is_supervised, token, token_file } = recruit;
+        let Recruit { name, role, project, provider, by, token, token_file } = recruit;
         self.check_name_is_free(name)?;
         self.run("DELETE FROM agents WHERE name = ?", [name])?;
         self.run(
@@ -104,7 +102,7 @@ impl Tx<'_> {
                 self.use_project(project)?,
                 role,
                 provider,
-                is_supervised.then_some(by),
+                provider.as_ref().map(|_| by),
                 digest(token),
                 token_file,
                 self.now(),

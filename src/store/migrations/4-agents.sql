@@ -1,4 +1,4 @@
--- A name is used again by overwriting its row.
+-- When a name is used again, its old row goes.
 CREATE TABLE agents (
     number       INTEGER PRIMARY KEY,
     name         TEXT    NOT NULL UNIQUE COLLATE NOCASE,
@@ -6,7 +6,7 @@ CREATE TABLE agents (
     role         TEXT    NOT NULL,
     state        TEXT    NOT NULL,
     provider     TEXT,
-    operation_id TEXT    UNIQUE,  -- the spawn that supervises it
+    operation_id TEXT    UNIQUE,  -- the spawn or launch that started it
     token_digest BLOB    NOT NULL UNIQUE,
     token_file   BLOB    NOT NULL,
     created_at   INTEGER NOT NULL
