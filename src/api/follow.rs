@@ -67,7 +67,8 @@ impl Api {
             log.read_from(start).follow(&caller.waiter.bell, watch.attached)
         });
         input.map(|input| self.engine.lend(id, input)).transpose()?;
-        let admitted = Admitted { id, replayed: false, nested: self.begin_wait(caller, id, watch.wait)? };
+        let nested = self.begin_wait(caller, id, watch.wait)?;
+        let admitted = Admitted { id, replayed: false, nested, operation: None };
         Ok(Following::new(admitted, reader, watch.wait, watch.explain))
     }
 }

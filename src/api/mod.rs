@@ -19,7 +19,7 @@ use self::lifecycle::Lifecycle;
 use crate::contract::daemon::{ShowDaemon, ShowRecovery};
 use crate::contract::event::{ListAudit, ListEvents};
 use crate::contract::log::ReadLog;
-use crate::contract::operation::{ListOperations, ShowOperation};
+use crate::contract::operation::{ListOperations, ReadStates, ShowOperation};
 use crate::contract::request::Actor;
 use crate::contract::shape::Shape;
 use crate::contract::status::ShowStatus;
@@ -32,6 +32,7 @@ use crate::platform::socket::Waiter;
 const KERNEL: &[Route] = &[
     Route::of::<ListOperations>(),
     Route::of::<ShowOperation>(),
+    Route::of::<ReadStates>(),
     Route::of::<ReadLog>(),
     Route::of::<ListEvents>(),
     Route::of::<ListAudit>(),

@@ -72,7 +72,10 @@ impl Api {
 
     /// The reply to a mutation, once its operation has ended or `wait` has run out.
     pub fn await_receipt(&self, caller: &Caller, admitted: &Admitted, wait: Option<Span>) -> Result<Receipt> {
-        let operation = self.await_end(caller, admitted.id, wait, admitted.nested.as_ref())?;
+        let operation = match &admitted.operation {
+            Some(operation) => operation.clone(),
+            None => self.await_end(caller, admitted.id, wait, admitted.nested.as_ref())?,
+        };
         Ok(self.receipt(operation, admitted.replayed))
     }
 

@@ -1,10 +1,11 @@
 //! Reading operations.
 
 use super::{Answer, Api, Caller, optional_project};
-use crate::contract::operation::{ListOperations, ShowOperation, Shown};
+use crate::bus::Topic;
+use crate::contract::operation::{ListOperations, ReadStates, ShowOperation, Shown, States};
 use crate::contract::page::{self, Cursors};
 use crate::contract::status::{ShowStatus, Status};
-use crate::contract::{Operation, OperationId, OsText, Page, Result};
+use crate::contract::{Error, Operation, OperationId, OsText, Page, Result, Span, State};
 use crate::store::operations::Filter;
 use crate::store::sql::NEWEST;
 
@@ -37,6 +38,32 @@ impl Answer for ShowOperation {
         let nested = api.begin_wait(caller, id, self.wait)?;
         let operation = api.await_end(caller, id, self.wait, nested.as_ref())?;
         Ok(Shown { output_tail: api.output_tail(&operation), operation })
+    }
+}
+
+impl Answer for ReadStates {
+    fn answer(self, api: &Api, caller: &Caller) -> Result<States> {
+        if self.ids.len() > page::MAX_ITEMS {
+            return Err(Error::invalid(format!("`ids` can hold up to {}", page::MAX_ITEMS)).argument("ids"));
+        }
+        let read = || {
+            api.host.store.read(|db| self.ids.iter().map(|&id| db.state_of(id)).collect::<Result<Vec<_>>>())
+        };
+        let deadline = self.wait.unwrap_or_default().deadline();
+        loop {
+            let (states, wait) = (read()?, Span::until(deadline));
+            let has_an_end = |states: &Vec<State>| states.iter().any(|state| state.is_terminal());
+            // The last is likely to end last, so waiting for it first takes the fewest wake-ups.
+            let last = states.iter().rposition(|state| !state.is_terminal()).filter(|_| !wait.0.is_zero());
+            let Some(id) = last.map(|index| self.ids[index]) else { return Ok(States { states }) };
+            let nested = api.begin_wait(caller, id, Some(wait))?;
+            if self.any {
+                return Ok(States {
+                    states: api.read_until(caller, Topic::Everything, Some(wait), read, has_an_end)?,
+                });
+            }
+            api.await_end(caller, id, Some(wait), nested.as_ref())?;
+        }
     }
 }
 

@@ -222,3 +222,28 @@ pub struct Shown {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_tail: Option<String>,
 }
+
+/// Reads the states of many operations at once.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct ReadStates {
+    /// Up to 1,000.
+    pub ids: Vec<OperationId>,
+    /// How long to wait for all of them to end.
+    pub wait: Option<Span>,
+    /// Wait only until one of them has ended.
+    pub any: bool,
+}
+
+impl Query for ReadStates {
+    const PATH: &str = "/operation-states";
+    type Data = States;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct States {
+    /// In the order of the IDs.
+    pub states: Vec<State>,
+}

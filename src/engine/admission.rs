@@ -9,7 +9,7 @@ use super::{Engine, NestedWait};
 use crate::contract::daemon::StopDaemon;
 use crate::contract::error::Retry;
 use crate::contract::operation::check_queue_length;
-use crate::contract::{Error, OperationId, Result};
+use crate::contract::{Error, Operation, OperationId, Result};
 use crate::executor::kind::{Plan, needs};
 use crate::executor::{Call, Kind};
 use crate::store::Tx;
@@ -37,6 +37,8 @@ pub struct Admitted {
     /// The operation existed already.
     pub replayed: bool,
     pub nested: Option<NestedWait>,
+    /// The operation as it was committed, for a caller that does not wait.
+    pub operation: Option<Operation>,
 }
 
 impl Engine {
@@ -48,8 +50,14 @@ impl Engine {
         let settings = if kind.policy.is_essential { Ok(()) } else { settings };
         let plan = settings.and_then(|()| (kind.plan)(request, &self.host, call));
         let environment = call.inheritance.pack();
-        let engine = Arc::clone(self);
-        self.host.store.write(move |tx| engine.admit_within(tx, &admission, &plan, &environment))
+        let (engine, reader, waits) = (Arc::clone(self), Arc::clone(self), admission.waits);
+        self.host.store.write_then(
+            move |tx| engine.admit_within(tx, &admission, &plan, &environment),
+            move |db, admitted| {
+                let operation = (!waits).then(|| reader.describe(db, admitted.id)).transpose()?;
+                Ok(Admitted { operation, ..admitted })
+            },
+        )
     }
 
     fn admit_within(
@@ -93,7 +101,7 @@ impl Engine {
                 state.relend(id, input);
             }
         }
-        Ok(Admitted { id, replayed, nested })
+        Ok(Admitted { id, replayed, nested, operation: None })
     }
 
     fn check_open(&self, tx: &Tx, admission: &Admission) -> Result<()> {

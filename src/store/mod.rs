@@ -86,19 +86,28 @@ impl Store {
         &self,
         change: impl FnMut(&Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (job, outcome) = Job::new(change);
+        self.write_then(change, |_, changed| Ok(changed))
+    }
+
+    /// Like [`Self::write`], and `then` reads what came of it, which costs far less than a [`Self::read`] afterwards.
+    pub fn write_then<A: Send + 'static, T: Send + 'static>(
+        &self,
+        change: impl FnMut(&Tx) -> Result<A> + Send + 'static,
+        then: impl Fn(&Db, A) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (job, outcome) = Job::new(change, then);
         self.writes.send(Message::Write(job)).map_err(|_| closed())?;
         outcome.recv().map_err(|_| closed())?
     }
 
     /// Like [`Self::write`], but does not wait. It commits no later than any write that follows it.
     pub fn write_behind(&self, change: impl FnMut(&Tx) -> Result<()> + Send + 'static) {
-        self.writes.send(Message::Write(Job::new(change).0)).ok();
+        self.writes.send(unawaited(change)).ok();
     }
 
     /// Has the [`Follower`] look again, without waiting. If the writer is too busy to be asked, it will look anyway.
     pub fn nudge(&self) {
-        self.writes.try_send(Message::Write(Job::new(|_: &Tx| Ok(())).0)).ok();
+        self.writes.try_send(unawaited(|_| Ok(()))).ok();
     }
 
     /// Runs `query` against one consistent snapshot. It must not call `read` again.
@@ -140,6 +149,10 @@ impl Readers {
         self.turns.0.send(()).ok();
         Turn(&self.turns.1)
     }
+}
+
+fn unawaited(change: impl FnMut(&Tx) -> Result<()> + Send + 'static) -> Message {
+    Message::Write(Job::new(change, |_: &Db, (): ()| Ok(())).0)
 }
 
 fn closed() -> Error {

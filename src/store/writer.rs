@@ -37,32 +37,43 @@ pub(super) enum Message {
 }
 
 pub(super) trait Pending: Send {
-    /// Makes the change, and keeps the answer until the commit's fate is known.
+    /// Makes the change.
     fn run(&mut self, tx: &Tx) -> Result<()>;
+    /// Works out the answer, once the follower has acted on the change, and keeps it.
+    fn conclude(&mut self, db: &Db);
     fn answer(self: Box<Self>, committed: Result<()>);
 }
 
-pub(super) struct Job<T, F> {
+pub(super) struct Job<A, T, F, G> {
     change: F,
-    outcome: Result<T>,
+    then: G,
+    changed: Option<Result<A>>,
+    outcome: Option<Result<T>>,
     caller: Sender<Result<T>>,
 }
 
-impl<T: Send + 'static, F: FnMut(&Tx) -> Result<T> + Send + 'static> Job<T, F> {
-    pub fn new(change: F) -> (Box<Self>, Receiver<Result<T>>) {
+impl<A, T, F, G> Job<A, T, F, G> {
+    pub fn new(change: F, then: G) -> (Box<Self>, Receiver<Result<T>>) {
         let (caller, outcome) = bounded(1);
-        (Box::new(Self { change, outcome: Err(Error::internal("")), caller }), outcome)
+        (Box::new(Self { change, then, changed: None, outcome: None, caller }), outcome)
     }
 }
 
-impl<T: Send, F: FnMut(&Tx) -> Result<T> + Send> Pending for Job<T, F> {
+impl<A: Send, T: Send, F, G> Pending for Job<A, T, F, G>
+where
+    F: FnMut(&Tx) -> Result<A> + Send,
+    G: Fn(&Db, A) -> Result<T> + Send,
+{
     fn run(&mut self, tx: &Tx) -> Result<()> {
-        self.outcome = contained(|| (self.change)(tx));
-        self.outcome.as_ref().map(drop).map_err(Clone::clone)
+        self.changed.insert(contained(|| (self.change)(tx))).as_ref().map(drop).map_err(Clone::clone)
+    }
+
+    fn conclude(&mut self, db: &Db) {
+        self.outcome = self.changed.take().map(|changed| contained(|| (self.then)(db, changed?)));
     }
 
     fn answer(self: Box<Self>, committed: Result<()>) {
-        self.caller.send(committed.and(self.outcome)).ok();
+        committed.err().map(Err).or(self.outcome).map(|outcome| self.caller.send(outcome));
     }
 }
 
@@ -172,6 +183,7 @@ impl Writer {
             for job in group.iter_mut() {
                 tx.isolate(job.as_mut())?;
                 tx.settle(follower)?;
+                job.conclude(&tx);
             }
             hooks::point("store.before_commit");
             tx.run("COMMIT", ())?;
