@@ -1,0 +1,213 @@
+//! The merge queue.
+
+use crate::repository::{Repository, fails, mentions, operation_of, text};
+
+#[test]
+fn each_strategy_gives_its_history() {
+    let histories = [
+        ("rebase", "two\none\nmeanwhile\nstart", "0"),
+        ("merge", "Merge: Change things\nmeanwhile\nstart", "1"),
+        ("squash", "Change things\nmeanwhile\nstart", "0"),
+    ];
+    for (strategy, history, merges) in histories {
+        let repo = Repository::new();
+        let work = repo.submitted("echo 1 > a; git commit -qam one; git rm -q c; git commit -qm two");
+        let before = repo.sh("echo 2 > b; git commit -qam meanwhile; git rev-parse HEAD");
+        repo.sh("git config rebase.updateRefs true; git config merge.ff only");
+        ["pre-commit", "commit-msg", "pre-rebase"].map(|hook| repo.git_hook(hook, "exit 1"));
+        let own_tip = || repo.sh(&format!("git rev-parse {}", work.branch));
+        let submitted = own_tip();
+
+        let plan = &repo.integrate(&work).args(["--strategy", strategy]).data()["operation"]["plan"];
+        let planned = ["target_branch", "expected_tip", "submitted_commit", "candidate_commit"]
+            .map(|it| text(&plan[it]));
+        assert_eq!(planned, ["main".into(), before, own_tip(), repo.tip()]);
+        assert_eq!(repo.sh("git log --first-parent --format=%s"), history);
+        assert_eq!(repo.sh("git rev-list --count --merges HEAD"), merges);
+        assert_eq!(
+            (repo.sh("cat a b; ls"), repo.status()),
+            ("1\n2\na\nb\ncoyard.toml".into(), String::new())
+        );
+        assert_eq!((repo.state(&work.task), own_tip()), ("integrated".into(), submitted));
+        repo.has_worktrees(1);
+
+        let tip = repo.tip();
+        assert_eq!(repo.integrate(&work).args(["--close"]).data()["already_applied"], true);
+        assert_eq!(repo.tip(), tip);
+        repo.has_worktrees(0);
+    }
+}
+
+#[test]
+fn a_conflict_names_the_files_and_can_be_resolved_in_the_worktree() {
+    let repo = Repository::new();
+    let [first, second] = ["1", "2"].map(|it| repo.submitted(&format!("echo {it} | tee a 'é x' > c")));
+    repo.integrate(&first).ok();
+    let tip = repo.tip();
+    for strategy in ["rebase", "merge", "squash"] {
+        mentions(
+            &fails(repo.integrate(&second).args(["--strategy", strategy]), "MERGE_CONFLICT"),
+            "a, c, 'é x'",
+        );
+        assert_eq!(
+            (repo.tip(), repo.status(), repo.state(&second.task)),
+            (tip.clone(), "".into(), "submitted".into())
+        );
+        repo.has_worktrees(2);
+    }
+    assert!(
+        text(&repo.document("assignment", &second.assignment)["feedback"]).contains("conflicts with main")
+    );
+
+    // A rebase would drop this merge, and with it both the resolution and `extra`.
+    repo.sh_in(
+        &second.worktree,
+        "git merge main || :; echo both | tee a c extra > 'é x'; git add -A; git commit -qm both",
+    );
+    repo.submit(&second).ok();
+    repo.sh("echo later > b; git commit -qam later");
+    assert_eq!(repo.integrate(&second).data()["strategy"], "merge");
+    assert_eq!(repo.sh("cat a extra b"), "both\nboth\nlater");
+}
+
+#[test]
+fn submissions_that_pass_alone_but_not_together_are_not_both_integrated() {
+    let repo = Repository::verified_by("if [ -e x ] && [ -e y ]; then echo 'x and y clash'; exit 1; fi");
+    let [first, second] = ["touch x", "touch y"].map(|script| repo.submitted(script));
+    assert_eq!(repo.integrate(&first).data()["verified"], true);
+    let tip = repo.tip();
+    fails(repo.integrate(&second), "VERIFY_FAILED");
+    assert_eq!((repo.tip(), repo.status()), (tip, String::new()));
+    assert!(text(&repo.document("assignment", &second.assignment)["feedback"]).contains("x and y clash"));
+    repo.has_worktrees(2);
+}
+
+#[test]
+fn a_submission_cannot_change_its_own_check() {
+    let repo = Repository::verified_by("test ! -e bad");
+    let work = repo.submitted("touch bad; : > coyard.toml");
+    fails(repo.integrate(&work), "VERIFY_FAILED");
+}
+
+#[test]
+fn the_check_has_the_copies_and_setup_and_leaves_nothing_behind() {
+    let repo = Repository::with(
+        "[actions.deps]\nrun = 'mkdir deps; cp .env deps; chmod 555 deps'\n[actions.check]\nrun = 'test -e deps/.env'\n\
+         [tasks]\ncopy = ['.env']\nsetup = 'deps'\nverify = 'check'",
+    );
+    repo.sh("printf '.env\ndeps\n' > .git/info/exclude; touch .env");
+    let work = repo.submitted("echo new > a");
+    repo.integrate(&work).args(["--close"]).ok();
+    assert_eq!(repo.sh("ls; ls $COYARD_HOME/worktrees/.trash"), "a\nb\nc\ncoyard.toml");
+    repo.has_worktrees(0);
+}
+
+#[test]
+fn a_commit_that_lands_during_the_check_is_kept() {
+    let repo = Repository::new();
+    let mut latch = repo.latch("check");
+    repo.verify_with(&latch.wait());
+    let work = repo.submitted("echo new > a");
+    let integration = repo.integrate(&work).json().spawn();
+    latch.reached();
+    assert_eq!(repo.read("a"), "a\n");
+    let tip = repo.sh("echo mine > b; git commit -qam mine; git rev-parse HEAD");
+    latch.release();
+    let error = &integration.finish().exits(5).envelope()["error"];
+    assert_eq!(error["details"]["operation"]["failure"]["code"], "TARGET_MOVED");
+    let retried = fails(repo.retry(&operation_of(error)), "TARGET_MOVED");
+    assert_eq!(retried["details"]["operation"]["plan"], error["details"]["operation"]["plan"]);
+    assert_eq!((repo.tip(), repo.status()), (tip, String::new()));
+
+    repo.verify_with("true");
+    repo.integrate(&work).ok();
+    assert_eq!(repo.sh("cat a b"), "new\nmine");
+}
+
+#[test]
+fn the_move_is_a_compare_and_swap() {
+    let repo = Repository::new();
+    let (work, hook) = (repo.submitted("echo new > a"), repo.hook("integrate.before_move"));
+    let integration = repo.integrate(&work).spawn();
+    let paused = hook.reached();
+    let tip =
+        repo.sh("git update-ref HEAD $(git commit-tree -p HEAD -m sneaked HEAD^{tree}); git rev-parse HEAD");
+    drop(paused);
+    integration.finish().exits(5).said("has moved");
+    assert_eq!((repo.tip(), repo.status()), (tip, String::new()));
+}
+
+#[test]
+fn work_that_is_withdrawn_during_the_check_is_not_integrated() {
+    let repo = Repository::new();
+    let mut latch = repo.latch("check");
+    repo.verify_with(&latch.wait());
+    let tip = repo.tip();
+    let withdrawals = [
+        "coyard task reject $task --message no",
+        "coyard task cancel $task",
+        "coyard task submit $task --commit --summary again",
+        "coyard op cancel --all --project $HOME/app",
+    ];
+    for withdrawal in withdrawals {
+        let work = repo.submitted("echo new > a");
+        let integration = repo.integrate(&work).spawn();
+        latch.reached();
+        repo.sh_in(&work.worktree, &format!("task={}; touch more; {withdrawal}", work.task));
+        latch.release();
+        integration.finish().exits(5);
+        assert_eq!(repo.tip(), tip, "{withdrawal}");
+    }
+    repo.has_worktrees(withdrawals.len());
+}
+
+#[test]
+fn a_submission_outlives_its_worktree_and_branch() {
+    let repo = Repository::new();
+    let work = repo.submitted("echo new > a");
+    repo.sh(&format!("git worktree remove '{}'; git branch -D {}", work.worktree.display(), work.branch));
+    repo.sh("git reflog expire --expire=now --all; git gc -q --prune=now");
+    repo.coyard(["task", "diff", &work.task]).ok().printed("+new");
+    repo.integrate(&work).args(["--close"]).ok();
+    assert_eq!((repo.read("a"), repo.sh("git for-each-ref refs/coyard")), ("new\n".into(), String::new()));
+}
+
+#[test]
+fn a_change_that_the_target_already_has_adds_no_commit() {
+    for strategy in ["rebase", "squash"] {
+        let repo = Repository::new();
+        let work = repo.submitted("echo same > a");
+        let tip = repo.sh("echo same > a; git commit -qam same; git rev-parse HEAD");
+        assert_eq!(
+            repo.integrate(&work).args(["--strategy", strategy, "--close"]).data()["already_applied"],
+            true
+        );
+        assert_eq!(repo.tip(), tip);
+        repo.has_worktrees(0);
+    }
+}
+
+#[test]
+fn odd_names_of_branches_and_files_stay_names() {
+    let repo = Repository::new();
+    let branch = "é/$HOME'\"@%(refname)";
+    repo.program("git").args(["checkout", "-qb", branch]).ok();
+    repo.program("git").args(["tag", branch]).ok();
+    let work = repo.submitted("touch -- -f '*' ':(top)x' 'two\nlines' HEAD main");
+    repo.sh("echo 2 > b; git commit -qam meanwhile; touch unrelated");
+    assert_eq!(
+        repo.integrate(&work).args(["--close", "--strategy", "squash"]).data()["target_branch"],
+        branch
+    );
+    assert!(["-f", "*", ":(top)x", "two\nlines"].iter().all(|name| repo.project.join(name).exists()));
+    assert_eq!(repo.status(), "?? unrelated");
+    repo.has_worktrees(0);
+}
+
+#[test]
+fn a_deleted_base_is_named() {
+    let repo = Repository::new();
+    let work = repo.submitted("echo new > a");
+    repo.sh("git branch -m renamed");
+    mentions(&repo.integrate(&work).error(5), "main, is no longer a branch");
+}

@@ -1,0 +1,13 @@
+//! Tasks, worktrees and integration, against real git.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod checkouts;
+mod claiming;
+mod closing;
+mod crashes;
+mod integrating;
+mod repository;
+mod submitting;
+mod tracking;
