@@ -1,7 +1,7 @@
 //! Closing and cancelling, and which worktrees survive them.
 
 use crate::repository::{Repository, mentions, text};
-use crate::support::json;
+use crate::support::{Watched, json};
 
 #[test]
 fn commits_must_be_integrated_unless_the_operator_overrides() {
@@ -77,4 +77,26 @@ fn a_worktree_is_removed_only_after_what_is_running_in_it() {
     build.finish().exits(0).printed("new");
     repo.quiesce();
     repo.has_worktrees(0);
+}
+
+#[test]
+fn recovering_a_task_is_no_way_around_integrating_it() {
+    let repo = Repository::new();
+    let work = repo.worked("git commit -q --allow-empty -m work");
+    repo.coyard(["task", "recover", &work.task]).ok();
+    mentions(&repo.close(&work.task).error(5), "--override");
+}
+
+#[test]
+fn closing_stops_the_worktrees_services_even_if_it_is_kept() {
+    let repo = Repository::with("[services.idle]\nrun = 'exec sleep 600'");
+    for script in [":", "touch more"] {
+        let work = repo.submitted(":");
+        repo.sh_in(&work.worktree, &format!("coyard up; {script}"));
+        let pid = repo.coyard(["ps"]).cwd(&work.worktree).data()["items"][0]["pid"].as_i64().unwrap();
+        let service = Watched::new(pid as i32);
+        repo.close(&work.task).ok();
+        assert!(!service.is_alive());
+    }
+    repo.has_worktrees(1);
 }

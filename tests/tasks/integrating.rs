@@ -211,3 +211,35 @@ fn a_deleted_base_is_named() {
     repo.sh("git branch -m renamed");
     mentions(&repo.integrate(&work).error(5), "main, is no longer a branch");
 }
+
+#[test]
+fn a_commit_that_was_taken_off_the_target_does_not_come_back_with_the_work() {
+    let repo = Repository::new();
+    repo.sh("touch secret; git add -A; git commit -qm oops");
+    let work = repo.submitted("echo new > a");
+    repo.sh("git reset -q --hard HEAD^");
+    mentions(
+        &fails(repo.integrate(&work).args(["--strategy", "merge"]), "MERGE_CONFLICT"),
+        "rebase --onto main",
+    );
+    repo.integrate(&work).args(["--close"]).ok();
+    assert_eq!(repo.sh("git log --format=%s; cat a"), "Done\nstart\nnew");
+    repo.has_worktrees(0);
+}
+
+#[test]
+fn an_integration_that_was_undone_counts_for_nothing_but_one_that_was_rebased_does() {
+    let repo = Repository::new();
+    let [again, dropped, rebased] = ["a", "b", "c"].map(|file| repo.submitted(&format!("echo new > {file}")));
+    for work in [&again, &dropped] {
+        repo.integrate(work).ok();
+        repo.sh("git reset -q --hard HEAD^");
+    }
+    assert_eq!(repo.integrate(&again).args(["--close"]).data()["already_applied"], false);
+    repo.close(&dropped.task).ok().printed("commits that are not on main");
+    repo.integrate(&rebased).ok();
+    repo.sh("git commit -q --amend -m reworded");
+    repo.close(&rebased.task).ok();
+    assert_eq!(repo.sh("cat a b c"), "new\nb\nnew");
+    repo.has_worktrees(1);
+}

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::git::{self, name_files, records};
-use super::preparation::{Preparation, stop_services};
+use super::preparation::Preparation;
 use super::repository::Checkout;
 use super::worktree;
 use crate::contract::FailureCode;
@@ -40,7 +40,6 @@ impl<'a> Bench<'a> {
         if !std::mem::take(&mut self.is_used) {
             return Ok(());
         }
-        stop_services(run, &self.directory)?;
         worktree::discard(run, self.main, &self.root)
     }
 
@@ -66,15 +65,38 @@ impl<'a> Bench<'a> {
         if new_commits.is_empty() {
             return Ok(tip.to_owned());
         }
-        if plan.strategy == Strategy::Rebase {
+        let has_merges = new_commits.lines().any(|line| line.split(' ').count() > 2);
+        // If the target has been rewritten since the work began, what it dropped must not come back with the work.
+        let dropped =
+            work.base_commit.as_deref().filter(|start| new_commits.lines().any(|it| it.starts_with(start)));
+        if let Some(start) = dropped.filter(|_| has_merges || plan.strategy != Strategy::Rebase) {
+            let message = format!(
+                "{branch} no longer holds the commit that the work began from; in the worktree, run `git rebase --onto {branch} {start}`",
+                branch = plan.target_branch
+            );
+            return Err(Halt::failed(FailureCode::MergeConflict, message));
+        }
+        if plan.strategy == Strategy::Rebase && dropped.is_none() {
             if new_commits.split_whitespace().any(|commit| commit == tip) {
                 return Ok(submitted.to_owned());
             }
-            if new_commits.lines().any(|line| line.split(' ').count() > 2) {
+            if has_merges {
                 run.say("merging instead of rebasing, which would drop what the submission's merge commits changed");
                 plan.strategy = Strategy::Merge;
             }
         }
+        self.combine(run, plan, work, dropped.unwrap_or(tip))
+    }
+
+    /// Has git carry out the strategy. A rebase takes the commits after `upstream`.
+    fn combine(
+        &mut self,
+        run: &mut Run,
+        plan: &IntegrationPlan,
+        work: &Assignment,
+        upstream: &str,
+    ) -> Result<String, Halt> {
+        let (tip, submitted) = (plan.expected_tip.as_str(), plan.submitted_commit.as_str());
         let bench = self.check_out(run, if plan.strategy == Strategy::Rebase { submitted } else { tip })?;
         // Hooks are for a person's own commits, and settings must not move other branches or hide a conflict.
         let git = |words: &[&str]| {
@@ -84,7 +106,7 @@ impl<'a> Bench<'a> {
         let (message, cleanup) =
             (format!("--message={}", commit_message(plan.strategy, work)), "--cleanup=whitespace");
         let join = match plan.strategy {
-            Strategy::Rebase => git(&["rebase", "--quiet", "--merge", tip]),
+            Strategy::Rebase => git(&["rebase", "--quiet", "--merge", "--onto", tip, upstream]),
             Strategy::Merge => {
                 git(&["merge", "--quiet", "--no-ff", "--no-edit", cleanup, &message, submitted])
             }
@@ -118,7 +140,6 @@ impl<'a> Bench<'a> {
         let checked = preparation
             .furnish(run, &bench, &self.directory)
             .and_then(|_| preparation.verify(run, &self.directory));
-        run.exit_code = None;
         checked.map_err(|halt| match halt.failure() {
             Some(cause) if cause.code != FailureCode::ExecutorFailed => Halt::failed(
                 FailureCode::VerifyFailed,

@@ -56,7 +56,6 @@ impl Claim {
             (call.project.path(), worktree::place(host, &call.project, &assignment_id.short()));
         let lane =
             Checkout::holding(project).map_or(worktree.clone(), |main| main.counterpart(project, &worktree));
-        git::forget_callers_repository(&mut call.inheritance.env);
         let (task_id, preparation) = (task.as_ref().map(|task| task.id), Preparation::for_claim(call)?);
         Ok((Self { task_id, assignment_id, worktree: worktree.into(), lane: lane.into(), preparation }, task))
     }
@@ -229,6 +228,7 @@ pub fn start_work(tx: &Tx, operation: OperationId) -> Result<Assignment> {
     if held.state != AssignmentState::Preparing && !held.is_resumable() {
         return Ok(held);
     }
+    settled_assignment(tx, &tx.task(held.task_id)?, "resumed")?;
     tx.change_assignment(held.id, operation, |it| it.state = AssignmentState::Working)
 }
 

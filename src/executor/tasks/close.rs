@@ -15,7 +15,7 @@ use crate::contract::task::{
 use crate::contract::{Error, Operation, OperationId, Result, State, to_json};
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
 use crate::hooks;
-use crate::store::Tx;
+use crate::store::{Db, Tx};
 
 #[derive(Serialize, Deserialize)]
 struct Plan {
@@ -53,13 +53,18 @@ pub fn planned_task(operation: &Operation) -> Option<TaskId> {
 }
 
 impl CloseTask {
-    fn check_state(&self, task: &Task) -> Result<()> {
+    fn check_state(&self, db: &Db, task: &Task) -> Result<()> {
+        let was_worked_on = || {
+            Result::<_>::Ok(
+                db.assignments_of(task.id)?.iter().any(|it| it.state == AssignmentState::Released),
+            )
+        };
         match task.state {
             TaskState::Closed => Err(wrong_state(task, "closed")),
-            TaskState::Assigned | TaskState::Cancelled if self.override_reason.is_none() => {
-                Err(needs_override(task, &format!("it is {}, with no submission to accept", task.state)))
-            }
-            _ => Ok(()),
+            TaskState::Submitted | TaskState::Integrated => Ok(()),
+            _ if self.override_reason.is_some() => Ok(()),
+            TaskState::Open if !was_worked_on()? => Ok(()),
+            state => Err(needs_override(task, &format!("it is {state}, with no submission to accept"))),
         }
     }
 }
@@ -99,7 +104,7 @@ impl Executor for CloseTask {
             }
         }
         let task = host.store.read(|db| db.resolve_task(&call.project, &self.task_id))?;
-        self.check_state(&task)?;
+        host.store.read(|db| self.check_state(db, &task))?;
         let held = task.assignment_id.map(|id| host.store.read(|db| db.assignment(id))).transpose()?;
         let lane = held.filter(|held| held.worktree.is_some()).map(|held| held.directory);
         let work =
@@ -114,7 +119,7 @@ impl Executor for CloseTask {
             settled_assignment(db, &task, "closed").map(|held| (task, held))
         })?;
         if task.state != TaskState::Closed {
-            self.check_state(&task)?;
+            run.host.store.read(|db| self.check_state(db, &task))?;
         }
         if let Some(held) =
             held.filter(|_| task.state == TaskState::Submitted && self.override_reason.is_none())

@@ -1,7 +1,7 @@
 //! Running the `git` program on one checkout, whatever repository the caller's variables point to.
 
 use std::ffi::OsStr;
-use std::io::{Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -11,7 +11,7 @@ use crate::contract::text::clip;
 use crate::contract::{Context, Environment, Error, FailureCode, OsText, Result};
 use crate::executor::process::{Captured, Command};
 use crate::executor::{Halt, Run};
-use crate::platform::files;
+use crate::platform::{files, threads};
 
 /// What git sets for a hook or an alias. Any of these would send a command to the caller's repository or index.
 const REDIRECTING: &[&str] = &[
@@ -193,19 +193,20 @@ impl Git<'_> {
         let mut command = std::process::Command::new("git");
         command.args(argv.iter().skip(1).map(|word| &word.0)).current_dir(self.root);
         command.env_clear().envs(env.iter().map(|(name, value)| (&name.0, &value.0)));
-        // A file, since a second pipe could fill while the first is read.
-        let mut stderr = std::fs::File::from(unnamed_file(&std::env::temp_dir(), b"").cannot("run git")?);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr.try_clone().cannot("run git")?);
-        let mut child = command.spawn().cannot("run git")?;
-        let (mut output, mut said) = (Vec::new(), Vec::new());
+        let (mut stderr, writer) = io::pipe().cannot("run git")?;
+        // On a thread of its own, since this pipe could fill while the other is read.
+        let said = threads::spawn("git", move || io::read_to_string(&mut stderr)).cannot("run git")?;
+        let mut child =
+            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(writer).spawn().cannot("run git")?;
+        drop(command);
+        let mut output = Vec::new();
         let read = child.stdout.take().map(|stdout| stdout.take(limit as u64).read_to_end(&mut output));
         let status = child.wait().cannot("wait for git")?;
         read.transpose().cannot("read from git")?;
         if status.success() || output.len() == limit {
             return Ok(output);
         }
-        stderr.rewind().and_then(|()| stderr.take(4096).read_to_end(&mut said)).ok();
-        Err(Error::conflict(self.complaint(&String::from_utf8_lossy(&said))))
+        Err(Error::conflict(self.complaint(&said.join().ok().and_then(io::Result::ok).unwrap_or_default())))
     }
 
     /// Like [`Self::read`], for one line.
@@ -222,7 +223,7 @@ fn is_exit(halt: &Halt) -> bool {
     halt.failure().is_some_and(|failure| failure.code == FailureCode::ExitNonzero)
 }
 
-fn unnamed_file(directory: &Path, contents: &[u8]) -> std::io::Result<OwnedFd> {
+fn unnamed_file(directory: &Path, contents: &[u8]) -> io::Result<OwnedFd> {
     let path = directory.join(format!(".coyard-{}", ulid::Ulid::generate()));
     let mut file = files::private().create_new(true).open(&path)?;
     std::fs::remove_file(path)?;

@@ -1,7 +1,6 @@
 //! The merge queue: plan, join, verify, move.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::candidate::Bench;
 use super::close::{close, planned_task};
@@ -13,8 +12,8 @@ use super::{follow_up, refusal, shared_policy, title, wrong_state};
 use crate::contract::command::Schedule;
 use crate::contract::request::{Nothing, Role};
 use crate::contract::task::{
-    Assignment, Closure, IntegrateTask, Integrated, IntegrationPlan, SettleIntegrations, Task, TaskId,
-    TaskState,
+    Assignment, AssignmentState, Closure, IntegrateTask, Integrated, IntegrationPlan, SettleIntegrations,
+    Task, TaskId, TaskState,
 };
 use crate::contract::{Error, FailureCode, Operation, OperationId, Result, State, to_json};
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
@@ -29,15 +28,6 @@ struct Plan {
     /// Added on getting the gate.
     #[serde(flatten)]
     resolved: Option<IntegrationPlan>,
-}
-
-/// Adds what was resolved on getting the gate to the operation's plan.
-pub fn save_plan(tx: &Tx, id: OperationId, resolved: Value) -> Result<()> {
-    let mut plan = tx.operation(id)?.plan.unwrap_or_default();
-    if let (Some(plan), Value::Object(resolved)) = (plan.as_object_mut(), resolved) {
-        plan.extend(resolved);
-    }
-    tx.set_plan(id, &plan)
 }
 
 fn check_state(task: &Task) -> Result<()> {
@@ -78,8 +68,8 @@ impl Attempt<'_> {
             None => bench.join(run, &mut self.plan, &self.work),
         };
         self.plan.candidate_commit = joined.as_ref().ok().cloned();
-        let (id, plan) = (run.operation.id, to_json(&self.plan));
-        run.host.store.write(move |tx| save_plan(tx, id, plan.clone()))?;
+        let (id, plan) = (run.operation.id, self.plan.clone());
+        run.host.store.write(move |tx| target::save_plan(tx, id, &plan))?;
         hooks::point("integrate.after_plan");
         let candidate = joined?;
         if self.preparation.verifies() && !self.plan.verified && candidate != self.plan.expected_tip {
@@ -114,58 +104,49 @@ impl Attempt<'_> {
     }
 }
 
+/// What an integration finds on getting the gate.
+enum Start {
+    Applied(IntegrationPlan),
+    Pending(IntegrationPlan, Target),
+}
+
 impl IntegrateTask {
-    /// Returns the plan that the target now holds, and whether this moved it.
-    fn integrate(
-        &self,
-        run: &mut Run,
-        main: &Checkout,
-        plan: &Plan,
-    ) -> Result<(IntegrationPlan, bool), Halt> {
-        let (store, preparation) = (&run.host.store, &plan.preparation);
-        let (work, plan, target) = match plan.resolved.clone() {
-            Some(kept) => {
-                if let Some(candidate) = &kept.candidate_commit
-                    && target::holds(run, main, &kept.target_branch, candidate)?
-                {
-                    return Ok((kept, false));
-                }
-                let target = Target::as_planned(run, main, &kept)?;
-                let work = store.read(|db| {
-                    target::check_submitted(db, &kept).and_then(|()| db.assignment(kept.assignment_id))
-                })?;
-                (work, kept, target)
-            }
-            None => {
-                let work = store.read(|db| {
-                    let task = db.task(plan.task_id)?;
-                    check_state(&task)?;
-                    db.assignment(task.assignment_id.ok_or_else(|| wrong_state(&task, "integrated"))?)
-                })?;
-                if let Some(applied) = work.integration {
-                    return Ok((applied, false));
-                }
-                let (plan, target) = self.plan_anew(run, main, &work)?;
-                (work, plan, target)
-            }
-        };
-        let mut attempt = Attempt { main, preparation, work, plan };
-        let has_moved = attempt.carry_out(run, target)?;
-        Ok((attempt.plan, has_moved))
+    /// Where a retry starts, with the plan that an earlier attempt made.
+    fn resume(run: &mut Run, main: &Checkout, plan: IntegrationPlan) -> Result<Start, Halt> {
+        if let Some(candidate) = &plan.candidate_commit
+            && target::holds(run, main, &plan.target_branch, candidate)?
+        {
+            return Ok(Start::Applied(plan));
+        }
+        let target = Target::as_planned(run, main, &plan)?;
+        run.host.store.read(|db| target::check_submitted(db, &plan))?;
+        Ok(Start::Pending(plan, target))
     }
 
-    fn plan_anew(
-        &self,
-        run: &mut Run,
-        main: &Checkout,
-        work: &Assignment,
-    ) -> Result<(IntegrationPlan, Target), Halt> {
-        let branch = work.base.clone().unwrap_or_default();
+    fn plan_anew(&self, run: &mut Run, main: &Checkout, task: TaskId) -> Result<Start, Halt> {
+        let work = run.host.store.read(|db| {
+            let task = db.task(task)?;
+            check_state(&task)?;
+            db.assignment(task.assignment_id.ok_or_else(|| wrong_state(&task, "integrated"))?)
+        })?;
+        if let Some(applied) = target::standing_integration(run, main, &work)? {
+            return Ok(Start::Applied(applied.clone()));
+        }
+        let (branch, id, by) = (work.base.clone().unwrap_or_default(), work.id, run.operation.id);
         let target = Target::look_up(run, main, &branch)?;
         let target =
             target.ok_or_else(|| Error::conflict(format!("its base, {branch}, is no longer a branch")))?;
+        if work.integration.is_some() {
+            run.say(format_args!("its earlier integration has been taken off {branch}"));
+            let resubmit = |it: &mut Assignment| {
+                if it.state == AssignmentState::Integrated {
+                    (it.state, it.integration) = (AssignmentState::Submitted, None);
+                }
+            };
+            run.host.store.write(move |tx| tx.change_assignment(id, by, resubmit))?;
+        }
         let plan = IntegrationPlan {
-            assignment_id: work.id,
+            assignment_id: id,
             strategy: self.strategy,
             target_branch: branch,
             expected_tip: target.tip.clone(),
@@ -173,7 +154,7 @@ impl IntegrateTask {
             candidate_commit: None,
             verified: false,
         };
-        Ok((plan, target))
+        Ok(Start::Pending(plan, target))
     }
 }
 
@@ -193,7 +174,18 @@ impl Executor for IntegrateTask {
         git::forget_callers_repository(&mut run.inheritance.env);
         let (planned, main): (Plan, _) = (run.plan()?, Checkout::of(&run.operation.project)?);
         target::settle(run, &main)?;
-        let (plan, has_moved) = self.integrate(run, &main, &planned)?;
+        let start = match planned.resolved {
+            Some(kept) => Self::resume(run, &main, kept)?,
+            None => self.plan_anew(run, &main, planned.task_id)?,
+        };
+        let (has_moved, plan) = match start {
+            Start::Applied(plan) => (false, plan),
+            Start::Pending(plan, target) => {
+                let work = run.host.store.read(|db| db.assignment(plan.assignment_id))?;
+                let mut attempt = Attempt { main: &main, preparation: &planned.preparation, work, plan };
+                (attempt.carry_out(run, target)?, attempt.plan)
+            }
+        };
         let (task_id, id, applied) = (planned.task_id, run.operation.id, plan.clone());
         if !has_moved {
             run.host.store.write(move |tx| target::record_applied(tx, &applied, id))?;

@@ -1,39 +1,67 @@
-//! What `[tasks]` in the project file asks for.
+//! What `[tasks]` in the main checkout's project file asks for, as it was when an operation was accepted.
 
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use super::git::forget_callers_repository;
 use super::repository::Checkout;
-use super::worktree;
-use crate::contract::{Context, OsText, Result};
+use crate::config::project::ProjectFile;
+use crate::contract::{Context, OsText, Result, is_default};
+use crate::executor::action::{ActionPlan, Site};
 use crate::executor::{Call, Halt, Run};
+use crate::platform::home::canonical;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Preparation {
+    #[serde(default, skip_serializing_if = "is_default")]
     copy: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    setup: Option<ActionPlan>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verify: Option<ActionPlan>,
 }
 
 impl Preparation {
-    pub fn for_claim(_call: &mut Call) -> Result<Self> {
-        Ok(Self::default())
+    pub fn for_claim(call: &mut Call) -> Result<Self> {
+        let mut file = ProjectFile::load(call.project.path())?;
+        file.tasks.verify = None;
+        Self::resolve(&file, call)
     }
 
-    pub fn for_integration(_call: &mut Call) -> Result<Self> {
-        Ok(Self::default())
+    pub fn for_integration(call: &mut Call) -> Result<Self> {
+        let mut file = ProjectFile::load(call.project.path())?;
+        if file.tasks.verify.is_none() {
+            file.tasks = Default::default();
+        }
+        Self::resolve(&file, call)
     }
 
+    fn resolve(file: &ProjectFile, call: &mut Call) -> Result<Self> {
+        let (root, env) = (call.project.path(), &mut call.inheritance.env);
+        forget_callers_repository(env);
+        let mut action = |name: &Option<String>| {
+            name.as_ref().map(|name| ActionPlan::resolve(file, root, name, env)).transpose()
+        };
+        Ok(Self {
+            copy: file.tasks.copy.clone(),
+            setup: action(&file.tasks.setup)?,
+            verify: action(&file.tasks.verify)?,
+        })
+    }
+
+    /// The named gates of its actions.
     pub fn gates(&self) -> Vec<String> {
-        Vec::new()
+        self.setup.iter().chain(&self.verify).flat_map(|action| action.gates.clone()).collect()
     }
 
     pub fn verifies(&self) -> bool {
-        false
+        self.verify.is_some()
     }
 
-    pub fn verify(&self, _run: &mut Run, _directory: &Path) -> Result<(), Halt> {
-        Ok(())
+    pub fn verify(&self, run: &mut Run, directory: &Path) -> Result<(), Halt> {
+        perform(run, self.verify.as_ref(), directory, "verify: ")
     }
 
     /// Readies the project's directory in a new worktree. Returns what it copied, from the worktree's root.
@@ -41,14 +69,58 @@ impl Preparation {
         fs::create_dir_all(directory).cannot(format_args!("create {}", directory.display()))?;
         let mut made = Vec::new();
         for name in &self.copy {
-            let from = run.operation.project.path().join(name);
-            worktree::copy_missing(&from, &directory.join(name), &mut made)
-                .cannot(format_args!("copy {name}"))?;
+            let (from, to) = (run.operation.project.path().join(name), directory.join(name));
+            if from.symlink_metadata().is_err() {
+                run.say(format_args!("{name} is not copied, since there is no {}", from.display()));
+            } else if leads_outside(&to, &new.root) {
+                run.say(format_args!(
+                    "{name} is not copied, since a link on its way leads out of the worktree"
+                ));
+            } else {
+                copy_missing(&from, &to, &mut made).cannot(format_args!("copy {name} into the worktree"))?;
+            }
+        }
+        match perform(run, self.setup.as_ref(), directory, "setup: ") {
+            Err(Halt::Partial(failure)) => run.say(format_args!("going on, although {}", failure.message)),
+            outcome => outcome?,
         }
         Ok(made.iter().filter_map(|path| path.strip_prefix(&new.root).ok()).map(OsText::from).collect())
     }
 }
 
-pub fn stop_services(_run: &mut Run, _directory: &Path) -> Result<(), Halt> {
+fn perform(run: &mut Run, action: Option<&ActionPlan>, directory: &Path, prefix: &str) -> Result<(), Halt> {
+    let site = Site { directory, project: &directory.into(), prefix };
+    let outcome = action.map_or(Ok(()), |action| action.run(run, site));
+    // The operation does not stand in for the action.
+    run.exit_code = None;
+    outcome
+}
+
+fn leads_outside(path: &Path, root: &Path) -> bool {
+    !canonical(path.parent().unwrap_or(path)).starts_with(root)
+}
+
+/// Copies what `to` lacks of `from`, and adds to `made` the topmost paths that it creates.
+fn copy_missing(from: &Path, to: &Path, made: &mut Vec<PathBuf>) -> io::Result<()> {
+    let (source, existing) = (fs::symlink_metadata(from)?, fs::symlink_metadata(to).ok());
+    match existing {
+        Some(found) if !(found.is_dir() && source.is_dir()) => return Ok(()),
+        Some(_) => {}
+        None if made.last().is_some_and(|last| to.starts_with(last)) => {}
+        None => made.push(to.to_owned()),
+    }
+    if source.is_dir() {
+        fs::create_dir_all(to)?;
+        return fs::read_dir(from)?.try_for_each(|entry| {
+            let name = entry?.file_name();
+            copy_missing(&from.join(&name), &to.join(&name), made)
+        });
+    }
+    fs::create_dir_all(to.parent().unwrap_or(to))?;
+    if source.is_symlink() {
+        std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
+    } else if source.is_file() {
+        fs::copy(from, to)?;
+    }
     Ok(())
 }

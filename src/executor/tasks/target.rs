@@ -6,8 +6,9 @@ use super::checkout_update::{CheckoutUpdate, release_abandoned_lock};
 use super::git::{branch_ref, brief};
 use super::repository::Checkout;
 use super::worktree::Turn;
-use crate::contract::task::{AssignmentState, IntegrationPlan};
-use crate::contract::{Error, FailureCode, OperationId, OsText, Result, to_json};
+use crate::contract::fields::to_fields;
+use crate::contract::task::{Assignment, AssignmentState, IntegrationPlan};
+use crate::contract::{Error, FailureCode, OperationId, OsText, Result};
 use crate::executor::{Halt, Run};
 use crate::hooks;
 use crate::platform::home::canonical;
@@ -59,6 +60,23 @@ pub fn holds(run: &mut Run, main: &Checkout, branch: &str, commit: &str) -> Resu
     main.git(["merge-base", "--is-ancestor", commit, &branch_ref(branch)]).shielded().succeeds(run)
 }
 
+/// The assignment's integration, unless it has been taken off the target since. Commits that were only rebased,
+/// as by `git pull --rebase`, still count.
+pub fn standing_integration<'a>(
+    run: &mut Run,
+    main: &Checkout,
+    work: &'a Assignment,
+) -> Result<Option<&'a IntegrationPlan>, Halt> {
+    let Some(plan) = &work.integration else { return Ok(None) };
+    let range = format!(
+        "{}...{}",
+        branch_ref(&plan.target_branch),
+        plan.candidate_commit.as_deref().unwrap_or_default()
+    );
+    let missing = main.git(["rev-list", "--cherry-pick", "--right-only", "--no-merges", &range, "--"]);
+    Ok(missing.attempt(run)?.is_ok_and(|commits| commits.is_empty()).then_some(plan))
+}
+
 /// A branch that is being rebased counts as checked out nowhere, and would be reset when the rebase ends.
 fn check_not_being_rebased(main: &Checkout, branch: &str) -> Result<(), Halt> {
     let mut notes =
@@ -97,6 +115,13 @@ pub fn check_submitted(db: &Db, plan: &IntegrationPlan) -> Result<()> {
     Err(Error::conflict(format!("the submission {what}")))
 }
 
+/// Adds what an integration resolved on getting the gate to its operation's plan.
+pub fn save_plan(tx: &Tx, id: OperationId, resolved: &IntegrationPlan) -> Result<()> {
+    let mut plan = to_fields(&tx.operation(id)?.plan);
+    plan.extend(to_fields(resolved));
+    tx.set_plan(id, &plan.into())
+}
+
 fn conclude(run: &Run, planned_by: OperationId, plan: &IntegrationPlan, was_applied: bool) -> Result<()> {
     let (plan, by) = (plan.clone(), run.operation.id);
     run.host.store.write(move |tx| {
@@ -131,7 +156,7 @@ pub fn apply(
     run.host.store.write(move |tx| {
         check_submitted(tx, &intent)?;
         tx.begin_applying(&project, id, &intent)?;
-        super::integrate::save_plan(tx, id, to_json(&intent))
+        save_plan(tx, id, &intent)
     })?;
     hooks::point("integrate.before_lock");
     match move_together(run, main, plan, candidate, seen) {

@@ -1,16 +1,15 @@
 //! Removing the worktree and branch of an assignment that has ended, unless they hold work.
 
 use super::git::{branch_ref, name_files};
-use super::preparation::stop_services;
 use super::repository::Checkout;
 use super::worktree::{self, Turn, submission_ref};
-use super::{follow_up, shared_policy};
+use super::{follow_up, shared_policy, target};
 use crate::contract::command::Schedule;
 use crate::contract::fields::from_json;
 use crate::contract::request::{Nothing, Role};
 use crate::contract::task::{Assignment, AssignmentId, AssignmentState, KeptWorktree, TidyAssignment};
 use crate::contract::{FailureCode, Operation, OperationId, Request, Result, State};
-use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
+use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work, services};
 use crate::hooks;
 use crate::store::Tx;
 
@@ -33,7 +32,7 @@ fn remove_unless_needed(run: &mut Run, assignment: &Assignment) -> Result<Option
     if let Some(user) = current_user(run, assignment)? {
         return Ok(Some(format!("{user} is still running there")));
     }
-    stop_services(run, assignment.directory.path())?;
+    services::stop_all(run, &assignment.directory)?;
     let main = Checkout::of(&assignment.project)?;
     if assignment.state != AssignmentState::Abandoned
         && let Some(reason) = work_in(run, &main, assignment)?
@@ -76,12 +75,12 @@ fn work_in(run: &mut Run, main: &Checkout, assignment: &Assignment) -> Result<Op
     }
     let [branch, base] = [&assignment.branch, &assignment.base].map(|it| it.as_deref().unwrap_or_default());
     let tips = checkout.as_ref().map(|_| "HEAD".to_owned()).into_iter();
-    let integrated = assignment.integration.iter().map(|plan| &plan.submitted_commit);
+    let integrated = target::standing_integration(run, main, assignment)?.map(|plan| &plan.submitted_commit);
     let unintegrated =
         (checkout.as_ref().unwrap_or(main).git(["rev-list", "--max-count=1", "--ignore-missing"]))
             .args(tips.chain([branch_ref(branch), submission_ref(assignment.id)]))
             .args(["--not", &branch_ref(base)])
-            .args(integrated.chain(&assignment.base_commit))
+            .args(integrated.into_iter().chain(&assignment.base_commit))
             .args(["--"]);
     let has_commits = !unintegrated.output(run)?.is_empty();
     Ok(has_commits.then(|| format!("it has commits that are not on {base}")))
@@ -112,7 +111,6 @@ fn loose_work_in(
 /// Deletes all that git holds for an assignment, without looking at it.
 pub fn delete(run: &mut Run, main: &Checkout, assignment: &Assignment) -> Result<(), Halt> {
     let (Some(root), Some(branch)) = (&assignment.worktree, &assignment.branch) else { return Ok(()) };
-    stop_services(run, assignment.directory.path())?;
     worktree::discard(run, main, root.path())?;
     if assignment.submission.is_some() {
         main.git(["update-ref", "-d", &submission_ref(assignment.id)]).shielded().run(run)?;
@@ -132,8 +130,9 @@ pub fn note_removal(run: &Run, assignment: AssignmentId) -> Result<()> {
 impl Executor for TidyAssignment {
     const POLICY: Policy = shared_policy(Role::Operator);
 
-    fn plan(&self, host: &Host, _: &mut Call) -> Result<Work> {
+    fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
         let assignment = host.store.read(|db| db.assignment(self.assignment_id))?;
+        host.store.read(|db| db.resolve_task(&call.project, &assignment.task_id.to_string()))?;
         let work = Work::new(format!("tidy the worktree of {}", assignment.id), Schedule::default());
         Ok(Work { lane: Some(assignment.directory), ..work })
     }

@@ -12,7 +12,7 @@ use super::git::{self, records};
 use super::repository::{Checkout, MAIN_NOTE};
 use crate::contract::task::AssignmentId;
 use crate::contract::{Context, OsText, Result};
-use crate::executor::{Halt, Host, Run};
+use crate::executor::{Halt, Host, Run, services};
 use crate::platform::{files, home};
 
 static TAKEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
@@ -83,26 +83,27 @@ pub fn add(run: &mut Run, main: &Checkout, root: &Path, start: &[&str]) -> Resul
     Ok(made)
 }
 
-/// Deletes a worktree, whatever it holds and however much of it there is.
+/// Deletes a worktree and its services, whatever it holds and however much of it there is.
 pub fn discard(run: &mut Run, main: &Checkout, root: &Path) -> Result<(), Halt> {
+    services::remove_all(run, &main.counterpart(run.operation.project.path(), root).into())?;
     let trash = run.host.home.worktrees().join(".trash");
+    let aside = trash.join(ulid::Ulid::generate().to_string());
     // Moved first, so that a crash cannot leave half of it looking like uncommitted work.
     if root.exists() {
-        let aside = trash.join(ulid::Ulid::generate().to_string());
-        let moved = files::create_private_dir(&trash).and_then(|()| fs::rename(root, aside));
+        let moved = files::create_private_dir(&trash).and_then(|()| fs::rename(root, &aside));
         moved.cannot(format_args!("remove {}", root.display()))?;
     }
     let turn = Turn::at_register(main);
     // It fails if the worktree was never registered.
     main.git(["worktree", "remove", "--force", "--force"]).args([root]).shielded().succeeds(run)?;
     drop(turn);
-    let _turn = Turn::at(&trash);
+    // With it goes whatever an earlier attempt left.
     for path in fs::read_dir(&trash).into_iter().flatten().flatten().map(|entry| entry.path()) {
         let deleted = fs::remove_dir_all(&path).or_else(|_| {
             open_up(&path);
             fs::remove_dir_all(&path)
         });
-        if let Err(cause) = deleted {
+        if let Some(cause) = deleted.err().filter(|_| path == aside && path.exists()) {
             run.say(format_args!("cannot delete {}: {cause}", path.display()));
         }
     }
@@ -152,29 +153,4 @@ pub fn all_but<'a>(paths: impl IntoIterator<Item = &'a OsText>) -> Vec<std::ffi:
     let excluded =
         paths.into_iter().map(|path| OsText::from_bytes([b":(exclude,literal)", path.bytes()].concat()).0);
     ["--".into(), ".".into()].into_iter().chain(excluded).collect()
-}
-
-/// Copies what `to` lacks of `from`, and adds to `made` the topmost paths that it creates.
-pub fn copy_missing(from: &Path, to: &Path, made: &mut Vec<PathBuf>) -> std::io::Result<()> {
-    let (source, existing) = (fs::symlink_metadata(from)?, fs::symlink_metadata(to).ok());
-    match existing {
-        Some(found) if !(found.is_dir() && source.is_dir()) => return Ok(()),
-        Some(_) => {}
-        None if made.last().is_some_and(|last| to.starts_with(last)) => {}
-        None => made.push(to.to_owned()),
-    }
-    if source.is_dir() {
-        fs::create_dir_all(to)?;
-        return fs::read_dir(from)?.try_for_each(|entry| {
-            let name = entry?.file_name();
-            copy_missing(&from.join(&name), &to.join(&name), made)
-        });
-    }
-    fs::create_dir_all(to.parent().unwrap_or(to))?;
-    if source.is_symlink() {
-        std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
-    } else if source.is_file() {
-        fs::copy(from, to)?;
-    }
-    Ok(())
 }
