@@ -109,6 +109,8 @@ impl Query for ListProjects {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Projects {
     pub items: Vec<OsText>,
+    /// The user's home directory, for showing paths as `~/…`.
+    pub home: Option<OsText>,
 }
 
 /// Says when recent operations waited and when they ran.

@@ -22,7 +22,7 @@ impl Answer for ListProjects {
     fn answer(self, api: &Api, _: &Caller) -> Result<Projects> {
         api.host.store.read(|db| {
             let paths = db.recent_projects(MOST_PROJECTS)?.into_iter().map(|id| db.project_path(id));
-            Ok(Projects { items: paths.collect::<Result<_>>()? })
+            Ok(Projects { items: paths.collect::<Result<_>>()?, home: std::env::home_dir().map(Into::into) })
         })
     }
 }

@@ -9,7 +9,14 @@ import { session } from './session.js';
 /** @import { Inboxes, Path, ProjectStatus, ServicePage, Status } from '../types.js' */
 /** @import { Live } from './live.js' */
 
-/** @type {{ status?: Live<Status>, projects?: Live<{ items: Path[] }>, services?: Live<ServicePage>, inboxes?: Live<Inboxes> }} */
+/**
+ * @type {{
+ *   status?: Live<Status>,
+ *   projects?: Live<{ items: Path[], home: Path | null }>,
+ *   services?: Live<ServicePage>,
+ *   inboxes?: Live<Inboxes>,
+ * }}
+ */
 export const world = {};
 
 export function watchWorld() {
@@ -50,6 +57,12 @@ export const allProjects = () => [...names().values()].map(({ project }) => proj
 
 /** @param {Path} project */
 export const projectName = (project) => names().get(String(project))?.name ?? ending(project, 1);
+
+/** @param {Path} path */
+export function shortPath(path) {
+  const [text, home] = [pathText(path), world.projects?.data?.home];
+  return home && text.startsWith(`${pathText(home)}/`) ? `~${text.slice(pathText(home).length)}` : text;
+}
 
 /** The status of every project that is busy, was used lately or has services, by name. */
 export function projectStatuses() {

@@ -2,9 +2,10 @@
 
 import { get } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { capitalized, elapsed, moment, pathText, shortId } from '../core/format.js';
+import { capitalized, elapsed, moment, shortId } from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
 import { live, query } from '../core/live.js';
+import { shortPath } from '../core/world.js';
 import { LogView, outputOf } from '../log/view.js';
 import { stateBadge, stateIcon } from '../parts/icons.js';
 import { callout, card, facts, heading, loaded, projectAnchor, since, tag } from '../parts/layout.js';
@@ -130,7 +131,7 @@ function details({ id, kind, actor, idempotency_key, request, plan, result, gate
       ['Asked by', actor],
       ['Task', typeof task === 'string' && h('a', { href: link(`tasks/${task}`) }, shortId(task))],
       ['Key', idempotency_key !== id && code(idempotency_key)],
-      ['Directory', cwd && code(pathText(cwd))],
+      ['Directory', cwd && code(shortPath(cwd))],
       ['Gates', gates.join(', ')],
       ['Waited', started_at && !record && elapsed(created_at, started_at)],
       ['Exit status', exit_code],

@@ -1,9 +1,9 @@
 // What is running, what is waiting and why, and what failed, across all projects.
 
 import { h } from '../core/dom.js';
-import { pathText, samePath } from '../core/format.js';
+import { samePath } from '../core/format.js';
 import { link } from '../core/links.js';
-import { followLatestLines, projectStatuses, world } from '../core/world.js';
+import { followLatestLines, projectStatuses, shortPath, world } from '../core/world.js';
 import { stateBadge } from '../parts/icons.js';
 import { empty, heading, loaded, projectAnchor, tag } from '../parts/layout.js';
 import { gates, pauseButton, queueRows } from '../parts/queues.js';
@@ -67,7 +67,7 @@ function projectCard(status, recent) {
   return h('section.card', { key: project },
     h('header', {},
       h('h2', {}, projectAnchor(project)),
-      h('span.path', {}, pathText(project)),
+      h('span.path', {}, shortPath(project)),
       h('div.controls', {}, paused && tag('paused'), pauseButton(project, paused))),
     services.length > 0 && h('div.chips', {}, services.map(serviceChip)),
     queueRows(status, { queued: 3, recent }));

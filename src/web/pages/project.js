@@ -3,10 +3,10 @@
 import { Refusal } from '../core/api.js';
 import { change } from '../core/changes.js';
 import { h } from '../core/dom.js';
-import { pathText, samePath } from '../core/format.js';
+import { samePath } from '../core/format.js';
 import { link } from '../core/links.js';
 import { about, query } from '../core/live.js';
-import { followLatestLines, projectName, world } from '../core/world.js';
+import { followLatestLines, projectName, shortPath, world } from '../core/world.js';
 import { button } from '../parts/controls.js';
 import { callout, card, empty, heading, loaded, sentence, tag } from '../parts/layout.js';
 import { notifyAccepted } from '../parts/notices.js';
@@ -31,7 +31,7 @@ export function projectPage({ project = '' }, signal) {
     const [declared, known] = [actions.error ? [] : actions.data?.items, services.data?.items];
     const problem = actions.error instanceof Refusal && actions.error.code === 'invalid_configuration' && actions.error;
     return [
-      heading(projectName(project), h('span.path', {}, pathText(project)), [
+      heading(projectName(project), h('span.path', {}, shortPath(project)), [
         h('a.button', { href: link('tasks', { project }) }, 'Tasks'),
         h('a.button', { href: link('history', { project }) }, 'History'),
       ]),

@@ -2,10 +2,10 @@
 
 import { get } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { pathText, shortId } from '../core/format.js';
+import { shortId } from '../core/format.js';
 import { link } from '../core/links.js';
 import { about, live, query } from '../core/live.js';
-import { followLatestLines } from '../core/world.js';
+import { followLatestLines, shortPath } from '../core/world.js';
 import { LogView, outputOf } from '../log/view.js';
 import { button, segments } from '../parts/controls.js';
 import { diffElement } from '../parts/diff.js';
@@ -145,7 +145,7 @@ function sideCards(task, shown) {
       ['State', shown.state],
       ['Owner', shown.owner],
       ['Branch', code(shown.branch)],
-      ['Worktree', shown.worktree_removed ? 'removed' : shown.worktree && code(pathText(shown.worktree))],
+      ['Worktree', shown.worktree_removed ? 'removed' : shown.worktree && code(shortPath(shown.worktree))],
       ['Submitted', code(shown.submission?.commit?.slice(0, 12))],
       ['Integrated', shown.integration && [code(shown.integration.candidate_commit?.slice(0, 12)), ` by ${shown.integration.strategy}`]],
     ]), canMessage && button('Message', () => askForMessage(task.project, shown.owner), { subject: shown.owner })),

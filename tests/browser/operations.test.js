@@ -1,0 +1,135 @@
+// Watching and steering operations.
+
+import assert from 'node:assert/strict';
+import { scenario } from './scenario.js';
+import { assertAccessible, press, sees, visit } from './yard.js';
+
+const row = (page, state, text) => page.locator(`.row[data-state=${state}]`, { hasText: text });
+const focused = (page) => page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.textContent);
+
+scenario('the overview follows a run, says what waits for what, and keeps the focus', async (yard, context) => {
+  const page = await yard.signIn(context);
+  const [printing, ending] = [await yard.latch('printing'), await yard.latch('ending')];
+  yard.write('build', `echo compiling; ${printing.wait}; printf '\\033[32m10%%\\r\\033[32m99%%'; ${ending.wait}`);
+  await yard.coyard(['run', '--detach', '--', 'sh', 'build']);
+  await yard.detach('exit 3');
+  await row(page, 'running', 'compiling').waitFor();
+  await row(page, 'queued', 'Waiting for sh build').waitFor();
+  assert.equal(await page.title(), '(1) Overview · coyard');
+  await assertAccessible(page);
+
+  await page.keyboard.press('j');
+  await printing.release();
+  await page.getByText('99%', { exact: true }).waitFor();
+  await ending.release();
+  await row(page, 'failed', 'exit 3').waitFor();
+  assert.equal(await focused(page), 'sh build');
+  await page.keyboard.press('Enter');
+  await page.locator('.log').getByText('compiling').waitFor();
+  await sees(page, 'by operator, through the CLI');
+  await assertAccessible(page);
+
+  await page.keyboard.type('gl');
+  await page.getByRole('link', { name: /exit 3.*failed; waited .*, ran/ }).waitFor();
+  await assertAccessible(page);
+  await page.keyboard.press('?');
+  await page.getByRole('dialog', { name: 'Keyboard shortcuts' }).waitFor();
+});
+
+scenario('a double click cancels once and retries once', async (yard, context) => {
+  const id = await yard.detach('echo ran >> runs; echo started-$$; sleep 600');
+  const page = await yard.signIn(context);
+  await visit(page, `operations/${id}`);
+  await sees(page, /started-\d/);
+  await page.getByRole('button', { name: 'Cancel' }).dblclick({ delay: 100 });
+  await sees(page, 'by operator, through the browser');
+  await page.getByRole('button', { name: 'Retry' }).dblclick({ delay: 100 });
+  await page.getByRole('heading', { name: 'Attempts' }).waitFor();
+  await sees(page, /started-\d/);
+  assert(!page.url().includes(id));
+  const outcomes = (await yard.operations()).filter(({ record }) => !record).map(({ state }) => state);
+  assert.deepEqual([outcomes, yard.read('runs')], [['running', 'cancelled'], 'ran\nran\n']);
+  assert.equal((await yard.coyard(['audit'])).items.filter((it) => it.kind === 'operation.cancel' && it.action === 'succeeded').length, 1);
+});
+
+scenario('a lost reply causes one operation', async (yard, context) => {
+  yard.expectsFailedRequests = true;
+  const id = await yard.finish('echo ran >> runs; false');
+  const page = await yard.signIn(context);
+  await visit(page, `operations/${id}`);
+  const keys = [];
+  await page.route('**/api/v1/operations', async (route) => {
+    keys.push(route.request().headers()['idempotency-key']);
+    if (keys.length > 1) return route.continue();
+    // The attempt fails before the request is repeated, so only its key keeps that from making another.
+    await route.fetch({ url: `${route.request().url()}?wait=50` });
+    await route.abort();
+  });
+  await press(page, 'Retry');
+  await page.waitForURL((url) => !url.hash.includes(id));
+  assert.deepEqual([keys, yard.read('runs')], [[keys[0], keys[0]], 'ran\nran\n']);
+});
+
+scenario('queues and gates can be paused, reordered, cleared and resumed', async (yard, context) => {
+  await yard.coyard(['queue', 'pause', '--gate', 'gpu']);
+  for (const name of ['one', 'two', 'three']) await yard.detach(`echo ${name} >> order`, ['--gate', 'gpu']);
+  const page = await yard.signIn(context);
+  await row(page, 'queued', 'gate gpu, which is paused').first().waitFor();
+  await page.getByRole('button', { name: /^Promote.*three/ }).click();
+  await page.locator('.row:first-child', { hasText: 'three' }).waitFor();
+  await page.getByRole('button', { name: /^Cancel.*two/ }).click();
+  await press(page, 'Resume gate gpu');
+  await row(page, 'succeeded', 'echo one').waitFor();
+  assert.equal(yard.read('order'), 'three\none\n');
+
+  await visit(page, `project?project=${yard.project}`);
+  await page.getByRole('heading', { name: 'Queue' }).waitFor();
+  await press(page, 'Pause the queue of app');
+  await page.getByRole('button', { name: 'Resume' }).waitFor();
+  await yard.shell('yes true | head -25 | coyard batch --detach -');
+  await sees(page, '5 more queued');
+  await press(page, 'Cancel queued');
+  await press(page, 'Cancel them');
+  await row(page, 'queued').first().waitFor({ state: 'detached' });
+  assert.equal((await yard.coyard(['status'])).queued, 0);
+});
+
+scenario('history filters and pages, in an address that survives a reload', async (yard, context) => {
+  await yard.finish('false', ['--label', 'a&b=c']);
+  await yard.shell('coyard queue pause; seq 110 | sed "s/^/echo job-/" | coyard batch --detach -', { cwd: yard.directory('other') });
+  const page = await yard.signIn(context);
+  await visit(page, 'history');
+  await sees(page, 'job-110');
+  await assertAccessible(page);
+  for (const [turn, first] of [['Older', 'job-60'], ['Older', 'job-10'], ['Newer', 'job-60']]) {
+    await page.getByRole('link', { name: turn }).click();
+    await page.locator('.row:first-child .command', { hasText: first }).waitFor();
+  }
+  await page.getByLabel('State', { exact: true }).selectOption('failed');
+  await row(page, 'failed').waitFor();
+  await page.keyboard.press('/');
+  await page.keyboard.type('a&b=c\n');
+  await page.waitForURL(/label=/);
+  assert.equal(await focused(page), 'Label');
+  await page.reload();
+  await row(page, 'failed', 'a&b=c').waitFor();
+  assert.equal(await page.locator('.row').count(), 1);
+  await page.getByLabel('Project', { exact: true }).selectOption({ label: 'other' });
+  await sees(page, 'No operation matches');
+});
+
+scenario('a project whose path is not UTF-8 works, and a wrong address says so', async (yard, context) => {
+  await yard.shell('mkdir "$(printf "caf\\351")"; cd caf*; coyard run -- echo served');
+  const page = await yard.signIn(context);
+  await page.getByRole('navigation', { name: 'Projects' }).getByRole('link', { name: 'caf' }).click();
+  await page.getByRole('heading', { name: 'Queue' }).waitFor();
+  await row(page, 'succeeded', 'echo served').waitFor();
+  await page.getByRole('button', { name: 'Pause' }).click();
+  await page.getByRole('button', { name: 'Resume' }).waitFor();
+
+  yard.expectsFailedRequests = true;
+  await visit(page, 'operations/ZZZZZZZZ');
+  await sees(page, 'There is no operation ZZZZZZZZ');
+  await visit(page, 'nowhere');
+  await sees(page, 'There is no such page');
+});

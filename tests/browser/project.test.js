@@ -1,0 +1,57 @@
+// A project's actions and services.
+
+import assert from 'node:assert/strict';
+import { scenario } from './scenario.js';
+import { assertAccessible, isLive, press, sees, visit } from './yard.js';
+
+scenario('an action runs with the environment of coyard ui, and never in another', async (yard, context) => {
+  yard.write('coyard.toml', `
+    [actions.greet]
+    description = "Say hello"
+    steps = [{ name = "think", run = "echo hmm" }, { name = "speak", run = "echo hello $NAME | tee -a said" }]`);
+  const page = await yard.signIn(context, { env: { NAME: 'Ada' } });
+  await page.getByRole('heading', { name: 'app' }).getByRole('link').click();
+  await page.getByRole('button', { name: 'greet' }).dblclick({ delay: 100 });
+  await assertAccessible(page);
+  await page.locator('.row[data-state=succeeded] .command').click();
+  await page.locator('.log').getByText('hello Ada').waitFor();
+  await press(page, 'speak');
+  await page.goBack();
+
+  yard.expectsFailedRequests = true;
+  await yard.shell('coyard daemon restart');
+  await isLive(page);
+  await press(page, 'greet');
+  await sees(page, 'run coyard ui again');
+  await yard.signIn(context, { env: { NAME: 'Grace' } });
+  await press(page, 'greet');
+  await page.locator('.row[data-state=succeeded]').nth(1).waitFor();
+  assert.equal(yard.read('said'), 'hello Ada\nhello Grace\n');
+
+  yard.write('coyard.toml', '[actions.greet]\nrnu = "true"');
+  await page.reload();
+  await sees(page, /coyard\.toml.*rnu/s);
+});
+
+scenario('a service is started, linked to, read, searched and stopped', async (yard, context) => {
+  yard.write('serve.cjs', `require('http').createServer((_, reply) => reply.end('served'))
+    .listen(process.env.PORT, '127.0.0.1', () => console.log('listening as', process.pid))`);
+  yard.write('coyard.toml', '[services.web]\nrun = "node serve.cjs"\nport = "auto"\nready = { http = "/" }');
+  const page = await yard.signIn(context);
+  await visit(page, `project?project=${yard.project}`);
+  await press(page, 'Start all');
+  await page.locator('.service .badge', { hasText: 'running' }).waitFor();
+  assert.equal(await (await fetch(await page.locator('a.external').getAttribute('href'))).text(), 'served');
+  await assertAccessible(page);
+
+  await page.getByRole('link', { name: 'Log of web' }).click();
+  await sees(page, 'listening as');
+  await press(page, 'Restart');
+  await page.getByText('listening as').nth(1).waitFor();
+  await page.getByRole('searchbox').fill('LISTENING');
+  await press(page, 'Previous match');
+  await page.locator('.found').waitFor();
+  await assertAccessible(page);
+  await press(page, 'Stop');
+  await page.locator('.badge', { hasText: 'stopped' }).waitFor();
+});
