@@ -19,7 +19,12 @@ use crate::contract::{Error, OperationId, Result, envelope, fields};
 /// Reads a JSON object. An empty body is an empty one.
 pub fn json_body<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    // Read in two steps, since serde's message for a body of the wrong shape would quote it.
+    if body.trim_ascii_start().starts_with(b"{")
+        && let Ok(parsed) = serde_json::from_slice(body)
+    {
+        return Ok(parsed);
+    }
+    // Read again in two steps, since serde's message for a body of the wrong shape would quote it.
     match serde_json::from_slice(if body.is_empty() { b"{}" } else { body }) {
         Ok(serde_json::Value::Object(object)) => fields::from_json(&object),
         Ok(_) => Err(Error::invalid("the request's body must be a JSON object")),

@@ -27,7 +27,8 @@ function scrollUntil(page, edge, text) {
 }
 
 async function assertConsecutive(page) {
-  const shown = await lines(page);
+  // The last one may be waiting for its end.
+  const shown = (await lines(page)).slice(0, -1);
   const first = parseInt(shown[0]);
   assert.deepEqual(shown, shown.map((_, index) => `${first + index} é€`));
   assert(shown.length < 12_000);
