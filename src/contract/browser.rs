@@ -94,7 +94,7 @@ pub struct Head {
     pub head: u64,
 }
 
-/// Lists the 200 most recently used projects.
+/// Lists those of the 200 most recently used projects that still exist.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

@@ -61,12 +61,17 @@ function show() {
   draw();
 }
 
-function onNavigation() {
+/** @type {Map<string, number>} How far each address was scrolled when it was left. */
+const scrolled = new Map();
+
+/** @param {HashChangeEvent} event */
+function onNavigation({ oldURL, newURL }) {
   if (hasToken()) return location.reload();
   const before = shown.place;
+  scrolled.set(oldURL, scrollY);
   show();
-  // The browser restores the scroll position of a visit that it has seen before.
-  if (!history.state) scrollTo(0, 0);
+  // Only a visit that is returned to has a state.
+  scrollTo(0, (history.state && scrolled.get(newURL)) || 0);
   history.replaceState('seen', '');
   // A changed filter keeps its focus.
   const isNewPage = before.page !== shown.place.page || before.id !== shown.place.id;
@@ -75,6 +80,7 @@ function onNavigation() {
 
 if (hasToken()) await signIn().catch(complain);
 history.replaceState('seen', '');
+history.scrollRestoration = 'manual';
 drawWith(draw);
 connect();
 watchWorld();

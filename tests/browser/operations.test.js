@@ -101,6 +101,10 @@ scenario('history filters and pages, in an address that survives a reload', asyn
   await visit(page, 'history');
   await sees(page, 'job-110');
   await assertAccessible(page);
+  await page.getByRole('link', { name: 'job-65' }).first().click();
+  await page.getByRole('heading', { name: 'job-65' }).waitFor();
+  await page.goBack();
+  await page.waitForFunction(() => scrollY > 1000);
   for (const [turn, first] of [['Older', 'job-60'], ['Older', 'job-10'], ['Newer', 'job-60']]) {
     await page.getByRole('link', { name: turn }).click();
     await page.locator('.row:first-child .command', { hasText: first }).waitFor();

@@ -103,6 +103,10 @@ fn a_browser_supplies_no_command_line_and_no_variable() {
     let browser = Browser::signed_in(&sandbox);
     browser.submit(&sandbox, "some-key", "command.run", json!({ "argv": ["true"] })).error(403);
     browser.submit(&sandbox, "some-key", "command.batch", json!({ "commands": ["true"] })).error(403);
+    sandbox.write("coyard.toml", "[actions.greet]\nrun = 'echo'");
+    browser
+        .submit(&sandbox, "some-key", "action.run", json!({ "action": "greet", "args": ["x"] }))
+        .error(403);
     for (field, value) in [("env", json!({ "PATH": "/tmp" })), ("env", json!({})), ("umask", json!(0))] {
         let mut body = pause(&sandbox);
         body[field] = value;
@@ -112,6 +116,23 @@ fn a_browser_supplies_no_command_line_and_no_variable() {
     }
     browser.send("POST", "/api/v1/daemon/stop", &[], "").error(404);
     assert_nothing_happened(&sandbox);
+}
+
+#[test]
+fn the_kinds_that_a_browser_may_ask_for_are_these() {
+    let sandbox = Sandbox::new();
+    let browser = Browser::signed_in(&sandbox);
+    let described: Value = serde_json::from_slice(&sandbox.get("/schemas/openapi.json").body).unwrap();
+    let schemas = described["components"]["schemas"].as_object().unwrap().values();
+    let kinds = schemas.filter_map(|schema| schema["properties"]["kind"]["const"].as_str());
+    let probe =
+        |kind: &&str| browser.submit(&sandbox, "some-key", kind, json!({ "unknown": 0 })).status != 403;
+    let mut allowed: Vec<_> = kinds.filter(probe).collect();
+    allowed.sort_unstable();
+    let expected = "action.run inbox.ack message.send operation.cancel operation.promote operation.retry \
+                    queue.pause queue.resume service.down service.restart service.up task.cancel task.close \
+                    task.create task.integrate task.recover task.reject";
+    assert_eq!(allowed.join(" "), expected);
 }
 
 #[test]

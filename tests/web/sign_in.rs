@@ -45,6 +45,14 @@ fn each_half_of_signing_in_has_its_own_listener() {
 }
 
 #[test]
+fn an_agent_cannot_sign_a_browser_in() {
+    let sandbox = Sandbox::new();
+    let lead = sandbox.coyard(["agent", "add", "ada", "--role", "lead"]).data();
+    let ui = sandbox.coyard(["ui"]).env("COYARD_TOKEN_FILE", lead["token_file"].as_str().unwrap());
+    assert_eq!(ui.error(6)["code"], "permission_denied");
+}
+
+#[test]
 fn ui_opens_the_link_unless_it_is_only_to_print_it() {
     let sandbox = Sandbox::new();
     sandbox.shell("mkfifo opened").ok();

@@ -6,7 +6,7 @@ use crate::contract::browser::{
     Bar, LatestLine, LatestLines, ListProjects, Projects, ShowLatestLines, ShowTimeline, Timeline,
 };
 use crate::contract::page::{MAX_ITEMS, fingerprint};
-use crate::contract::{Operation, OperationId, Result, Span, State, Timestamp, to_json};
+use crate::contract::{Operation, OperationId, OsText, Result, Span, State, Timestamp, to_json};
 use crate::store::Db;
 use crate::store::operations::Filter;
 use crate::store::sql::NEWEST;
@@ -20,10 +20,11 @@ fn newest(db: &Db, states: &[State], limit: usize) -> Result<Vec<(u64, Operation
 
 impl Answer for ListProjects {
     fn answer(self, api: &Api, _: &Caller) -> Result<Projects> {
-        api.host.store.read(|db| {
-            let paths = db.recent_projects(MOST_PROJECTS)?.into_iter().map(|id| db.project_path(id));
-            Ok(Projects { items: paths.collect::<Result<_>>()?, home: std::env::home_dir().map(Into::into) })
-        })
+        let mut items: Vec<OsText> = api.host.store.read(|db| {
+            db.recent_projects(MOST_PROJECTS)?.into_iter().map(|id| db.project_path(id)).collect()
+        })?;
+        items.retain(|project| project.path().is_dir());
+        Ok(Projects { items, home: std::env::home_dir().map(Into::into) })
     }
 }
 

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use memchr::{memchr, memmem, memrchr};
 
-use crate::api::{Answer, Api, Caller};
+use crate::api::{Answer, Api, Caller, project};
 use crate::contract::browser::{FoundLine, SearchLog, Searched};
 use crate::contract::{Error, Result};
+use crate::executor::services::check_known;
 use crate::output::{Log, Piece};
+use crate::store::services::service_key;
 
 const LONGEST_TEXT: usize = 1000;
 /// How far either side of a match its line is taken to reach.
@@ -23,9 +25,17 @@ impl Answer for SearchLog {
         if !(1..=LONGEST_TEXT).contains(&self.text.len()) || self.text.contains('\n') {
             return Err(Error::invalid("`text` must be one line of 1 to 1,000 bytes").argument("text"));
         }
-        let name = match &self.operation_id {
-            Some(reference) => api.find(reference, self.project)?.to_string(),
-            None => return Err(Error::invalid("say whose output to search").argument("operation_id")),
+        let name = match (self.operation_id, self.project, self.service) {
+            (Some(reference), project, None) => api.find(&reference, project)?.to_string(),
+            (None, Some(path), Some(service)) => {
+                let project = project(&path)?;
+                check_known(&api.host, &project, std::slice::from_ref(&service))?;
+                service_key(&project, &service)
+            }
+            _ => {
+                let message = "say whose output to search: `operation_id`, or `project` and `service`";
+                return Err(Error::invalid(message).argument("operation_id"));
+            }
         };
         Ok(search(
             &api.host.logs.open(name),

@@ -26,7 +26,7 @@ export const messageOf = (error) => (error instanceof Error ? error.message : St
  * @param {string} path
  * @param {Params} [params]
  */
-export const address = (path, params) => withQuery(`/api/v1${path}`, params);
+const address = (path, params) => withQuery(`/api/v1${path}`, params);
 
 /**
  * @param {string} url

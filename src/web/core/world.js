@@ -64,9 +64,12 @@ export function shortPath(path) {
   return home && text.startsWith(`${pathText(home)}/`) ? `~${text.slice(pathText(home).length)}` : text;
 }
 
-/** The status of every project that is busy, was used lately or has services, by name. */
+/** The status of every project that is busy, ran something lately or has services, by name. */
 export function projectStatuses() {
-  const statuses = new Map(world.status?.data?.projects.map((status) => [String(status.project), status]));
+  // A task's worktree is a project too, even if nothing ever runs in it.
+  const hasNews = (/** @type {ProjectStatus} */ { paused, running, queued_total, recent }) =>
+    paused || running.length + queued_total + recent.length > 0;
+  const statuses = new Map(world.status?.data?.projects.filter(hasNews).map((status) => [String(status.project), status]));
   const others = [session().project, ...(world.services?.data?.items ?? []).map((service) => service.project)];
   for (const project of others) {
     if (!project || statuses.has(String(project))) continue;

@@ -4,7 +4,6 @@ import { get, messageOf } from '../core/api.js';
 import { h, redraw } from '../core/dom.js';
 import { size } from '../core/format.js';
 import { button } from '../parts/controls.js';
-import { icon } from '../parts/icons.js';
 import { highlight } from './lines.js';
 import { LogWindow } from './window.js';
 
@@ -105,8 +104,9 @@ export class LogView {
   /** @param {string} [whileEmpty] */
   describe(whileEmpty = 'Nothing has been printed yet.') {
     const [log, { file }] = [this.window, this.#source];
-    const place = log.size && (log.isFollowing || log.size < 1 << 20 ? size(log.size) : `${size(log.position)} of ${size(log.size)}`);
-    const note = log.size === undefined ? log.error !== undefined && messageOf(log.error) : log.size === 0 && (log.isComplete ? 'It printed nothing.' : whileEmpty);
+    const needsBearings = !log.isFollowing && (log.size ?? 0) > 1 << 20;
+    const failure = log.size === undefined && log.error !== undefined && messageOf(log.error);
+    const note = failure || (log.size === 0 && (log.hasEnded ? 'It printed nothing.' : whileEmpty));
     return h('section.log', { 'aria-label': 'Log' },
       h('div.log-tools', {},
         h('input', {
@@ -121,12 +121,12 @@ export class LogView {
         button('Previous match', () => void this.#search(true), { icon: 'up', tone: 'bare', repeats: true }),
         button('Next match', () => void this.#search(false), { icon: 'down', tone: 'bare', repeats: true }),
         h('span.log-verdict', { role: 'status' }, this.#verdict),
-        h('span.log-place', {}, place || ''),
+        h('span.log-place', {}, needsBearings && `${size(log.position)} of `, !!log.size && size(log.size)),
         button('Go to the start', () => void log.showFrom(0), { icon: 'first', tone: 'bare' }),
-        log.isComplete
+        log.hasEnded
           ? button('Go to the end', () => log.follow(), { icon: 'last', tone: 'bare' })
           : button('Follow', () => (log.isFollowing ? (log.isFollowing = false) : log.follow()), { icon: 'last', pressed: log.isFollowing }),
-        file && h('a.button', { ...file, 'data-tone': 'bare', 'aria-label': 'Download', title: 'Download' }, icon('download'))),
+        file && h('a.button', file, 'Download')),
       note && h('p.log-note', {}, note),
       log.element);
   }

@@ -34,7 +34,8 @@ export class LogWindow {
   element = div('log-lines');
   /** It keeps to the end as more is printed. */
   isFollowing = true;
-  isComplete = false;
+  /** No more will be printed. */
+  hasEnded = false;
   /** @type {number | undefined} How much has been printed. */
   size;
   /** @type {unknown} */
@@ -49,6 +50,8 @@ export class LogWindow {
   /** Nothing before this is kept. */
   #floor = 0;
   #reading = new AbortController();
+  /** Ends a wait for output that would no longer come next. */
+  #readingOn = new AbortController();
   #isReadingBack = false;
   #lastScroll = 0;
   /** @type {(value?: unknown) => void} */
@@ -145,14 +148,16 @@ export class LogWindow {
   /** @param {AbortSignal} signal */
   async #readOn(signal) {
     const [start, lag] = [this.#next, (this.size ?? 0) - this.#next.offset];
-    if (this.isComplete || (!this.isFollowing && this.#roomBelow > MARGIN)) {
+    if ((this.hasEnded && lag <= 0) || (!this.isFollowing && this.#roomBelow > MARGIN)) {
       await new Promise((resume) => (this.#onScrolled = resume));
     } else if (this.isFollowing && lag > MOST_LAG) {
       await pause(100);
       if (!signal.aborted && this.isFollowing) this.follow();
     } else {
-      const page = await this.#read(lag > 0 ? get : getNews, { after: start.after, offset: start.offset }, signal);
-      if (start === this.#next) this.#append(page);
+      this.#readingOn = new AbortController();
+      const where = { after: start.after, offset: start.offset };
+      const page = await this.#read(lag > 0 ? get : getNews, where, AbortSignal.any([signal, this.#readingOn.signal]));
+      this.#append(page);
       if (!page.has_more) await pause(30);
     }
     return true;
@@ -173,7 +178,7 @@ export class LogWindow {
     this.#unfinished.replaceChildren(...(carry.line.length ? [lineElement(carry.line)] : []));
     if (wasFound) (first ?? this.#unfinished.firstElementChild)?.classList.add('found');
     this.#next = { offset: page.end_offset, after: page.next_cursor, carry, isBlind: false };
-    this.isComplete = page.eof;
+    this.hasEnded ||= page.eof;
 
     const isAbove = (/** @type {Block} */ { element }) =>
       this.isFollowing || element.offsetTop + element.offsetHeight < this.element.scrollTop - MARGIN;
@@ -252,7 +257,8 @@ export class LogWindow {
       this.#blocks.pop();
       last.element.remove();
       this.#unfinished.replaceChildren();
-      [this.#next, this.isComplete] = [last.start, false];
+      this.#next = last.start;
+      this.#readingOn.abort();
     }
   }
 

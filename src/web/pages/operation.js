@@ -8,7 +8,7 @@ import { live, query } from '../core/live.js';
 import { shortPath } from '../core/world.js';
 import { LogView, outputOf } from '../log/view.js';
 import { stateBadge, stateIcon } from '../parts/icons.js';
-import { callout, card, facts, heading, loaded, projectAnchor, since, tag } from '../parts/layout.js';
+import { callout, card, facts, heading, loaded, passage, projectAnchor, prose, since, tag } from '../parts/layout.js';
 import { operationButtons, waitingFor } from '../parts/operations.js';
 
 /** @import { Live } from '../core/live.js' */
@@ -56,7 +56,7 @@ export function operationPage({ id }, signal) {
     loaded(chain, ({ operation, attempts }) =>
       h('div.filling', {},
         heading(h('span.command', { title: operation.title }, operation.title), summary(operation), operationButtons(operation)),
-        operation.failure && callout('failed', h('strong', {}, operation.failure.code), h('pre', {}, operation.failure.message)),
+        operation.failure && callout('failed', h('strong', {}, operation.failure.code), passage(prose(operation.failure.message))),
         operation.state === 'queued' && callout('queued', h('p', {}, waitingFor(operation))),
         operation.output_lost && callout('partial', 'Some of its output could not be written to disk.'),
         h('div.split', {},

@@ -8,7 +8,7 @@ import { link } from '../core/links.js';
 import { about, query } from '../core/live.js';
 import { followLatestLines, projectName, shortPath, world } from '../core/world.js';
 import { button } from '../parts/controls.js';
-import { callout, card, empty, heading, loaded, sentence, tag } from '../parts/layout.js';
+import { callout, card, empty, heading, loaded, passage, prose, tag } from '../parts/layout.js';
 import { notifyAccepted } from '../parts/notices.js';
 import { clearButton, gates, pauseButton, queueRows } from '../parts/queues.js';
 import { control, isActive, serviceCard } from '../parts/services.js';
@@ -35,7 +35,7 @@ export function projectPage({ project = '' }, signal) {
         h('a.button', { href: link('tasks', { project }) }, 'Tasks'),
         h('a.button', { href: link('history', { project }) }, 'History'),
       ]),
-      problem && callout('failed', h('pre', {}, sentence(problem))),
+      problem && callout('failed', passage(prose(problem.message))),
       !!declared?.length && actionsCard(project, declared),
       !!known?.length && servicesCard(project, known),
       world.status?.data && gates(world.status.data, project),

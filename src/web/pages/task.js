@@ -10,7 +10,7 @@ import { LogView, outputOf } from '../log/view.js';
 import { button, segments } from '../parts/controls.js';
 import { diffElement } from '../parts/diff.js';
 import { stateBadge, stateIcon } from '../parts/icons.js';
-import { callout, card, empty, facts, heading, loaded, projectAnchor, since, tag } from '../parts/layout.js';
+import { callout, card, empty, facts, heading, loaded, passage, projectAnchor, since, tag } from '../parts/layout.js';
 import { operationRow } from '../parts/operations.js';
 import { askForMessage, taskButtons } from '../parts/task-dialogs.js';
 
@@ -40,7 +40,7 @@ async function fetchTask(id) {
 
 /** @type {Page} */
 export function taskPage({ id, params }, signal) {
-  const document = live(signal, () => fetchTask(id), concernsTasks);
+  const answer = live(signal, () => fetchTask(id), concernsTasks);
   const showsTranscript = params.tab === 'transcript';
   /** @type {{ key: string, describe: () => Child, leaving: AbortController } | undefined} */
   let work;
@@ -65,8 +65,8 @@ export function taskPage({ id, params }, signal) {
   }
 
   return () => [
-    !document.data && heading('Task'),
-    loaded(document, (task) => {
+    !answer.data && heading('Task'),
+    loaded(answer, (task) => {
       const find = (/** @type {string | null | undefined} */ id) => task.assignments.find((assignment) => assignment.id === id);
       const current = find(task.assignment_id);
       const shown = find(params.assignment) ?? current ?? task.assignments.at(-1);
@@ -74,7 +74,7 @@ export function taskPage({ id, params }, signal) {
       return [
         heading(task.title, summary, taskButtons(task, current, onAccepted)),
         pending?.data && h('div.card', {}, h('ul.rows', {}, operationRow(pending.data.operation))),
-        shown?.feedback && callout('partial', h('strong', {}, 'Sent back'), h('pre', {}, shown.feedback)),
+        shown?.feedback && callout('partial', h('strong', {}, 'Sent back'), passage(shown.feedback)),
         h('div.split', {},
           h('div.stack', {},
             texts(task, shown),

@@ -57,7 +57,7 @@ function agentChip({ name, role, project, provider, operation_id }) {
   return h('li.gate', { key: name },
     h('strong', {}, operation_id ? h('a', { href: operationLink(operation_id) }, name) : name),
     h('span.muted', {}, role, provider && ` · ${provider}`),
-    button('Message', () => askForMessage(project, name), { icon: 'inbox', tone: 'bare', subject: name }));
+    button('Message', () => askForMessage(project, name), { icon: 'message', tone: 'bare', subject: name }));
 }
 
 /**

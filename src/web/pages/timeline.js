@@ -15,14 +15,26 @@ import { empty, heading, loaded, projectAnchor } from '../parts/layout.js';
 /** @typedef {{ from: number, to: number }} Period */
 
 const MINUTE = 60_000;
-/** Each choice of span, its minutes, and the minutes between its ticks. */
-const SPANS = /** @type {const} */ ([['5m', 5, 1], ['15m', 15, 3], ['1h', 60, 10], ['6h', 360, 60], ['24h', 1440, 240]]);
+/** With the minutes that each covers, and the minutes between its ticks. */
+const SPANS = [
+  { name: '1m', minutes: 1, tick: 0.25 },
+  { name: '5m', minutes: 5, tick: 1 },
+  { name: '15m', minutes: 15, tick: 3 },
+  { name: '1h', minutes: 60, tick: 15 },
+  { name: '6h', minutes: 360, tick: 60 },
+  { name: '24h', minutes: 1440, tick: 360 },
+];
+const HOUR = SPANS[3];
 const MOST_ROWS = 8;
 const TICK = new Intl.DateTimeFormat(undefined, { timeStyle: 'short' });
+const FINE_TICK = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium' });
 
 /** @type {Page} */
 export function timelinePage({ params }, signal) {
-  const [within, minutes, tickMinutes] = SPANS.find(([name]) => name === params.within) ?? SPANS[1];
+  const chosen = SPANS.find(({ name }) => name === params.within);
+  const within = (chosen ?? HOUR).name;
+  const spanLink = (/** @type {string | undefined} */ name) =>
+    ({ text: name ?? 'Fit', href: link('timeline', { within: name }), isCurrent: name === chosen?.name });
   /** @type {Live<{ items: Bar[], is_partial: boolean }>} */
   const timeline = query(signal, '/timeline', { within }, (event) => event.type !== 'operation.step' && !event.payload?.record);
   const key = (/** @type {string} */ sign, /** @type {string} */ text) => h('span.key', { 'data-sign': sign }, text);
@@ -30,8 +42,10 @@ export function timelinePage({ params }, signal) {
   return () => [
     heading('Timeline',
       [key('queued', 'Waiting'), key('running', 'Running'), key('succeeded', 'Succeeded'), key('failed', 'Failed'), key('cancelled', 'Cancelled')],
-      segments('Span', SPANS.map(([text]) => ({ text, href: link('timeline', { within: text }), isCurrent: text === within })))),
+      segments('Span', [undefined, ...SPANS.map(({ name }) => name)].map(spanLink))),
     loaded(timeline, ({ items, is_partial }) => {
+      const age = Date.now() - Date.parse(items[0]?.created_at);
+      const { minutes, tick: tickMinutes } = chosen ?? SPANS.find(({ minutes }) => age < Math.min(minutes, HOUR.minutes) * MINUTE) ?? HOUR;
       const period = { from: Date.now() - minutes * MINUTE, to: Date.now() };
       const bars = items.filter((bar) => timesOf(bar, period).end > period.from);
       if (!bars.length) return empty(`Nothing has run in the last ${within}.`, 'Choose a longer span, or run something with `coyard run`.');
@@ -41,7 +55,7 @@ export function timelinePage({ params }, signal) {
       return [
         h('div.card.timeline', {},
           h('div.lane.axis', { 'aria-hidden': true }, h('div'),
-            h('div.track', {}, ticks.map((tick) => h('span', { style: { left: percent(tick - period.from, period) } }, TICK.format(tick))))),
+            h('div.track', {}, ticks.map((tick) => h('span', { style: { left: percent(tick - period.from, period) } }, (tickMinutes < 1 ? FINE_TICK : TICK).format(tick))))),
           lanes.map((bars) => lane(bars, period, ticks))),
         is_partial && h('p.muted', {}, 'Only the newest 1,000 that ended and 100 that are queued are drawn.'),
       ];
@@ -61,7 +75,7 @@ const percent = (length, { from, to }) => `${((100 * length) / (to - from)).toFi
  * @param {number} step
  */
 function ticksOf({ from, to }, step) {
-  const [midnight, margin] = [new Date(from).setHours(0, 0, 0, 0), (to - from) / 25];
+  const [midnight, margin] = [new Date(from).setHours(0, 0, 0, 0), (to - from) / 12];
   const first = midnight + Math.ceil((from + margin - midnight) / step) * step;
   return Array.from({ length: Math.ceil((to - margin - first) / step) }, (_, index) => first + index * step);
 }

@@ -20,7 +20,7 @@ const PATHS = {
   last: 'M3.5 13.5h9M8 2.5V10M4.75 7L8 10.25L11.25 7',
   up: 'M4 10l4-4 4 4',
   down: 'M4 6l4 4 4-4',
-  download: 'M8 2.5v7.5M5 7.25l3 3 3-3M2.75 10.5v3h10.5v-3',
+  message: 'M2.5 3h11v8h-6l-3 2.5V11h-2z',
   plus: 'M8 3.5v9M3.5 8h9',
   external: 'M6.5 3.5h-3v9h9v-3M9.5 3h3.5v3.5M13 3L7.5 8.5',
   queued: RING,

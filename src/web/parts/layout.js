@@ -34,7 +34,7 @@ export function card(title, body, controls) {
  * Text from the daemon or the page, in which `this` is something to type.
  * @param {string} text
  */
-export const prose = (text) => text.split('`').map((part, index) => (index % 2 ? h('code', {}, part) : part));
+export const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h('code', {}, part) : part));
 
 /** @param {unknown} error */
 export const sentence = (error) => prose(messageOf(error).replace(/^(?!coyard)[a-z](?=[a-z]* )/, (first) => first.toUpperCase()));
@@ -52,6 +52,12 @@ export function empty(fact, hint) {
  * @param {Child[]} text
  */
 export const callout = (sign, ...text) => h('div.callout', { 'data-sign': sign }, text);
+
+/**
+ * A message in a callout, which scrolls if it is long.
+ * @param {Child} text
+ */
+export const passage = (text) => h('pre', { tabindex: 0 }, text);
 
 /**
  * What `draw` makes of an answer, once there is one. It stays while the daemon is away, which the shell says.

@@ -10,7 +10,7 @@ import { withoutEscapes } from '../log/ansi.js';
 import { button } from './controls.js';
 import { ask } from './dialog.js';
 import { stateIcon } from './icons.js';
-import { projectAnchor, since, tag } from './layout.js';
+import { projectAnchor, prose, since, tag } from './layout.js';
 import { notifyAccepted } from './notices.js';
 
 /** @import { Operation } from '../types.js' */
@@ -76,7 +76,7 @@ export function waitingFor({ waiting_for }) {
 function detail(operation) {
   const { id, state, steps, failure } = operation;
   if (state === 'queued') return h('p.detail', {}, waitingFor(operation));
-  if (state !== 'running') return failure && h('p.detail', { title: failure.message }, failure.message);
+  if (state !== 'running') return failure && h('p.detail', { title: failure.message }, prose(failure.message));
   if (operation.cancel_requested) return h('p.detail', {}, 'Stopping…');
   const step = operation.kind !== 'command.run' && steps.findLast((step) => step.state === 'running');
   return h('p.detail', {}, step && h('span.step', {}, step.name), h('samp', {}, withoutEscapes(latestLines.get(id) ?? '')));
