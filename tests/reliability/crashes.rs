@@ -1,0 +1,140 @@
+//! The crash matrix: each story is told again for every time that it reaches each point, with a SIGKILL there.
+
+use std::io::{Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use crate::helpers::*;
+use crate::ledger::Ledger;
+use crate::support::*;
+
+const COMMITS: &[&str] = &["store.before_commit", "store.after_commit"];
+const COMMAND: &[&str] = &[
+    "executor.start",
+    "command.before_spawn",
+    "command.after_spawn",
+    "command.after_exit",
+    "executor.before_end",
+];
+const CANCEL: &[&str] = &["command.before_signal", "command.after_exit", "executor.before_end"];
+const RECOVERY: &[&str] = &["recovery.before_commit", "recovery.after_commit", "recovery.before_signal"];
+
+fn matrix(points: &[&[&str]], story: impl Fn(&Ledger)) {
+    for point in points.concat() {
+        let crashes = (0..).take_while(|&spared| tell_with_crash(point, spared, &story)).count();
+        assert!(crashes > 0, "the story never reaches {point}");
+    }
+}
+
+/// Kills the daemon at `point` once it has passed there `spared` times. False if it never came again.
+fn tell_with_crash(point: &str, spared: usize, story: impl Fn(&Ledger)) -> bool {
+    println!("killing at {point}, after {spared} passes");
+    let sandbox = Sandbox::new();
+    let (ledger, path) = (Ledger::new(&sandbox), sandbox.root.join("hooks").join(point));
+    let (listener, is_over) = (UnixListener::bind(&path).unwrap(), AtomicBool::new(false));
+    let killer = || {
+        let arrival = listener.incoming().take_while(|_| !is_over.load(SeqCst)).nth(spared);
+        drop(listener);
+        // The connection ends when the daemon has died.
+        arrival.is_some_and(|daemon| {
+            let mut daemon = daemon.unwrap();
+            daemon.write_all(b"k").and_then(|()| daemon.read_to_end(&mut Vec::new())).ok();
+            true
+        })
+    };
+    let crashed = std::thread::scope(|scope| {
+        let killer = scope.spawn(killer);
+        let told = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            story(&ledger);
+            ledger.settle();
+        }));
+        is_over.store(true, SeqCst);
+        UnixStream::connect(&path).ok();
+        told.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        killer.join().unwrap()
+    });
+    ledger.audit(&["app"]);
+    crashed
+}
+
+fn run(ledger: &Ledger, name: &str, flags: &[&str], work: &str) -> Coyard {
+    let key = format!("key-for-{name}");
+    ledger.sandbox.sh(&[&["--key", &key], flags].concat(), &Ledger::job(name, "app", work))
+}
+
+/// Starts a job that never ends by itself. Returns once it is running, or has been interrupted.
+fn endless(ledger: &Ledger) -> String {
+    let id = text(&ledger.ask(|| run(ledger, "endless", &["--detach"], "sleep 300"))["id"]);
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let mut follower = ledger.sandbox.coyard(["logs", "--follow", &id]);
+    follower.command.stdout(writer);
+    let _follower = follower.spawn();
+    reader.read_exact(&mut [0]).ok();
+    id
+}
+
+#[test]
+fn running_a_command_and_retrying_it() {
+    matrix(&[COMMITS, COMMAND], |ledger| {
+        let failed = ledger.see_through(|| run(ledger, "deploy", &[], "test -e fixed"));
+        assert_eq!(failed["failure"]["code"], "EXIT_NONZERO");
+        ledger.sandbox.write("../ledger/fixed", "");
+        let retry = ["op", "retry", "--key", "one-retry", &text(&failed["id"])];
+        assert_eq!(ledger.see_through(|| ledger.sandbox.coyard(retry))["state"], "succeeded");
+        assert!((2..=3).contains(&ledger.starts("app").len()));
+    });
+}
+
+#[test]
+fn a_batch_with_a_pause_and_a_promotion() {
+    matrix(&[COMMITS], |ledger| {
+        let ask =
+            |words: &[&str]| ledger.ask(|| ledger.sandbox.coyard(words).args(["--key", &words.join("-")]));
+        ask(&["queue", "pause"]);
+        ledger
+            .sandbox
+            .write("jobs.txt", ["a", "b", "c"].map(|name| Ledger::job(name, "app", "true")).join("\n"));
+        let ids = ask(&["batch", "jobs.txt"])["result"]["operation_ids"].take();
+        ask(&["op", "promote", &text(&ids[0])]);
+        assert_eq!(ledger.starts("app").len(), 0);
+        ask(&["queue", "resume"]);
+        ledger.settle();
+        let states = each(&ledger.sandbox.list(&[]), "state");
+        assert!(
+            states.len() == 7 && states.iter().filter(|&state| state != "succeeded").count() <= 1,
+            "{states:?}"
+        );
+    });
+}
+
+#[test]
+fn cancelling_a_command_that_will_not_stop() {
+    matrix(&[COMMITS, CANCEL], |ledger| {
+        let id = endless(ledger);
+        let withdrawn =
+            text(&ledger.ask(|| run(ledger, "withdrawn", &["--detach", "--after", &id], "true"))["id"]);
+        ledger.ask(|| ledger.sandbox.coyard(["op", "cancel", "--key", "one-cancel", &withdrawn, &id]));
+        assert_eq!(ledger.see_through(|| run(ledger, "next", &[], "true"))["state"], "succeeded");
+        assert!(!ledger.starts("app").contains(&"withdrawn".to_owned()));
+    });
+}
+
+#[test]
+fn recovering_from_a_crash() {
+    matrix(&[COMMITS, RECOVERY], |ledger| {
+        let id = endless(ledger);
+        ledger.ask(|| run(ledger, "next", &["--detach"], "true"));
+        ledger.sandbox.kill_daemon();
+        assert_eq!(ledger.see_through(|| run(ledger, "next", &[], "true"))["state"], "succeeded");
+        assert_eq!(ledger.sandbox.operation(&id)["failure"]["code"], "DAEMON_RESTARTED");
+    });
+}
+
+#[test]
+fn stopping() {
+    matrix(&[COMMITS, CANCEL], |ledger| {
+        endless(ledger);
+        ledger.ask(|| run(ledger, "next", &["--detach"], "true"));
+        ledger.sandbox.coyard(["daemon", "restart"]).ok();
+    });
+}

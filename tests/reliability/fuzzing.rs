@@ -1,0 +1,168 @@
+//! Seeded damage to sound requests. Whatever comes in, the answer is well formed and blames the caller.
+
+use crate::helpers::*;
+use crate::listener::Listener;
+use crate::support::http::Response;
+use crate::support::*;
+
+/// `COYARD_FUZZ_ROUNDS` makes it longer.
+fn rounds() -> usize {
+    std::env::var("COYARD_FUZZ_ROUNDS").map_or(1000, |value| value.parse().unwrap())
+}
+
+fn damage(dice: &mut Dice, sound: &str) -> Vec<u8> {
+    const TOKENS: &[&str] = &[
+        "\r\n",
+        "\n",
+        "\r",
+        " ",
+        ":",
+        ";",
+        "\0",
+        "%",
+        "%ff",
+        "%00",
+        "&",
+        "?",
+        "/",
+        "..",
+        "é",
+        "\"",
+        "\\",
+        "\\ud800",
+        "{",
+        "}",
+        "[",
+        "]",
+        ",",
+        "null",
+        "-1",
+        "0",
+        "1e999",
+        "18446744073709551615",
+        "9223372036854775808",
+        "ffffffffffffffff",
+        "HTTP/1.0",
+        "HTTP/2.0",
+        "Content-Length: 1\r\n",
+        "Transfer-Encoding: chunked\r\n",
+        "Expect: 100-continue\r\n",
+    ];
+    let mut bytes = sound.as_bytes().to_vec();
+    for _ in 0..=dice.below(3) {
+        let start = dice.below(bytes.len() + 1);
+        let end = bytes.len().min(start + [0, 0, 1, 4, 30][dice.below(5)]);
+        let put = match dice.below(5) {
+            0 => Vec::new(),
+            1 => dice.bytes(2),
+            2 => bytes[start..end].repeat(3),
+            _ => TOKENS[dice.below(TOKENS.len())].into(),
+        };
+        bytes.splice(start..end, put);
+    }
+    bytes
+}
+
+#[track_caller]
+fn check(request: &[u8], mut replies: &[u8]) {
+    let request = String::from_utf8_lossy(request);
+    assert!(!replies.is_empty(), "no reply to {request:?}");
+    while !replies.is_empty() {
+        let reply = Response::read(&mut replies);
+        assert!(reply.status < 500, "{request:?} got {}", reply.text());
+        if reply.status >= 400 {
+            reply.error(reply.status);
+        }
+    }
+}
+
+#[test]
+fn damaged_requests() {
+    let sandbox = Sandbox::new();
+    let id = text(&sandbox.sh(&[], "echo é").data()["operation"]["id"]);
+    let mut dice = Dice(1);
+    for listener in Listener::both(&sandbox) {
+        let body = listener.pause();
+        let sound = [
+            listener.get("/operations?state=failed,queued&limit=5&label=x"),
+            listener.get(&format!("/operations/{id}/logs?offset=1&max_bytes=9&tail=1")),
+            listener.get(&format!("/operations/{id}/output?format=frames&tail=1")) + &listener.get("/status"),
+            listener.get("/events?after=1&limit=2") + &listener.get("/audit?limit=1"),
+            listener.post(&format!("Content-Length: {}", body.len())) + &body,
+            format!(
+                "{}{:x};x=y\r\n{body}\r\n0\r\n\r\n",
+                listener.post("Transfer-Encoding: chunked"),
+                body.len()
+            ),
+        ];
+        for sound in sound.iter().cycle().take(rounds()) {
+            let request = damage(&mut dice, sound);
+            check(&request, &listener.send_last(&request));
+        }
+    }
+    assert!(!sandbox.read("../home/daemon.log").contains("panicked"));
+}
+
+#[test]
+fn extreme_values_in_every_parameter_and_field() {
+    let sandbox = Sandbox::new();
+    let id = text(&sandbox.sh(&[], "echo é").data()["operation"]["id"]);
+    let [listener, _] = Listener::both(&sandbox);
+    let numbers = [
+        "",
+        "0",
+        "-1",
+        "9223372036854775807",
+        "9223372036854775808",
+        "18446744073709551615",
+        "1e99",
+        "%ff",
+        "%00",
+    ];
+    for (path, parameters) in [
+        ("/operations".to_owned(), "after limit project state label"),
+        ("/events".to_owned(), "after limit project tail"),
+        ("/audit".to_owned(), "after limit project operation_id"),
+        (format!("/operations/{id}"), "wait project"),
+        (format!("/operations/{id}/logs"), "after limit offset tail tail_bytes max_bytes wait"),
+        (format!("/operations/{id}/output"), "offset tail wait format"),
+    ] {
+        for (name, value) in parameters.split(' ').flat_map(|name| numbers.map(|value| (name, value))) {
+            let request = listener.get(&format!("{path}?{name}={value}"));
+            check(request.as_bytes(), &listener.send_last(request.as_bytes()));
+        }
+    }
+
+    // Nothing starts, whatever is accepted.
+    sandbox.coyard(["queue", "pause"]).ok();
+    let values = [
+        json!(null),
+        json!(""),
+        json!([]),
+        json!([""]),
+        json!([[255]]),
+        json!({}),
+        json!(u64::MAX),
+        json!("1.8e19"),
+        json!("é".repeat(5000)),
+    ];
+    for (kind, sound, fields) in [
+        ("command.run", json!({ "argv": ["true"] }), "argv cwd label after timeout gates parallel if_idle"),
+        ("command.batch", json!({ "commands": ["true"] }), "commands cwd label after timeout gates"),
+        ("operation.cancel", json!({}), "operation_id operation_ids state label all"),
+        ("operation.retry", json!({ "operation_id": id }), "operation_id rerun"),
+        ("operation.promote", json!({}), "operation_id"),
+        ("queue.pause", json!({}), "gate"),
+    ] {
+        for (field, value) in
+            fields.split(' ').flat_map(|field| values.iter().map(move |value| (field, value)))
+        {
+            let mut request = sound.clone();
+            request[field] = value.clone();
+            let reply = sandbox.post("", &fresh_id(), kind, request);
+            assert!(reply.status < 500, "{kind} with {field} = {value} got {}", reply.text());
+        }
+    }
+    sandbox.coyard(["status"]).ok();
+    sandbox.coyard(["op", "list"]).ok();
+}
