@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::contract::agent::Invocation;
 use crate::contract::request::{OPERATION_VARIABLE, TOKEN_VARIABLE};
 use crate::contract::{Context, Environment, Error, Result};
 use crate::platform::home::{Home, SETTINGS_VARIABLE};
@@ -104,6 +105,18 @@ pub fn expand(template: &[String], prompt: &str, server: &McpServer) -> Vec<Stri
         pieces.next().map(str::to_owned).into_iter().chain(pieces.map(fill)).collect()
     };
     template.iter().map(expand_one).collect()
+}
+
+/// Tells a provider who it is, in place of whoever started it.
+pub fn introduce(env: &mut Environment, invocation: &Invocation, home: &Home) {
+    env.set(Home::VARIABLE, home.root());
+    env.set(TOKEN_VARIABLE, invocation.token_file.clone());
+    env.set("COYARD_AGENT", &invocation.agent);
+    env.set("COYARD_TASK_ID", invocation.task_id.map(|id| id.to_string()).unwrap_or_default());
+    env.set("COYARD_ASSIGNMENT_ID", invocation.assignment_id.map(|id| id.to_string()).unwrap_or_default());
+    if let Some(directory) = &invocation.directory {
+        env.set("PWD", directory.clone());
+    }
 }
 
 #[cfg(test)]

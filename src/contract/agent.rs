@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::request::Role;
-use super::task::{AssignmentId, AssignmentState, TaskId};
-use super::{OperationId, OsText, Page, Query, Request, Span, Timestamp, words};
+use super::task::{AssignmentId, AssignmentState, TaskId, TaskState};
+use super::{OperationId, OsText, Page, Query, Request, Span, Timestamp, is_default, words};
 
 /// The name under which a caller without a token acts, and gets messages.
 pub const OPERATOR: &str = "operator";
@@ -308,4 +308,63 @@ impl Query for FindTranscript {
 pub struct Transcript {
     pub assignment_id: AssignmentId,
     pub operation_id: OperationId,
+}
+
+/// Claims a task for a new worker, or resumes one whose worker is gone, and runs a provider in its worktree.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct SpawnAgent {
+    pub provider: String,
+    pub task_id: String,
+    /// How long the provider may run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout: Option<Span>,
+}
+
+impl Request for SpawnAgent {
+    const KIND: &str = "agent.spawn";
+    type Result = Spawned;
+}
+
+/// The operation's plan holds these too, from its acceptance on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Spawned {
+    pub agent: String,
+    pub task_id: TaskId,
+    pub assignment_id: AssignmentId,
+    /// Known once the provider has exited, as `task_state` is.
+    pub worktree: Option<OsText>,
+    pub task_state: Option<TaskState>,
+}
+
+/// Adds an agent whose provider the caller will run on its own terminal: a lead, or the worker of a task.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct LaunchAgent {
+    /// Without it, the only one that is declared, or else the first built-in one that is installed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub provider: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub task_id: Option<String>,
+}
+
+impl Request for LaunchAgent {
+    const KIND: &str = "agent.launch";
+    type Result = Invocation;
+}
+
+/// How to run a provider as an agent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Invocation {
+    pub agent: String,
+    pub token_file: OsText,
+    pub task_id: Option<TaskId>,
+    pub assignment_id: Option<AssignmentId>,
+    /// Without a task, the provider runs wherever its caller is.
+    pub directory: Option<OsText>,
+    pub argv: Vec<OsText>,
 }

@@ -8,4 +8,5 @@ mod cast;
 mod mcp;
 mod mcp_protocol;
 mod messages;
+mod providers;
 mod roles;

@@ -25,12 +25,15 @@ pub fn check_agent_name(name: &str) -> Result<()> {
     Ok(())
 }
 
+/// A later agent of the same name gets another file, so that this one's processes do not become it.
+pub fn token_file(host: &Host, name: &str, added_by: OperationId) -> OsText {
+    host.home.root().join("tokens").join(format!("{name}.{added_by}")).into()
+}
+
 /// An agent with a new token, of which nothing is written yet.
 pub fn recruit(host: &Host, name: &str, role: Role, project: &OsText, by: OperationId) -> Result<Recruit> {
     let mut secret = [0; 32];
     getrandom::fill(&mut secret).map_err(|cause| Error::internal(format!("cannot make a token: {cause}")))?;
-    // A later agent of this name gets another file, so that this one's processes do not become it.
-    let file = host.home.root().join("tokens").join(format!("{name}.{by}"));
     Ok(Recruit {
         name: name.to_owned(),
         role,
@@ -38,7 +41,7 @@ pub fn recruit(host: &Host, name: &str, role: Role, project: &OsText, by: Operat
         provider: None,
         by,
         token: secret.iter().map(|byte| format!("{byte:02x}")).collect(),
-        token_file: file.into(),
+        token_file: token_file(host, name, by),
     })
 }
 

@@ -3,6 +3,7 @@
 mod bearings;
 mod mcp;
 mod messages;
+mod providers;
 mod roster;
 
 use crate::cli::session::Session;
@@ -10,7 +11,7 @@ use crate::cli::table::{Command, Param, Value};
 use crate::contract::{Query, Result, Span};
 
 pub const COMMANDS: &[&[Command]] =
-    &[roster::COMMANDS, bearings::COMMANDS, messages::COMMANDS, mcp::COMMANDS];
+    &[roster::COMMANDS, providers::COMMANDS, bearings::COMMANDS, messages::COMMANDS, mcp::COMMANDS];
 
 const WAIT_FOR_NEWS: Param = Param::flag(
     "wait",

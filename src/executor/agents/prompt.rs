@@ -1,0 +1,48 @@
+//! The first words that a provider is given.
+
+use crate::contract::Result;
+use crate::contract::task::Assignment;
+use crate::contract::text::clip;
+use crate::executor::tasks::claim;
+use crate::store::Db;
+
+/// In characters. A prompt is one argument, which Linux limits to 128 KiB.
+const LONGEST_QUOTE: usize = 8000;
+
+const TOOLS: &str = "Use coyard's MCP tools, or if you have none the `coyard` commands of the same names.";
+
+fn quote(heading: &str, text: &str, whole_in: &str) -> String {
+    let clipped = clip(text, LONGEST_QUOTE);
+    let rest = if clipped == text { String::new() } else { format!("\n(`{whole_in}` has the rest.)") };
+    format!("{heading}\n{clipped}{rest}")
+}
+
+pub fn for_worker(db: &Db, assignment: &Assignment, reports_to: &str) -> Result<String> {
+    let Assignment { owner, task_id, title, directory, feedback, .. } = assignment;
+    let mut paragraphs = vec![format!("You are {owner}, a coyard worker. Your task is {task_id}: {title}")];
+    let description = db.task_description(*task_id)?;
+    paragraphs
+        .extend((!description.is_empty()).then(|| quote("Its description:", &description, "task_show")));
+    paragraphs.extend(feedback.iter().map(|feedback| {
+        quote("Work on it was submitted and came back, for this reason:", feedback, "assignment_show")
+    }));
+    let earlier = claim::describe(db, assignment.clone())?.earlier_worktrees.pop();
+    paragraphs
+        .extend(earlier.map(|worktree| format!("An earlier attempt may have left work in {worktree}.")));
+    paragraphs.push(format!(
+        "Work only in {directory}, which may already hold part of the work. {TOOLS} Start with `prime`. Build and test \
+         with `do`. Read `inbox` between steps, and `send` questions to {reports_to}. When you are done, call \
+         `task_submit` with a summary and `commit`: until then the work is not handed in. Do not merge or push."
+    ));
+    // No argument can hold one, and a failed check's output might.
+    Ok(paragraphs.join("\n\n").replace('\0', "\u{fffd}"))
+}
+
+pub fn for_lead(name: &str) -> String {
+    format!(
+        "You are {name}, the coyard lead of this project. {TOOLS} Start with `prime`, then ask the user what is wanted. \
+         Split the work into tasks with `task_create`, and start a worker on each ready one with `spawn` and `detach`. \
+         Follow them with `progress` and `inbox`. Review each submission with `task_diff`, then `integrate` it with \
+         `close`, or `task_reject` it and `spawn` again."
+    )
+}

@@ -1,0 +1,90 @@
+//! `agent.spawn`: a claim, and then a provider supervised in its worktree.
+
+use serde::{Deserialize, Serialize};
+
+use super::{roster, starting};
+use crate::config::providers;
+use crate::contract::agent::{SpawnAgent, Spawned};
+use crate::contract::command::Schedule;
+use crate::contract::request::Role;
+use crate::contract::task::{AssignmentId, TaskId};
+use crate::contract::{Error, Operation, OperationId, Result, State, to_json};
+use crate::executor::kind::needs_rerun;
+use crate::executor::process::Command;
+use crate::executor::run::Timeout;
+use crate::executor::tasks::claim::{self, Claim};
+use crate::executor::tasks::shared_policy;
+use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
+use crate::hooks;
+use crate::store::Tx;
+use crate::store::agents::roster::Recruit;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Plan {
+    agent: String,
+    task_id: TaskId,
+    assignment_id: AssignmentId,
+    command: Vec<String>,
+    claim: Claim,
+}
+
+impl Executor for SpawnAgent {
+    const POLICY: Policy = shared_policy(Role::Lead);
+
+    fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
+        let declared = starting::declared_providers(host, call)?;
+        let command = starting::template(declared, &self.provider, "command", |provider| provider.command)?;
+        let (claim, task) = Claim::plan(host, call, Some(&self.task_id))?;
+        let task = task.ok_or_else(|| Error::internal("the claim has no task"))?;
+        let recruit = starting::recruit(host, call, &self.provider, Role::Worker)?;
+        let title = format!("{} on {}: {}", recruit.name, task.id.short(), task.title);
+        let (agent, assignment_id) = (recruit.name.clone(), claim.assignment_id);
+        let plan = to_json(&Plan { agent, task_id: task.id, assignment_id, command, claim: claim.clone() });
+        let accept = move |tx: &Tx, call: &Call| {
+            starting::hand_over(tx, call, &claim, task.id, &recruit.name)?;
+            roster::enlist(tx, &recruit)
+        };
+        // Were it to hold the worktree's gate, the provider could neither build nor submit.
+        let work = Work::new(title, Schedule { parallel: true, ..Schedule::default() });
+        Ok(Work { plan: Some(plan), on_accept: Some(Box::new(accept)), ..work })
+    }
+
+    fn execute(self, run: &mut Run) -> Result<Spawned, Halt> {
+        let (Plan { agent, task_id, assignment_id, command, claim }, id) = (run.plan()?, run.operation.id);
+        let host = run.host;
+        if run.operation.retry_of.is_some() {
+            let recruit = roster::recruit(host, &agent, Role::Worker, &run.operation.project, id)?;
+            let recruit = Recruit { provider: Some(self.provider.clone()), ..recruit };
+            host.store.write(move |tx| roster::enlist(tx, &recruit))?;
+        }
+        claim.prepare(run)?;
+        run.check()?;
+        let assignment = host.store.write(move |tx| claim::start_work(tx, id))?;
+        let invocation = starting::invocation(run, &agent, &command, Some(&assignment), true)?;
+        providers::introduce(&mut run.inheritance.env, &invocation, &host.home);
+
+        hooks::point("spawn.before_provider");
+        run.timeout = self.timeout.map(Timeout::start);
+        let provider = Command::new(&invocation.argv, assignment.directory.path());
+        let outcome = run.step(&self.provider, |run| run.command(provider));
+        hooks::point("spawn.after_provider");
+
+        let task_state = Some(host.store.read(|db| db.task(task_id))?.state);
+        let spawned = Spawned { agent, task_id, assignment_id, worktree: assignment.worktree, task_state };
+        run.result = Some(to_json(&spawned));
+        outcome.map(|()| spawned)
+    }
+
+    fn ended(tx: &Tx, id: OperationId, state: State) -> Result<()> {
+        starting::dismiss(tx, id)?;
+        claim::ended(tx, id, state)
+    }
+
+    fn retrying(tx: &Tx, last: &Operation, attempt: OperationId, rerun: bool) -> Result<()> {
+        let assignment = claim::retrying(tx, last, attempt)?;
+        if last.was_interrupted() && !rerun {
+            return Err(needs_rerun(last, "how far its provider got"));
+        }
+        tx.check_name_is_free(&assignment.owner)
+    }
+}

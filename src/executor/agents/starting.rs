@@ -1,0 +1,112 @@
+//! What `spawn` and `launch` share: choosing a provider, making its agent, and working out its command line.
+
+use std::collections::BTreeMap;
+
+use super::{prompt, roster};
+use crate::config::project::{ProjectFile, undeclared};
+use crate::config::providers::{self, McpServer, Provider};
+use crate::contract::agent::{AgentState, Invocation};
+use crate::contract::request::{OPERATION_VARIABLE, Role, TOKEN_VARIABLE};
+use crate::contract::task::{Assignment, AssignmentState, TaskId};
+use crate::contract::{Code, Environment, Error, Operation, OperationId, OsText, Result};
+use crate::executor::tasks::claim::{Claim, Resume};
+use crate::executor::{Call, Host, Run};
+use crate::platform::home::{self, SETTINGS_VARIABLE};
+use crate::store::Tx;
+use crate::store::agents::roster::Recruit;
+
+/// Those of the settings and of the main checkout, whose own win. A task's worktree has no say.
+pub fn declared_providers(host: &Host, call: &Call) -> Result<BTreeMap<String, Provider>> {
+    let mut declared = host.settings.current().providers.clone();
+    declared.extend(ProjectFile::load(call.project.path())?.providers);
+    Ok(declared)
+}
+
+/// The command line that provider `name` has under `key`.
+pub fn template(
+    declared: BTreeMap<String, Provider>,
+    name: &str,
+    key: &str,
+    pick: fn(Provider) -> Option<Vec<String>>,
+) -> Result<Vec<String>> {
+    let mut known = providers::built_in();
+    known.extend(declared);
+    let provider = known.remove(name).ok_or_else(|| undeclared("provider", name, known.keys()))?;
+    pick(provider).filter(|argv| !argv.is_empty()).ok_or_else(|| {
+        let message =
+            format!("[providers.{name}] has no `{key}`, which is the program to run and its arguments");
+        Error::new(Code::InvalidConfiguration, message).argument("provider")
+    })
+}
+
+/// An agent for `provider`, called after it and after the operation that starts it.
+pub fn recruit(host: &Host, call: &Call, provider: &str, role: Role) -> Result<Recruit> {
+    let stem: String = provider.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(40).collect();
+    let name = format!("{stem}-{}", call.id.short().to_ascii_lowercase());
+    let recruit = roster::recruit(host, name.trim_start_matches('-'), role, &call.project, call.id)?;
+    Ok(Recruit { provider: Some(provider.to_owned()), ..recruit })
+}
+
+/// Gives a task to a new agent. One that is assigned already changes hands if no one is working on it.
+pub fn hand_over(tx: &Tx, call: &Call, claim: &Claim, task: TaskId, to: &str) -> Result<()> {
+    let held = tx.task(task)?.assignment_id.map(|id| tx.assignment(id)).transpose()?;
+    let is_free = match &held {
+        Some(held) if !held.state.has_ended() => is_unattended(tx, held)?,
+        _ => false,
+    };
+    claim.accept(tx, call, to, if is_free { Resume::Any } else { Resume::Own }).map(drop)
+}
+
+fn is_unattended(tx: &Tx, held: &Assignment) -> Result<bool> {
+    match tx.agent(&held.owner)? {
+        Some(owner) if owner.state != AgentState::Active => Ok(true),
+        Some(owner) if owner.provider.is_some() => Err(Error::conflict(format!(
+            "{} is held by {name}, whose provider is still running; wait for it, or `coyard agent remove {name}`",
+            held.task_id,
+            name = owner.name,
+        ))),
+        _ => Ok(held.state != AssignmentState::Working),
+    }
+}
+
+/// Revokes the token of the agent that an operation started, if it still has one.
+pub fn dismiss(tx: &Tx, operation: OperationId) -> Result<()> {
+    match tx.agent_started_by(operation)? {
+        Some(agent) if agent.state == AgentState::Active => {
+            roster::retire(tx, &agent, AgentState::Exited, operation, tx.operation(operation)?.exit_code)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// How to run `template` as `agent`. `is_supervised` says that it runs inside this operation.
+pub fn invocation(
+    run: &Run,
+    agent: &str,
+    template: &[String],
+    assignment: Option<&Assignment>,
+    is_supervised: bool,
+) -> Result<Invocation> {
+    let Operation { id, actor, .. } = run.operation;
+    let token_file = roster::token_file(run.host, agent, *id);
+    let (prompt, flags) = match assignment {
+        Some(assignment) => (run.host.store.read(|db| prompt::for_worker(db, assignment, actor))?, &[][..]),
+        None => (prompt::for_lead(agent), &["--allow-spawn"][..]),
+    };
+    let mut env = Environment::from_iter([(TOKEN_VARIABLE, token_file.clone())]);
+    if let Some(settings) = home::settings_file() {
+        env.set(SETTINGS_VARIABLE, settings);
+    }
+    if is_supervised {
+        env.set(OPERATION_VARIABLE, id.to_string());
+    }
+    let argv = providers::expand(template, &prompt, &McpServer::new(&run.host.home, flags, &env)?);
+    Ok(Invocation {
+        agent: agent.to_owned(),
+        token_file,
+        task_id: assignment.map(|it| it.task_id),
+        assignment_id: assignment.map(|it| it.id),
+        directory: assignment.map(|it| it.directory.clone()),
+        argv: argv.into_iter().map(OsText::from).collect(),
+    })
+}
