@@ -169,6 +169,30 @@ impl Query for ReadInbox {
     type Data = Page<Message>;
 }
 
+/// Lists the projects in which the caller has unacknowledged messages.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ListInboxes {}
+
+impl Query for ListInboxes {
+    const PATH: &str = "/inboxes";
+    type Data = Inboxes;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Inboxes {
+    pub items: Vec<Unread>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Unread {
+    pub project: OsText,
+    pub unread: u64,
+}
+
 /// Acknowledges the caller's messages, up to the end of a page of its inbox.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -27,6 +27,12 @@ fn an_agent_completes_a_task_with_tools_alone() {
         "task_submit",
         json!({ "task_id": task, "summary": "Done", "commit": true, "key": "submit-answer" }),
     );
+    for tool in ["task_show", "task_path", "task_diff"] {
+        assert!(mcp.data(tool, json!({ "task_id": task })).to_string().contains("ca-"), "{tool}");
+    }
+    for tool in ["status", "ps", "task_list", "agent_list", "progress"] {
+        assert!(mcp.data(tool, json!({})).is_object(), "{tool}");
+    }
     mcp.data("integrate", json!({ "task_id": task, "close": true, "key": "integrate-answer" }));
     assert_eq!(sandbox.read("answer"), "42");
 

@@ -92,6 +92,10 @@ fn messages_find_their_reader_from_any_directory() {
     ada.coyard(["send", "operator", "to the operator"]).cwd(&elsewhere).ok();
 
     assert_eq!(column(&ada.coyard(["inbox"]).cwd(&elsewhere).data(), "text"), ["to ada"]);
+    assert_eq!(
+        sandbox.get("/api/v1/inboxes").data()["items"],
+        json!([{ "project": sandbox.project, "unread": 1 }])
+    );
     let in_linked = sandbox.coyard(["inbox"]).cwd(sandbox.root.join("linked")).data();
     assert_eq!(column(&in_linked, "text"), ["to the operator"]);
     sandbox

@@ -5,7 +5,8 @@ mod prime;
 use super::{Answer, Api, Caller, Route, optional_project};
 use crate::bus::Topic;
 use crate::contract::agent::{
-    Agent, Development, FindTranscript, ListAgents, Message, Prime, ReadInbox, ReadProgress, Transcript,
+    Agent, Development, FindTranscript, Inboxes, ListAgents, ListInboxes, Message, Prime, ReadInbox,
+    ReadProgress, Transcript,
 };
 use crate::contract::page::{self, Cursors};
 use crate::contract::{OsText, Page, Result};
@@ -15,6 +16,7 @@ use crate::store::sql::NEWEST;
 pub const ROUTES: &[Route] = &[
     Route::of::<ListAgents>(),
     Route::of::<ReadInbox>(),
+    Route::of::<ListInboxes>(),
     Route::of::<ReadProgress>(),
     Route::of::<Prime>(),
     Route::of::<FindTranscript>(),
@@ -62,6 +64,13 @@ impl Answer for ReadInbox {
             })
         };
         api.read_until(caller, Topic::Everything, self.wait, read, |page| !page.items.is_empty())
+    }
+}
+
+impl Answer for ListInboxes {
+    fn answer(self, api: &Api, caller: &Caller) -> Result<Inboxes> {
+        let items = api.host.store.read(|db| db.unread_by_project(&caller.actor.name, page::MAX_ITEMS))?;
+        Ok(Inboxes { items })
     }
 }
 

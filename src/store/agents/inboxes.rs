@@ -3,7 +3,7 @@
 use rusqlite::params;
 use serde_json::json;
 
-use crate::contract::agent::{Acknowledged, Message};
+use crate::contract::agent::{Acknowledged, Message, Unread};
 use crate::contract::page::Cursors;
 use crate::contract::request::{Actor, Role};
 use crate::contract::{Error, OperationId, OsText, Result};
@@ -51,6 +51,12 @@ impl Db<'_> {
             Ok(Tally { received: row.get(0)?, acknowledged: row.get(1)? })
         })?;
         Ok(tally.unwrap_or_default())
+    }
+
+    pub fn unread_by_project(&self, owner: &str, limit: usize) -> Result<Vec<Unread>> {
+        let sql = "SELECT path, received - acknowledged FROM inboxes CROSS JOIN projects ON projects.number = project
+                   WHERE owner = ? AND received > acknowledged ORDER BY project LIMIT ?";
+        self.all(sql, params![owner, limit], |row| Ok(Unread { project: row.get(0)?, unread: row.get(1)? }))
     }
 
     /// The messages after this position, each read only when it is asked for: they can be large.

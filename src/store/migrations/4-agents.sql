@@ -22,7 +22,7 @@ CREATE TABLE inboxes (
     owner        TEXT    NOT NULL COLLATE NOCASE,
     received     INTEGER NOT NULL,
     acknowledged INTEGER NOT NULL DEFAULT 0 CHECK (acknowledged <= received),
-    UNIQUE (project, owner)
+    UNIQUE (owner, project)
 ) STRICT;
 
 CREATE TRIGGER inboxes_move_forward BEFORE UPDATE OF acknowledged ON inboxes WHEN NEW.acknowledged < OLD.acknowledged
