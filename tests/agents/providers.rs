@@ -111,13 +111,14 @@ fn work_that_comes_back_is_resumed_in_its_worktree_with_the_reason() {
 #[test]
 fn a_task_is_not_taken_from_someone_who_is_working_on_it() {
     let sandbox = repository("");
-    declare(&sandbox, &[("mine", "true")]);
+    declare(&sandbox, &[("mine", "coyard inbox")]);
     let (task, ada) = (create_task(&sandbox, "Held"), Agent::add(&sandbox, "ada", "worker"));
     ada.coyard(["task", "claim", &task]).ok();
     spawn(&sandbox, "mine", &task).run().exits(5).said("held by ada");
     assert_eq!(token_files(&sandbox), 1);
+    sandbox.coyard(["send", "ada", "left unread"]).ok();
     sandbox.coyard(["agent", "remove", "ada"]).ok();
-    spawn(&sandbox, "mine", &task).ok().said("not submitted");
+    spawn(&sandbox, "mine", &task).ok().printed("left unread").said("not submitted");
 }
 
 #[test]
@@ -168,13 +169,17 @@ fn a_daemon_killed_at_any_stage_of_a_spawn_leaves_no_token_and_can_be_retried() 
 fn a_spawn_that_cannot_start_says_why_and_leaves_the_task_open() {
     let sandbox = repository(
         "[actions.deps]\nrun = 'false'\n[tasks]\nsetup = 'deps'\n\
+         [providers.gone]\ncommand = ['not-installed']\ninteractive = ['/not/installed']\n\
          [providers.mine]\ncommand = ['true']\n[providers.chatty]\ninteractive = ['true']",
     );
     let task = create_task(&sandbox, "Never");
     spawn(&sandbox, "cluade", &task).run().exits(4).said("did you mean `claude`");
     spawn(&sandbox, "chatty", &task).run().exits(3).said("has no `command`");
     spawn(&sandbox, "mine", &task).run().exits(5);
-    sandbox.coyard(["launch", "--task", &task]).run().exits(5);
+    spawn(&sandbox, "gone", &task).run().exits(5).said("not-installed: command not found");
+    sandbox.coyard(["launch", "--task", &task]).run().exits(2).said("chatty, gone");
+    sandbox.coyard(["launch", "chatty", "--task", &task]).run().exits(5);
+    sandbox.coyard(["launch", "gone", "--task", &task]).run().exits(127).said("command not found");
     assert_eq!((state_of_only_task(&sandbox), token_files(&sandbox)), ("open".into(), 0));
 }
 

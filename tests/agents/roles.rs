@@ -10,7 +10,8 @@ use crate::support::{Sandbox, json};
 const MATRIX: &[(&str, &str)] = &[
     ("worker", "command.run command.batch action.run operation.cancel operation.retry"),
     ("worker", "task.claim task.submit message.send inbox.ack"),
-    ("lead", "task.create task.integrate task.reject task.recover task.close agent.spawn"),
+    ("lead", "task.create task.integrate task.recover task.close agent.spawn"),
+    ("operator", "task.reject task.cancel"),
     ("operator", "agent.add agent.remove agent.launch agent.exit operation.promote queue.pause queue.resume"),
 ];
 

@@ -29,8 +29,8 @@ const COMMANDS: &[(Role, &str)] = &[
     (Role::Lead, "progress --after CURSOR --wait 20s: hear what happens next"),
     (Role::Lead, "task diff TASK: review the work"),
     (Role::Lead, "integrate TASK --close: verify the work, merge it and accept it"),
-    (Role::Lead, "task reject TASK --message TEXT: hand the work back"),
     (Role::Lead, "task recover TASK: reopen a task whose agent is gone"),
+    (Role::Operator, "task reject TASK --message TEXT: hand the work back"),
 ];
 
 fn titled(task_id: TaskId, title: &str) -> TaskTitle {

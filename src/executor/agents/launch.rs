@@ -25,8 +25,7 @@ struct Plan {
 fn default_provider(declared: &BTreeMap<String, Provider>, call: &Call) -> Result<String> {
     let own: Vec<_> =
         declared.iter().filter(|(_, it)| it.interactive.is_some()).map(|(name, _)| name.as_str()).collect();
-    let path = call.inheritance.env.get("PATH").cloned().unwrap_or_default();
-    let is_installed = |name: &String| std::env::split_paths(&path.0).any(|place| place.join(name).is_file());
+    let is_installed = |name: &String| !starting::is_missing(name, &call.inheritance.env);
     let chosen = match own[..] {
         [only] => Ok(only.to_owned()),
         [] => providers::built_in().into_keys().find(is_installed).ok_or_else(|| {
@@ -68,6 +67,7 @@ impl Executor for LaunchAgent {
 
     fn execute(self, run: &mut Run) -> Result<Invocation, Halt> {
         let (Plan { agent, command, claim }, id) = (run.plan()?, run.operation.id);
+        starting::check_installed(run, &command)?;
         let prepared = claim.map(|claim| claim.prepare(run)).transpose()?;
         let invocation = starting::invocation(run, &agent, &command, prepared.as_ref(), false)?;
         if prepared.is_some() {

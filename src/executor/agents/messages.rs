@@ -26,7 +26,11 @@ impl SendMessage {
             AgentState::Exited => "has exited",
             AgentState::Removed => "has been removed",
         };
-        Err(Error::conflict(format!("{} {fate}, so it would never read this", agent.name)).argument("to"))
+        Err(Error::conflict(format!(
+            "{} {fate}, so it would never read this; `operator` always can",
+            agent.name
+        ))
+        .argument("to"))
     }
 }
 

@@ -43,6 +43,6 @@ pub fn for_lead(name: &str) -> String {
         "You are {name}, the coyard lead of this project. {TOOLS} Start with `prime`, then ask the user what is wanted. \
          Split the work into tasks with `task_create`, and start a worker on each ready one with `spawn` and `detach`. \
          Follow them with `progress` and `inbox`. Review each submission with `task_diff`, then `integrate` it with \
-         `close`, or `task_reject` it and `spawn` again."
+         `close`. If that fails, `spawn` again: the next worker resumes with the reason. Only the user can reject work."
     )
 }

@@ -57,6 +57,7 @@ impl Executor for SpawnAgent {
             let recruit = Recruit { provider: Some(self.provider.clone()), ..recruit };
             host.store.write(move |tx| roster::enlist(tx, &recruit))?;
         }
+        starting::check_installed(run, &command)?;
         claim.prepare(run)?;
         run.check()?;
         let assignment = host.store.write(move |tx| claim::start_work(tx, id))?;

@@ -1,19 +1,24 @@
 //! What `spawn` and `launch` share: choosing a provider, making its agent, and working out its command line.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use super::{prompt, roster};
 use crate::config::project::{ProjectFile, undeclared};
 use crate::config::providers::{self, McpServer, Provider};
-use crate::contract::agent::{AgentState, Invocation};
+use crate::contract::agent::{Agent, AgentState, Invocation};
 use crate::contract::request::{OPERATION_VARIABLE, Role, TOKEN_VARIABLE};
 use crate::contract::task::{Assignment, AssignmentState, TaskId};
-use crate::contract::{Code, Environment, Error, Operation, OperationId, OsText, Result};
+use crate::contract::{Code, Environment, Error, FailureCode, Operation, OperationId, OsText, Result};
 use crate::executor::tasks::claim::{Claim, Resume};
-use crate::executor::{Call, Host, Run};
+use crate::executor::{Call, Halt, Host, Run};
 use crate::platform::home::{self, SETTINGS_VARIABLE};
 use crate::store::Tx;
+use crate::store::agents::inboxes::Inbox;
 use crate::store::agents::roster::Recruit;
+
+/// The shell's status for a missing program.
+const NOT_FOUND: i32 = 127;
 
 /// Those of the settings and of the main checkout, whose own win. A task's worktree has no say.
 pub fn declared_providers(host: &Host, call: &Call) -> Result<BTreeMap<String, Provider>> {
@@ -47,26 +52,46 @@ pub fn recruit(host: &Host, call: &Call, provider: &str, role: Role) -> Result<R
     Ok(Recruit { provider: Some(provider.to_owned()), ..recruit })
 }
 
-/// Gives a task to a new agent. One that is assigned already changes hands if no one is working on it.
+/// Gives a task to a new agent. One that is assigned already changes hands if no one is working on it, with
+/// the messages that an owner who is gone never dealt with.
 pub fn hand_over(tx: &Tx, call: &Call, claim: &Claim, task: TaskId, to: &str) -> Result<()> {
     let held = tx.task(task)?.assignment_id.map(|id| tx.assignment(id)).transpose()?;
-    let is_free = match &held {
-        Some(held) if !held.state.has_ended() => is_unattended(tx, held)?,
-        _ => false,
+    let Some(held) = held.filter(|held| !held.state.has_ended()) else {
+        return claim.accept(tx, call, to, Resume::Own).map(drop);
     };
-    claim.accept(tx, call, to, if is_free { Resume::Any } else { Resume::Own }).map(drop)
+    let is_unattended = match tx.agent(&held.owner)? {
+        Some(Agent { state: AgentState::Active, provider: Some(_), name, .. }) => {
+            return Err(Error::conflict(format!(
+                "{task} is held by {name}, whose provider is still running; wait, or `coyard agent remove {name}`"
+            )));
+        }
+        Some(Agent { state: AgentState::Active, .. }) | None => held.state != AssignmentState::Working,
+        Some(gone) => {
+            let successor = Inbox { project: call.project.clone(), owner: to.to_owned() };
+            tx.forward(&Inbox { project: gone.project, owner: gone.name }, &successor, call.id)?;
+            true
+        }
+    };
+    claim.accept(tx, call, to, if is_unattended { Resume::Any } else { Resume::Own }).map(drop)
 }
 
-fn is_unattended(tx: &Tx, held: &Assignment) -> Result<bool> {
-    match tx.agent(&held.owner)? {
-        Some(owner) if owner.state != AgentState::Active => Ok(true),
-        Some(owner) if owner.provider.is_some() => Err(Error::conflict(format!(
-            "{} is held by {name}, whose provider is still running; wait for it, or `coyard agent remove {name}`",
-            held.task_id,
-            name = owner.name,
-        ))),
-        _ => Ok(held.state != AssignmentState::Working),
+/// Whether `program` is not to be found, whatever directory it is run in.
+pub fn is_missing(program: &str, env: &Environment) -> bool {
+    let may_be = |file: PathBuf| file.is_relative() || file.is_file();
+    match env.get("PATH") {
+        _ if program.contains('/') => !may_be(program.into()),
+        Some(path) => !std::env::split_paths(&path.0).any(|place| may_be(place.join(program))),
+        None => false,
     }
+}
+
+/// Fails before a task is taken for a provider that is not installed.
+pub fn check_installed(run: &mut Run, template: &[String]) -> Result<(), Halt> {
+    let Some(program) = template.first().filter(|program| is_missing(program, &run.inheritance.env)) else {
+        return Ok(());
+    };
+    run.exit_code = Some(NOT_FOUND);
+    Err(Halt::failed(FailureCode::SpawnFailed, format!("{program}: command not found")))
 }
 
 /// Revokes the token of the agent that an operation started, if it still has one.

@@ -94,6 +94,16 @@ impl Tx<'_> {
         self.journal(project, "message.sent", Some(id), json!({ "from": from, "to": owner }))
     }
 
+    /// Moves the unacknowledged messages of one inbox to another.
+    pub fn forward(&self, from: &Inbox, to: &Inbox, by: OperationId) -> Result<()> {
+        let Tally { received, acknowledged } = self.tally(from)?;
+        for unread in self.messages(from, acknowledged)? {
+            let (_, message) = unread?;
+            self.deliver(to, message.id, &message.from, &message.text)?;
+        }
+        self.acknowledge(from, received, by).map(drop)
+    }
+
     /// Acknowledges the messages up to this position.
     pub fn acknowledge(&self, inbox: &Inbox, position: u64, by: OperationId) -> Result<Acknowledged> {
         let (Inbox { project, owner }, before) = (inbox, self.tally(inbox)?);

@@ -120,7 +120,9 @@ impl Tx<'_> {
         by: OperationId,
         exit_code: Option<i32>,
     ) -> Result<Option<OsText>> {
-        let payload = json!({ "agent": agent.name, "exit_code": exit_code });
+        let task_id =
+            self.assignments_held_by(&agent.project, &agent.name, 1)?.pop().map(|held| held.task_id);
+        let payload = json!({ "agent": agent.name, "task_id": task_id, "exit_code": exit_code });
         self.journal(&agent.project, &format!("agent.{state}"), Some(by), payload)?;
         self.value(
             "UPDATE agents SET state = ? WHERE name = ? RETURNING token_file",

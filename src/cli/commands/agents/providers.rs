@@ -16,9 +16,13 @@ use crate::contract::error::Retry;
 use crate::contract::request::{Nothing, Receipt};
 use crate::contract::shape::Shape;
 use crate::contract::task::TaskState;
-use crate::contract::{Environment, Error, OperationId, Result, fields};
+use crate::contract::{Environment, Error, FailureCode, OperationId, Result, fields};
 use crate::platform::threads;
 use crate::platform::tree::Identity;
+
+/// The shell's statuses for a program that could not start.
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
 
 const PROVIDER: Param =
     Param::operand("provider", Value::Text, "PROVIDER", "claude, codex, or one declared under [providers]");
@@ -120,6 +124,11 @@ fn launch(session: &Session) -> Result<Reply> {
     }
     let request = LaunchAgent { provider: session.args.text("provider"), task_id: session.args.text("task") };
     let Receipt { operation, replayed, result, .. } = attach::attach(session, &session.mutation(&request)?)?;
+    let is_not_installed = operation.failed_with(FailureCode::SpawnFailed) && operation.steps.is_empty();
+    if let Some(failure) = operation.failure.as_ref().filter(|_| is_not_installed) {
+        say(&failure.message);
+        return Ok(Reply { text: String::new(), status: NOT_FOUND });
+    }
     session.judge(&operation, None)?;
     // A replay that the caller did not ask for only follows a broken connection, and nothing has been run yet.
     if replayed && (session.args.has("key") || session.args.has("operation_id")) {
@@ -134,7 +143,7 @@ fn launch(session: &Session) -> Result<Reply> {
             "cannot run {}: {cause}",
             invocation.argv.first().cloned().unwrap_or_default().quoted()
         ));
-        if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+        if cause.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE }
     });
     if let Err(error) = report_exit(session, &invocation.agent, status) {
         let (error, agent) = (error.without_advice(), &invocation.agent);
