@@ -16,7 +16,7 @@ use crate::platform::files;
 use crate::platform::home::Home;
 
 /// A backup leaves these tables empty. They hold secrets, or name processes that belong to the original's daemon.
-const LEFT_OUT: &[&str] = &["environments", "environment_holds", "leftovers"];
+const LEFT_OUT: &[&str] = &["environments", "environment_holds", "leftovers", "services"];
 
 /// The oldest SQLite that rusqlite supports.
 pub const OLDEST_SQLITE: (i32, &str) = (3_045_003, "3.45.3");

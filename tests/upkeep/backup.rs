@@ -55,6 +55,8 @@ fn a_restored_key_still_runs_once_and_the_old_database_is_kept() {
 #[test]
 fn restored_work_neither_runs_again_nor_disturbs_the_original() {
     let (original, other) = (Sandbox::new(), Sandbox::new());
+    original.write("coyard.toml", "services.web.run = 'exec sleep 600'");
+    original.coyard(["up"]).ok();
     let mut latch = original.latch("running");
     let running = original.detach(&[], &latch.wait());
     let queued = original.detach(&[], "echo ran >> count");
@@ -68,6 +70,10 @@ fn restored_work_neither_runs_again_nor_disturbs_the_original() {
     other.coyard(["op", "retry", "--current-env", &queued]).run().exits(5).said("--rerun");
     other.coyard(["op", "retry", "--current-env", "--rerun", &queued]).ok();
     assert_eq!(original.read("count"), "ran\n");
+    other.coyard(["daemon", "stop"]).ok();
+    assert!(
+        Watched::new(original.coyard(["ps"]).data()["items"][0]["pid"].as_i64().unwrap() as i32).is_alive()
+    );
     latch.release();
     assert_eq!(original.ended(&running)["state"], "succeeded");
 }

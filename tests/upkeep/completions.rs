@@ -12,6 +12,7 @@ fn complete(sandbox: &Sandbox, line: &str) -> String {
 fn commands_options_and_values_complete_without_a_daemon() {
     let sandbox = Sandbox::new();
     sandbox.settings("[gates]\ngpu = 2\n");
+    sandbox.write("coyard.toml", "actions.test.run = 'true'\nservices.web.run = 'true'\n");
     for (line, expected) in [
         ("dae", "words daemon"),
         ("--json --project /elsewhere op li", "words list"),
@@ -22,6 +23,13 @@ fn commands_options_and_values_complete_without_a_daemon() {
         ("op list --state=fa", "words --state=failed"),
         ("run --gate ", "words gpu"),
         ("completions z", "words zsh"),
+        ("do ", "words test"),
+        ("up web ", "words web"),
+        ("logs --service ", "words web"),
+        ("integrate --strategy sq", "words squash"),
+        ("task list --state su", "words submitted"),
+        ("agent add ada --role ", "words worker lead"),
+        ("inbox ", "words ack"),
         ("backup ", "files"),
         ("status --project ", "files"),
         ("run --label x -- ", "command 5"),

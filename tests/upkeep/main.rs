@@ -7,6 +7,7 @@ mod architecture;
 mod backup;
 mod completions;
 mod doctor;
+mod examples;
 mod schemas;
 mod unit;
 

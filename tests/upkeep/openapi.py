@@ -8,6 +8,7 @@ import os
 import shutil
 import socket
 import subprocess
+import uuid
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -22,7 +23,11 @@ PROJECT = os.getcwd()
 HOME = Path(os.environ["COYARD_HOME"])
 CHECKS = [checks.status_code_conformance, checks.content_type_conformance, checks.response_schema_conformance]
 
-document = schemathesis.openapi.from_path(Path(__file__).parents[2] / "schemas/openapi.json")
+SETTINGS = hypothesis.settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+
+document =  schemathesis.openapi.from_path(Path(__file__).parents[2] / "schemas/openapi.json")
 schema = document.exclude(path=["/api/v1/daemon/stop", "/api/v1/session", "/ws/v1/events"])
 
 
@@ -116,7 +121,7 @@ def exchange(case):
 
 
 @schema.parametrize()
-@hypothesis.settings(max_examples=60, derandomize=True, database=None, deadline=None)
+@hypothesis.settings(SETTINGS, max_examples=40)
 def test_generated_requests(case, ids):
     # A generated token or ID would only ever be refused.
     for name in [name for name in case.headers or {} if name.lower() == "authorization"]:
@@ -134,10 +139,28 @@ READS = [path for path, methods in document.raw_schema["paths"].items() if "get"
 def test_each_read_can_succeed(path, ids):
     operation = document[path]["GET"]
     names = [parameter["name"] for parameter in operation.definition.raw["parameters"]]
-    query = {name: value for name, value in {"project": PROJECT, "service": "s", "text": "up"}.items() if name in names}
+    known = {"project": PROJECT, "service": "s", "text": "up", "operation_id": ids["operations"]}
+    query = {name: value for name, value in known.items() if name in names}
     parameters = {"id": ids[path.split("/")[3]]} if "{id}" in path else {}
     response = exchange(operation.Case(path_parameters=parameters, query=query))
     assert response.status_code == 200, response.text
+
+
+def test_generated_submissions(ids):
+    """One route takes every kind, so it gets many more requests, with headers that let them through."""
+    accepted = set()
+
+    @hypothesis.given(document["/api/v1/operations"]["POST"].as_strategy())
+    @hypothesis.settings(SETTINGS, max_examples=400)
+    def submit(case):
+        case.headers, case.query = {"Idempotency-Key": str(uuid.uuid4())}, {}
+        for name in ("operation_id", "umask"):
+            case.body.pop(name, None)
+        if exchange(case).status_code == 202:
+            accepted.add(case.body["kind"])
+
+    submit()
+    assert len(accepted) >= 5, accepted
 
 
 def test_stopping(ids):

@@ -34,8 +34,8 @@ pub const COMMANDS: &[Command] = &[
     Command {
         name: "restore",
         summary: "Replace the database with a backup",
-        about: "The daemon must be stopped. The backup is checked first, and the database that it replaces is kept in \
-                the data directory.\n\n\
+        about: "The daemon must be stopped, and so no service is running afterwards. The backup is checked first, \
+                and the database that it replaces is kept in the data directory.\n\n\
                 Keys that were first used after the backup are forgotten, so repeating one runs its command again. \
                 Operations that were queued or running may have run since, so they fail as interrupted, and \
                 `coyard op retry --rerun --current-env` repeats one.",

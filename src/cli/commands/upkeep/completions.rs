@@ -1,5 +1,6 @@
 //! `completions`. The scripts only relay the words typed so far, so the command table answers for every shell.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -10,6 +11,7 @@ use crate::cli::session::{Reply, Session};
 use crate::cli::table::{Command, Effect, GLOBAL, Param, Place, Value};
 use crate::client::Client;
 use crate::config::project::ProjectFile;
+use crate::config::providers;
 use crate::config::settings::Settings;
 use crate::contract::operation::ListOperations;
 use crate::contract::request::Role;
@@ -199,8 +201,11 @@ impl Line {
             "SERVICE" => {
                 file().services.into_iter().map(|(name, it)| described(name, it.description)).collect()
             }
-            "PROVIDER" => bare(settings().providers.into_keys().chain(file().providers.into_keys())),
-            "STRATEGY" => bare(Strategy::ALL),
+            "PROVIDER" => {
+                let all = [providers::built_in(), settings().providers, file().providers];
+                bare(BTreeMap::from_iter(all.into_iter().flatten()).into_keys())
+            }
+            _ if param.name == "strategy" => bare(Strategy::ALL),
             "ROLE" => bare([Role::Worker, Role::Lead]),
             "STATE" if self.name.starts_with("task ") => bare(TaskState::ALL),
             "TASK" => {

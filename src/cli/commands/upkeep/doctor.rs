@@ -15,6 +15,7 @@ use crate::cli::table::{Command, Effect};
 use crate::cli::views;
 use crate::client::{self, Client};
 use crate::config::project::ProjectFile;
+use crate::config::providers;
 use crate::config::settings::Settings;
 use crate::contract::daemon::ShowDaemon;
 use crate::contract::request::TOKEN_VARIABLE;
@@ -284,8 +285,8 @@ fn providers(project: &Path) -> Finding {
             return warning(format!("{name} runs {program}, which was not found"), fix);
         }
     }
-    let built_in = ["claude", "codex"].into_iter().filter(|name| is_installed(name));
-    let names: BTreeSet<_> = declared.keys().map(String::as_str).chain(built_in).collect();
+    let built_in = providers::built_in().into_keys().filter(|name| is_installed(name));
+    let names: BTreeSet<_> = declared.into_keys().chain(built_in).collect();
     match Vec::from_iter(names).join(", ") {
         names if names.is_empty() => fine("none is installed; only `spawn` and `launch` need one"),
         names => fine(format!("found {names}")),
