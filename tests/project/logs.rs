@@ -1,0 +1,84 @@
+//! `logs --service` and `logs --services`.
+
+use crate::helpers::{project, service, steady, text};
+use crate::support::Sandbox;
+
+/// Three one-shots, each after the one before, whose names sort the other way.
+fn talkers() -> Sandbox {
+    let sandbox = project(
+        &[
+            service("web", "printf 'un\\ndeux é\\n'", "oneshot = true"),
+            service("db", "printf 'trois\\nunfinished' >&2", "oneshot = true\nneeds = ['web']"),
+            service("a", "echo quatre", "oneshot = true\nneeds = ['db']"),
+        ]
+        .concat(),
+    );
+    sandbox.coyard(["up"]).ok();
+    sandbox
+}
+
+#[test]
+fn services_are_interleaved_in_time_under_their_names() {
+    let sandbox = talkers();
+    let printed = sandbox.coyard(["logs", "--services"]).ok().stdout();
+    let own = Vec::from_iter(printed.lines().filter(|line| !line.contains("| coyard: ")));
+    assert_eq!(own, ["web | un", "web | deux é", "db  | trois", "db  | unfinished", "a   | quatre"]);
+    let tails = sandbox.coyard(["logs", "--services", "--tail", "2"]).ok().stdout();
+    assert!(tails.contains("deux") && !tails.contains("| un\n"), "{tails}");
+}
+
+#[test]
+fn pages_of_any_size_add_up_to_the_same_text() {
+    let sandbox = talkers();
+    let read = |bounds: &str| {
+        let (mut all, mut after) = (String::new(), String::new());
+        loop {
+            let target = format!("/api/v1/services/logs?project={}&after={after}&{bounds}", sandbox.project.display());
+            let page = sandbox.get(&target).data();
+            all.extend(page["items"].as_array().unwrap().iter().map(|item| text(&item["text"])));
+            after = text(&page["next_cursor"]).to_owned();
+            if page["has_more"] == false {
+                return all;
+            }
+        }
+    };
+    let whole = read("");
+    assert!(whole.contains("deux é"));
+    for bounds in ["limit=1", "max_bytes=9", "max_bytes=4"] {
+        assert_eq!(read(bounds), whole, "{bounds}");
+    }
+}
+
+#[test]
+fn a_cursor_belongs_to_one_subject() {
+    let sandbox = talkers();
+    let subjects = [&["logs", "--services"][..], &["logs", "--service", "a"], &["logs", "--service", "db"], &["logs"]];
+    for giver in subjects {
+        let cursor = sandbox.coyard(giver).data()["next_cursor"].take();
+        for taker in subjects {
+            sandbox.coyard(taker).args(["--after", text(&cursor)]).run().exits(if giver == taker { 0 } else { 2 });
+        }
+    }
+    sandbox.coyard(["logs", "--service", "wbe"]).run().exits(4).said("did you mean `web`?");
+    sandbox.coyard(["logs", "--service", "a", "--services"]).run().exits(2);
+}
+
+#[test]
+fn following_takes_in_new_services_and_restarts() {
+    let sandbox = project(&(steady("a", "echo $WORD", "") + &steady("b", "echo $WORD", "")));
+    let mut all = sandbox.coyard(["logs", "--services", "--follow"]).spawn();
+    let mut one = sandbox.coyard(["logs", "--service", "b", "--follow"]).spawn();
+    for (verb, name, word) in [("up", "a", "one"), ("up", "b", "two"), ("restart", "b", "three")] {
+        sandbox.coyard([verb, name]).env("WORD", word).ok();
+        all.prints(&format!("{name} | {word}\n"));
+    }
+    one.prints("two\nready\nthree\nready\n");
+}
+
+#[test]
+fn a_log_of_many_pages_is_printed_whole() {
+    let sandbox = project(&service("a", "yes é | head -n 300000", "oneshot = true"));
+    sandbox.coyard(["up"]).ok();
+    assert!(sandbox.coyard(["logs", "--service", "a"]).ok().stdout() == "é\n".repeat(300_000));
+    assert_eq!(sandbox.coyard(["logs", "--services"]).ok().stdout().matches("a | é\n").count(), 300_000);
+}

@@ -1,0 +1,92 @@
+//! The ways in which a service becomes ready, or does not.
+
+use crate::helpers::{SERVER, STAY, fetch, project, service, steady, text};
+use crate::support::Sandbox;
+
+#[test]
+fn each_kind_of_check_holds_dependants_back_until_it_passes() {
+    let kinds = [
+        ("port = true", SERVER.clone()),
+        ("http = '/started'", SERVER.clone()),
+        ("command = 'test -e started -a -n \"$PORT\"'", STAY.to_owned()),
+        ("output = 'is ready'", format!("printf 'ready.' >&2; {STAY}")),
+    ];
+    for (check, script) in kinds {
+        let sandbox = Sandbox::new();
+        let mut latch = sandbox.latch("start");
+        // The text that `output` waits for comes in two pieces.
+        let script = format!("printf 'It is ' >&2; {}; touch started; {script}", latch.wait());
+        let first = service("first", &script, &format!("port = 'auto'\nready = {{ {check} }}"));
+        sandbox.declare(&(first + &steady("second", "test -e started || exit 1", "needs = ['first']")));
+        let up = sandbox.coyard(["up"]).env("HTTP_PROXY", "http://proxy.invalid").spawn();
+        latch.reached();
+        sandbox.enters("first", "starting", 0);
+        assert_eq!(["first", "second"].map(|name| sandbox.service(name)["state"].take()), ["starting", "waiting"]);
+        latch.release();
+        up.finish().exits(0);
+    }
+}
+
+#[test]
+fn an_error_page_is_not_ready() {
+    let sandbox = project(&service("web", &SERVER, "port = 'auto'\nready = { http = '/health' }"));
+    let up = sandbox.coyard(["up"]).spawn();
+    sandbox.coyard(["logs", "--service", "web", "--follow"]).spawn().prints("503 health\n503 health");
+    assert_eq!(sandbox.service("web")["state"], "starting");
+    sandbox.write("health", "");
+    up.finish().exits(0);
+    let web = sandbox.service("web");
+    assert_eq!(fetch(&web["port"], "health"), 200);
+    assert_eq!(web["link"], format!("http://127.0.0.1:{}/", web["port"]));
+}
+
+#[test]
+fn one_that_is_not_ready_in_time_is_stopped_whatever_its_policy() {
+    for (check, why) in [("output = 'Ready'", "has not printed \"Ready\""), ("command = 'sleep 1000'", "has not answered")] {
+        let more = format!("restart = 'always'\nready = {{ {check}, timeout = '100ms' }}");
+        let sandbox = project(&service("a", STAY, &more));
+        let failure = sandbox.unsuccessful(&["up"])["failure"].take();
+        assert!(failure["code"] == "NOT_READY" && text(&failure["message"]).contains(why), "{failure}");
+        let pid = sandbox.enters("a", "starting", 0)["payload"]["pid"].as_i64().unwrap();
+        assert!(!crate::support::Watched::new(pid as i32).is_alive());
+        assert_eq!(sandbox.service("a")["state"], "failed");
+    }
+}
+
+#[test]
+fn the_ready_line_of_an_earlier_run_does_not_count() {
+    let sandbox = project(&service("a", &format!("mkdir once || exit 0; echo ready; {STAY}"), "ready = { output = 'ready' }"));
+    sandbox.coyard(["up"]).ok();
+    sandbox.coyard(["restart"]).run().exits(5).said("it must stay in the foreground");
+}
+
+#[test]
+fn one_that_cannot_start_says_why() {
+    let sandbox = project("[services]\na.run = ['no-such-program']\nb = { run = 'true', cwd = 'nowhere' }");
+    sandbox.coyard(["up"]).run().exits(5).said("no-such-program: command not found").said("nowhere");
+    assert_eq!(sandbox.operation("last")["failure"]["code"], "SPAWN_FAILED");
+}
+
+#[test]
+fn one_without_a_check_is_ready_once_started() {
+    let sandbox = project(&(service("a", STAY, "") + &service("b", STAY, "needs = ['a']")));
+    sandbox.coyard(["up"]).ok();
+    assert!(sandbox.process("a").is_alive() && sandbox.process("b").is_alive());
+}
+
+#[test]
+fn a_failed_one_shot_holds_back_what_needs_it() {
+    let sandbox = project(&(service("migrate", "exit 2", "oneshot = true") + &steady("web", "", "needs = ['migrate']")));
+    assert_eq!(sandbox.unsuccessful(&["up"])["state"], "failed");
+    assert_eq!(sandbox.service("web")["state"], "stopped");
+}
+
+#[test]
+fn a_restart_policy_gives_a_new_service_a_few_chances() {
+    let more = "restart = 'on-failure'";
+    let flaky = steady("flaky", "echo >> flaky; test $(wc -l < flaky) -eq 3 || exit 1", more);
+    let sandbox = project(&(flaky + &steady("hopeless", "echo >> hopeless; exit 1", more)));
+    assert_eq!(sandbox.unsuccessful(&["up"])["state"], "partially_succeeded");
+    assert_eq!(["flaky", "hopeless"].map(|name| sandbox.service(name)["state"].take()), ["running", "failed"]);
+    assert_eq!(["flaky", "hopeless"].map(|name| sandbox.read(name).len()), [3, 5]);
+}

@@ -1,0 +1,214 @@
+//! `up`, `down` and `restart`.
+
+use crate::helpers::{STAY, project, service, steady, steps, text};
+use crate::support::{Sandbox, json};
+
+/// A service that notes in the file `order` when it starts and when it is stopped.
+fn noting(name: &str, more: &str) -> String {
+    let script = format!("trap 'echo -{name} >> order; exit' TERM; echo +{name} >> order; sleep 1000 & echo ready; wait");
+    service(name, &script, &format!("ready = {{ output = 'ready' }}\n{more}"))
+}
+
+fn stack() -> Sandbox {
+    let migrate = service("migrate", "echo migrate >> order", "oneshot = true\nneeds = ['db']");
+    project(&[noting("app", "needs = ['migrate']"), noting("db", ""), migrate].concat())
+}
+
+fn take_order(sandbox: &Sandbox) -> String {
+    let order = sandbox.read("order").replace('\n', " ");
+    sandbox.write("order", "");
+    order.trim_end().to_owned()
+}
+
+#[test]
+fn up_follows_the_needs_and_down_goes_in_reverse() {
+    let sandbox = stack();
+    let result = sandbox.coyard(["up"]).data();
+    assert_eq!(take_order(&sandbox), "+db migrate +app");
+    let states = Vec::from_iter(result["services"].as_array().unwrap().iter().map(|it| text(&it["state"])));
+    assert_eq!(states, ["running", "running", "exited"]);
+    sandbox.coyard(["run", "--if-idle", "true"]).ok();
+
+    let again = sandbox.coyard(["up"]).data();
+    assert_eq!(steps(&again["operation"]), ["db:skipped", "migrate:skipped", "app:skipped"]);
+    assert_eq!(again["services"], result["services"]);
+
+    sandbox.coyard(["down"]).data();
+    assert_eq!(take_order(&sandbox), "-app -db");
+    assert_eq!(json!([sandbox.service("db")["state"], sandbox.service("db")["pid"]]), json!(["stopped", null]));
+    sandbox.coyard(["down"]).ok().said("nothing was running");
+}
+
+#[test]
+fn naming_a_service_brings_in_what_must_go_with_it() {
+    let sandbox = stack();
+    let commands = [
+        (["up", "migrate"], "+db migrate"),
+        (["up", "app"], "+app"),
+        (["restart", "db"], "-db +db"),
+        (["restart", "migrate"], "migrate"),
+        (["down", "db"], "-app -db"),
+        (["restart", "app"], "+db migrate +app"),
+    ];
+    for (command, order) in commands {
+        sandbox.coyard(command).ok();
+        assert_eq!(take_order(&sandbox), order, "{command:?}");
+    }
+    for verb in ["up", "down", "restart"] {
+        sandbox.coyard([verb, "migrat"]).run().exits(4).said("did you mean `migrate`?");
+    }
+    sandbox.coyard(["daemon", "stop"]).ok();
+    assert_eq!(take_order(&sandbox), "-app -db");
+    assert_eq!(sandbox.service("migrate")["state"], "stopped");
+}
+
+#[test]
+fn a_one_shot_runs_again_when_what_it_needs_had_to_be_started() {
+    let sandbox = stack();
+    sandbox.coyard(["up", "migrate"]).ok();
+    sandbox.process("db").signal(libc::SIGKILL);
+    sandbox.enters("db", "failed", 0);
+    sandbox.coyard(["up", "migrate"]).ok();
+    assert_eq!(take_order(&sandbox), "+db migrate +db migrate");
+}
+
+#[test]
+fn independent_services_start_together() {
+    let sandbox = Sandbox::new();
+    let mut latches = ["a", "b"].map(|name| sandbox.latch(name));
+    sandbox.declare(&(steady("a", &latches[0].wait(), "") + &steady("b", &latches[1].wait(), "")));
+    let up = sandbox.coyard(["up"]).spawn();
+    latches.iter_mut().for_each(|latch| _ = latch.reached());
+    latches.iter_mut().for_each(|latch| latch.release());
+    up.finish().exits(0);
+}
+
+#[test]
+fn some_ready_and_some_not_is_a_partial_success_that_a_retry_completes() {
+    let broken = steady("db", "test -e fixed || { echo no such socket >&2; exit 9; }", "");
+    let sandbox = project(&[broken, steady("app", "", "needs = ['db']"), steady("other", "", "")].concat());
+    sandbox.coyard(["up"]).run().exits(5).said("db | no such socket").said("`app` is not ready: it needs `db`");
+    let operation = sandbox.operation("last");
+    assert_eq!(json!([operation["state"], operation["failure"]["code"]]), json!(["partially_succeeded", "NOT_READY"]));
+    assert_eq!(["app", "db", "other"].map(|name| sandbox.service(name)["state"].take()), ["stopped", "failed", "running"]);
+    assert_eq!(sandbox.unsuccessful(&["up", "db"])["state"], "failed");
+
+    let other = sandbox.process("other");
+    sandbox.write("fixed", "");
+    sandbox.coyard(["op", "retry", text(&operation["id"])]).ok();
+    assert_eq!(sandbox.service("app")["state"], "running");
+    assert_eq!(sandbox.process("other").pid, other.pid);
+}
+
+#[test]
+fn restarting_a_service_that_is_slow_to_exit_leaves_one_instance() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("exit");
+    let script = format!(
+        "linger() {{ test -e lingered || {}; touch lingered; echo gone >> order; exit 1; }}\n\
+         trap linger TERM; echo start >> order; sleep 1000 & echo ready; wait",
+        latch.wait()
+    );
+    let more = "ready = { output = 'ready' }\nrestart = 'always'\nstop_timeout = '1h'";
+    sandbox.declare(&service("slow", &script, more));
+    sandbox.coyard(["up"]).ok();
+    let old = sandbox.process("slow");
+    let restart = sandbox.coyard(["restart", "slow"]).spawn();
+    latch.reached();
+    sandbox.enters("slow", "stopping", 0);
+    assert_eq!(take_order(&sandbox), "start");
+    latch.release();
+    restart.finish().exits(0);
+    assert_eq!(take_order(&sandbox), "gone start");
+    assert!(!old.is_alive() && sandbox.process("slow").is_alive());
+    assert_eq!(json!([sandbox.service("slow")["state"], sandbox.service("slow")["restarts"]]), json!(["running", 0]));
+}
+
+#[test]
+fn down_succeeds_only_when_the_wrappers_child_is_gone_too() {
+    let script = r#"sh -c 'trap "" TERM; echo $$ > child; echo ready; exec sleep 1000' & wait"#;
+    let sandbox = project(&service("npm", script, "ready = { output = 'ready' }\nstop_timeout = '200ms'"));
+    sandbox.coyard(["up"]).ok();
+    let (wrapper, child) = (sandbox.process("npm"), sandbox.process_in("child"));
+    sandbox.coyard(["down"]).ok();
+    assert!(!wrapper.is_alive() && !child.is_alive());
+}
+
+#[test]
+fn a_service_that_dies_takes_its_children_with_it() {
+    let sandbox = project(&steady("a", "sleep 1000 & echo $! > child", ""));
+    sandbox.coyard(["up"]).ok();
+    let child = sandbox.process_in("child");
+    sandbox.process("a").signal(libc::SIGKILL);
+    assert_eq!(sandbox.enters("a", "failed", 0)["payload"]["message"], "it was killed by SIGKILL");
+    assert!(!child.is_alive());
+}
+
+#[test]
+fn it_is_stopped_with_its_own_signal() {
+    let script = "trap 'echo usr1 > signal; exit' USR1; sleep 1000 & echo ready; wait";
+    let sandbox = project(&service("a", script, "ready = { output = 'ready' }\nstop_signal = 'USR1'"));
+    sandbox.shell("coyard up && coyard down").ok();
+    assert_eq!(sandbox.read("signal"), "usr1\n");
+}
+
+#[test]
+fn down_works_after_the_directory_is_gone() {
+    let sandbox = Sandbox::new();
+    let gone = sandbox.directory("gone");
+    std::fs::write(gone.join("coyard.toml"), steady("a", "", "")).unwrap();
+    sandbox.coyard(["up"]).cwd(&gone).ok();
+    std::fs::remove_dir_all(&gone).unwrap();
+    let listed = sandbox.coyard(["ps", "--all-projects"]).data();
+    let process = crate::support::Watched::new(listed["items"][0]["pid"].as_i64().unwrap() as i32);
+    sandbox.coyard(["down", "a", "--project"]).args([&gone]).ok();
+    assert!(!process.is_alive());
+    assert_eq!(sandbox.coyard(["ps", "--all-projects"]).data()["items"], json!([]));
+}
+
+#[test]
+fn cancelling_up_keeps_what_is_ready_and_stops_the_rest() {
+    let never = service("b", STAY, "ready = { output = 'never' }\nneeds = ['a']");
+    let sandbox = project(&[steady("a", "", ""), never, steady("c", "", "needs = ['b']")].concat());
+    let id = sandbox.begin(&["up"]);
+    sandbox.enters("b", "starting", 0);
+    let starting = sandbox.process("b");
+    assert_eq!(sandbox.service("c")["state"], "waiting");
+    sandbox.coyard(["op", "cancel", &id]).ok();
+    assert_eq!(sandbox.ended(&id)["state"], "cancelled");
+    assert!(!starting.is_alive());
+    assert_eq!(["a", "b", "c"].map(|name| sandbox.service(name)["state"].take()), ["running", "stopped", "stopped"]);
+}
+
+#[test]
+fn it_gets_the_callers_environment_and_a_lasting_directory_but_nothing_of_the_operation() {
+    let script = r#"echo "$MINE $OWN ${COYARD_OPERATION_ID-none} ${COYARD_SLOT_GPU-none} $(umask) ${PWD##*/}" >> "$COYARD_SERVICE_DIR/seen"
+        cp "$COYARD_SERVICE_DIR/seen" ../seen"#;
+    let sandbox = project(&steady("a", script, "cwd = 'inner'\nenv = { OWN = 'own' }"));
+    sandbox.directory("app/inner");
+    sandbox.shell("umask 027; MINE=one COYARD_SLOT_GPU=0 coyard up && coyard down && MINE=two coyard up").ok();
+    assert_eq!(sandbox.read("seen"), "one own none none 0027 inner\ntwo own none none 0027 inner\n");
+}
+
+#[test]
+fn a_changed_definition_is_pointed_out_and_applied_by_restart() {
+    let sandbox = project(&steady("a", "echo old > version", ""));
+    sandbox.coyard(["up"]).ok();
+    sandbox.declare(&steady("a", "echo new > version", ""));
+    sandbox.coyard(["up"]).ok().said("`coyard restart a` applies its changes");
+    assert_eq!(sandbox.read("version"), "old\n");
+    sandbox.coyard(["restart"]).ok();
+    assert_eq!(sandbox.read("version"), "new\n");
+}
+
+#[test]
+fn a_command_that_a_service_queued_is_not_stopped_with_it() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("job");
+    sandbox.declare(&steady("a", &format!("coyard run --detach --parallel -- sh -c \"{}\" > id", latch.wait()), ""));
+    sandbox.coyard(["up"]).ok();
+    latch.reached();
+    sandbox.coyard(["down"]).ok();
+    latch.release();
+    assert_eq!(sandbox.ended(sandbox.read("id").trim())["state"], "succeeded");
+}

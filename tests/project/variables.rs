@@ -1,0 +1,104 @@
+//! `env_file` and the `env` tables.
+
+use crate::helpers::{project, steady};
+
+const PRINT: &str = "env_file = '.env'\n[actions.print]\nrun = 'for name in \"$@\"; do eval \"printf \\\"%s|\\\" \\\"\\$$name\\\"\"; done'\n";
+
+#[test]
+fn an_env_file_takes_the_forms_that_people_write() {
+    let forms = [
+        ("A=plain", "plain"),
+        ("export B = two words  # a comment", "two words"),
+        ("C='single $A \\n # kept'", "single $A \\n # kept"),
+        ("D=\"double\\t\\\"$A\\\" \\$A\" # it's a comment", "double\t\"plain\" $A"),
+        ("E=\"-----BEGIN-----\n# inside\n\n-----END-----\"", "-----BEGIN-----\n# inside\n\n-----END-----"),
+        ("F='one\ntwo'", "one\ntwo"),
+        ("G=", ""),
+        ("H= # nothing", ""),
+        ("\tI=crème#brûlée", "crème#brûlée"),
+        ("J=pa$sw0rd$", "pa$sw0rd$"),
+        ("K=$THE_CALLER/${THE_CALLER}/${THE_DAEMON:-unset}", "caller/caller/unset"),
+        ("L=C:\\Users\\me?a=b", "C:\\Users\\me?a=b"),
+        ("M=first\nM=last", "last"),
+        ("exported=yes", "yes"),
+        ("THE_CALLER=file", "caller"),
+    ];
+    let names = "A B C D E F G H I J K L M exported THE_CALLER".split(' ');
+    let clean = format!("{}\n\n# The end, with no newline", forms.map(|(line, _)| line).join("\n\n  # é\n"));
+    let sandbox = project(PRINT);
+    sandbox.coyard(["daemon", "start"]).env("THE_DAEMON", "daemon").ok();
+    for saved in [clean.clone(), format!("\u{feff}{}", clean.replace('\n', "\r\n"))] {
+        sandbox.write(".env", saved);
+        let printed = sandbox.coyard(["do", "print", "--"]).args(names.clone()).env("THE_CALLER", "caller").ok();
+        assert_eq!(printed.stdout(), forms.map(|(_, value)| format!("{value}|")).concat());
+    }
+}
+
+#[test]
+fn a_broken_env_file_is_refused_without_being_quoted() {
+    let sandbox = project(PRINT);
+    sandbox.coyard(["do", "print"]).run().exits(3).said(".env: `env_file` names this file, which does not exist");
+    let doubling = format!("A=hunter2\n{}", "A=$A$A\n".repeat(64));
+    let faults: [(&[u8], &str); 6] = [
+        (b"A=1\nhunter2\nB=2", ".env:2: expected NAME=VALUE"),
+        (b"\n\nA=\"hunter2\nB=2", ".env:3: the quote that opens"),
+        (b"A='hunter2' more", ".env:1: something follows"),
+        (b"A=1\nB=hunter2\xe9", ".env:2: this is not UTF-8"),
+        (b"A\0=\x001\0", ".env:1: this holds a NUL"),
+        (doubling.as_bytes(), "past the limit"),
+    ];
+    for (contents, message) in faults {
+        sandbox.write(".env", contents);
+        for command in [["do", "print"], ["config", "check"]] {
+            assert!(!sandbox.coyard(command).run().exits(3).said(message).stderr().contains("hunter2"));
+        }
+    }
+}
+
+#[test]
+fn nearer_tables_win_and_can_refer_to_what_surrounds_them() {
+    let sandbox = project(
+        r#"
+        env = { A = "file", B = "file", C = "file", LEVEL = "${LEVEL:-info}", N = 3, RAW = "$A $${A}" }
+        [services.db]
+        run = "true"
+        port = 5433
+        [actions.a]
+        env = { B = "action", C = "action", URL = "db:${COYARD_PORT_DB}" }
+        steps = [{ name = "s", run = 'echo $A $B $C $LEVEL $N $RAW $URL', env = { C = "${C}+step" } }]
+        "#,
+    );
+    let printed = sandbox.coyard(["do", "a"]).env("A", "caller").env("LEVEL", "debug").ok();
+    assert_eq!(printed.stdout(), "file action action+step debug 3 $A ${A} db:5433\n");
+}
+
+#[test]
+fn secrets_are_read_at_acceptance_and_erased_when_no_longer_needed() {
+    let db = steady("db", "echo $TOKEN > service", "");
+    let sandbox = project(&format!("env_file = '.env'\n{db}[actions.a]\nrun = 'echo $TOKEN > action'"));
+    sandbox.write(".env", "TOKEN=marker-secret");
+    sandbox.coyard(["queue", "pause"]).ok();
+    let ids = [sandbox.begin(&["do", "a"]), sandbox.begin(&["up"])];
+    sandbox.write(".env", "TOKEN=later");
+    sandbox.declare("");
+    sandbox.coyard(["queue", "resume"]).ok();
+    sandbox.coyard(["op", "wait"]).args(ids).ok();
+    assert_eq!(sandbox.read("action") + &sandbox.read("service"), "marker-secret\nmarker-secret\n");
+    for read in [&["op", "list"][..], &["events"], &["ps"], &["env"], &["logs", "--services"]] {
+        assert!(!sandbox.coyard(read).data().to_string().contains("marker-secret"), "{read:?}");
+    }
+    sandbox.coyard(["down"]).ok();
+    sandbox.coyard(["daemon", "stop"]).ok();
+    assert!(!sandbox.stores("marker-secret"));
+}
+
+#[test]
+fn a_retry_with_the_current_environment_reads_the_env_file_again() {
+    let sandbox = project("env_file = '.env'\n[actions.a]\nrun = 'test $TOKEN = right'");
+    sandbox.write(".env", "TOKEN=wrong");
+    let failed = sandbox.unsuccessful(&["do", "a"]);
+    sandbox.write(".env", "TOKEN=right");
+    let retry = || sandbox.coyard(["op", "retry", failed["id"].as_str().unwrap()]);
+    retry().run().exits(1);
+    retry().args(["--current-env"]).ok();
+}
