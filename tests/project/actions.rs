@@ -18,7 +18,9 @@ fn alone_it_lists_the_actions() {
 
 #[test]
 fn it_stands_in_for_its_command_from_the_root() {
-    let sandbox = project("[actions.a]\nrun = 'pwd; cat; echo oops >&2; exit 3'\n[actions.b]\nrun = ['no-such-program']");
+    let sandbox = project(
+        "[actions.a]\nrun = 'pwd; cat; echo oops >&2; exit 3'\n[actions.b]\nrun = ['no-such-program']",
+    );
     let inner = sandbox.directory("app/src");
     let output = sandbox.coyard(["do", "a"]).cwd(inner).input("piped\n").run().exits(3).said("oops");
     assert_eq!(output.stdout(), format!("{}\npiped\n", sandbox.project.display()));
@@ -42,7 +44,8 @@ fn arguments_stay_arguments() {
         assigns.run = "A=1"
         "#,
     );
-    let with_arguments = |action| sandbox.coyard(["do", action, "--", "a b", "$(touch run); '", "", "--json"]).run();
+    let with_arguments =
+        |action| sandbox.coyard(["do", action, "--", "a b", "$(touch run); '", "", "--json"]).run();
     let all = "[a b][$(touch run); '][][--json]";
     assert_eq!(with_arguments("appended").stdout(), all);
     assert_eq!(with_arguments("array").stdout(), all);
@@ -146,6 +149,7 @@ fn a_key_replays_whatever_has_become_of_the_file() {
 fn it_can_be_asked_for_over_http() {
     let sandbox = project("[actions.a]\nrun = 'echo'");
     sandbox.daemon();
-    let reply = sandbox.post("?wait=30", "over-http", "action.run", json!({ "action": "a", "args": ["hi"] })).data();
+    let reply =
+        sandbox.post("?wait=30", "over-http", "action.run", json!({ "action": "a", "args": ["hi"] })).data();
     assert_eq!(text(&reply["output_tail"]), "hi\n");
 }

@@ -8,7 +8,10 @@ use crate::support::{Sandbox, json};
 #[test]
 fn init_writes_a_file_that_works_and_never_overwrites_one() {
     let sandbox = Sandbox::new();
-    sandbox.shell("umask 077; coyard daemon start; umask 022; coyard init --key first-init").ok().printed("wrote");
+    sandbox
+        .shell("umask 077; coyard daemon start; umask 022; coyard init --key first-init")
+        .ok()
+        .printed("wrote");
     let mode = sandbox.project.join("coyard.toml").metadata().unwrap().permissions().mode();
     assert_eq!(mode & 0o777, 0o644);
     sandbox.coyard(["do", "hello"]).ok().printed("Hello from coyard");
@@ -41,7 +44,11 @@ fn a_fault_names_the_file_the_line_and_the_fix() {
         ("[actions.a]\nrun = 'x'\ntimeout = 'soon'", 3, "not a duration"),
         ("[actions.a]\nrun = 'x'\ngates = ['a b']", 3, "cannot name a gate"),
         ("[services.'../a']\nrun = 'x'", 1, "cannot name a service"),
-        ("[services.cache]\nrun = 'x'\n[services.b]\nrun = 'x'\nneeds = [\n'cahce']", 6, "did you mean `cache`?"),
+        (
+            "[services.cache]\nrun = 'x'\n[services.b]\nrun = 'x'\nneeds = [\n'cahce']",
+            6,
+            "did you mean `cache`?",
+        ),
         ("[services.a]\nrun = 'x'\nneeds = ['b']\n[services.b]\nrun = 'x'\nneeds = ['a']", 3, "a -> b -> a"),
         ("[services.a-b]\nrun = 'x'\n[services.a_b]\nrun = 'x'", 3, "spelled alike"),
         ("[services.a]\nrun = 'x'\nport = 70000", 3, "1 to 65535"),
@@ -62,7 +69,10 @@ fn a_fault_names_the_file_the_line_and_the_fix() {
         sandbox.declare(toml);
         let error = sandbox.coyard(["config", "check"]).error(3);
         let message = text(&error["message"]);
-        assert!(message.contains(&format!("coyard.toml:{line}: ")) && message.contains(fix), "{toml}\n{message}");
+        assert!(
+            message.contains(&format!("coyard.toml:{line}: ")) && message.contains(fix),
+            "{toml}\n{message}"
+        );
         assert_eq!(error["details"]["line"], line);
     }
     assert!(!sandbox.home.exists(), "config needs no daemon");
@@ -102,7 +112,15 @@ fn a_lock_that_disagrees_stops_all_that_uses_the_file_but_not_down() {
     sandbox.coyard(["up"]).ok();
 
     sandbox.declare(&declared.replace("one", "two"));
-    for command in [&["do", "a"][..], &["do"], &["up"], &["restart"], &["env"], &["config", "check"], &["config", "show"]] {
+    for command in [
+        &["do", "a"][..],
+        &["do"],
+        &["up"],
+        &["restart"],
+        &["env"],
+        &["config", "check"],
+        &["config", "show"],
+    ] {
         let error = sandbox.coyard(command).error(3);
         assert!(text(&error["message"]).contains(r#"`actions.a.run` was "echo one" and is now "echo two""#));
     }
@@ -121,6 +139,9 @@ fn show_fills_in_defaults_and_holds_no_secret() {
     sandbox.write(".env", "TOKEN=hunter2");
     let shown = sandbox.coyard(["config", "show"]).data();
     let service = &shown["config"]["services"]["a"];
-    assert_eq!(json!([service["stop_signal"], service["restart"], service["port"]]), json!(["SIGINT", "never", "auto"]));
+    assert_eq!(
+        json!([service["stop_signal"], service["restart"], service["port"]]),
+        json!(["SIGINT", "never", "auto"])
+    );
     assert!(!shown.to_string().contains("hunter2"));
 }

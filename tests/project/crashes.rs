@@ -10,13 +10,22 @@ fn services_outlive_the_daemon_and_are_recognised_by_the_next() {
         let sandbox = project(&service("web", &script, "port = 'auto'\nready = { port = true }"));
         sandbox.coyard(["up"]).ok();
         let (before, process) = (sandbox.service("web"), sandbox.process("web"));
-        if is_crash { sandbox.kill_daemon() } else { drop(sandbox.coyard(["daemon", "restart"]).ok()) }
+        if is_crash {
+            sandbox.kill_daemon()
+        } else {
+            drop(sandbox.coyard(["daemon", "restart"]).ok())
+        }
         assert_eq!(fetch(&before["port"], "meanwhile"), 503);
 
         assert_eq!(steps(&sandbox.coyard(["up"]).data()["operation"]), ["web:skipped"]);
-        assert_eq!((sandbox.service("web"), sandbox.read("starts")), (before.clone(), "started\n".to_owned()));
+        assert_eq!(
+            (sandbox.service("web"), sandbox.read("starts")),
+            (before.clone(), "started\n".to_owned())
+        );
         fetch(&before["port"], "afterwards");
-        sandbox.coyard(["logs", "-f", "--service", "web"]).spawn().prints("503 meanwhile\n503 afterwards\n");
+        let mut log = sandbox.coyard(["logs", "-f", "--service", "web"]).spawn();
+        log.prints("503 meanwhile");
+        log.prints("503 afterwards");
         sandbox.coyard(["down"]).ok();
         assert!(!process.is_alive());
     }
@@ -137,13 +146,20 @@ fn a_crash_loop_backs_off_and_stays_within_the_output_limit() {
 
 #[test]
 fn each_policy_restarts_after_the_exits_that_it_names() {
-    for (policy, status, state) in
-        [("never", 1, "failed"), ("on-failure", 0, "exited"), ("on-failure", 1, "restarting"), ("always", 0, "restarting")]
-    {
+    for (policy, status, state) in [
+        ("never", 1, "failed"),
+        ("on-failure", 0, "exited"),
+        ("on-failure", 1, "restarting"),
+        ("always", 0, "restarting"),
+    ] {
         let sandbox = Sandbox::new();
         let mut latch = sandbox.latch("exit");
         let script = format!("echo ready; {}; exit {status}", latch.wait());
-        sandbox.declare(&service("a", &script, &format!("ready = {{ output = 'ready' }}\nrestart = '{policy}'")));
+        sandbox.declare(&service(
+            "a",
+            &script,
+            &format!("ready = {{ output = 'ready' }}\nrestart = '{policy}'"),
+        ));
         sandbox.coyard(["up"]).ok();
         let then = sandbox.now();
         latch.release();

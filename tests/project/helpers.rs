@@ -34,7 +34,11 @@ pub fn service(name: &str, script: &str, more: &str) -> String {
 
 /// A service that runs `script`, then says that it is ready and stays.
 pub fn steady(name: &str, script: &str, more: &str) -> String {
-    service(name, &format!("{script}\necho ready; {STAY}"), &format!("ready = {{ output = 'ready' }}\n{more}"))
+    service(
+        name,
+        &format!("{script}\necho ready; {STAY}"),
+        &format!("ready = {{ output = 'ready' }}\n{more}"),
+    )
 }
 
 /// The status that the test server on `port` gives for `path`.
@@ -48,7 +52,8 @@ pub fn fetch(port: &Value, path: &str) -> u16 {
 
 /// `name:state` for each of an operation's steps.
 pub fn steps(operation: &Value) -> Vec<String> {
-    let describe = |step: &Value| format!("{}:{}", step["name"].as_str().unwrap(), step["state"].as_str().unwrap());
+    let describe =
+        |step: &Value| format!("{}:{}", step["name"].as_str().unwrap(), step["state"].as_str().unwrap());
     operation["steps"].as_array().unwrap().iter().map(describe).collect()
 }
 

@@ -5,7 +5,11 @@ use std::net::TcpListener;
 use crate::helpers::{SERVER, STAY, fetch, project, service, text};
 
 fn web(port: impl std::fmt::Display) -> String {
-    service("web", &format!("touch started; {}", *SERVER), &format!("port = {port}\nready = {{ port = true }}"))
+    service(
+        "web",
+        &format!("touch started; {}", *SERVER),
+        &format!("port = {port}\nready = {{ port = true }}"),
+    )
 }
 
 #[test]
@@ -14,7 +18,10 @@ fn a_port_that_something_else_listens_on_is_a_conflict_not_readiness() {
     let port = other.local_addr().unwrap().port();
     let sandbox = project(&web(port));
     let failure = sandbox.unsuccessful(&["up"])["failure"].take();
-    assert!(failure["code"] == "PORT_IN_USE" && text(&failure["message"]).contains(&port.to_string()), "{failure}");
+    assert!(
+        failure["code"] == "PORT_IN_USE" && text(&failure["message"]).contains(&port.to_string()),
+        "{failure}"
+    );
     assert!(!sandbox.project.join("started").exists());
     assert_eq!(sandbox.service("web")["state"], "failed");
 }

@@ -21,7 +21,10 @@ fn each_kind_of_check_holds_dependants_back_until_it_passes() {
         let up = sandbox.coyard(["up"]).env("HTTP_PROXY", "http://proxy.invalid").spawn();
         latch.reached();
         sandbox.enters("first", "starting", 0);
-        assert_eq!(["first", "second"].map(|name| sandbox.service(name)["state"].take()), ["starting", "waiting"]);
+        assert_eq!(
+            ["first", "second"].map(|name| sandbox.service(name)["state"].take()),
+            ["starting", "waiting"]
+        );
         latch.release();
         up.finish().exits(0);
     }
@@ -31,7 +34,10 @@ fn each_kind_of_check_holds_dependants_back_until_it_passes() {
 fn an_error_page_is_not_ready() {
     let sandbox = project(&service("web", &SERVER, "port = 'auto'\nready = { http = '/health' }"));
     let up = sandbox.coyard(["up"]).spawn();
-    sandbox.coyard(["logs", "--service", "web", "--follow"]).spawn().prints("503 health\n503 health");
+    let mut log = sandbox.coyard(["logs", "--service", "web", "--follow"]).spawn();
+    // A second request shows that the first answer was read.
+    log.prints("503 health");
+    log.prints("503 health");
     assert_eq!(sandbox.service("web")["state"], "starting");
     sandbox.write("health", "");
     up.finish().exits(0);
@@ -42,7 +48,9 @@ fn an_error_page_is_not_ready() {
 
 #[test]
 fn one_that_is_not_ready_in_time_is_stopped_whatever_its_policy() {
-    for (check, why) in [("output = 'Ready'", "has not printed \"Ready\""), ("command = 'sleep 1000'", "has not answered")] {
+    for (check, why) in
+        [("output = 'Ready'", "has not printed \"Ready\""), ("command = 'sleep 1000'", "has not answered")]
+    {
         let more = format!("restart = 'always'\nready = {{ {check}, timeout = '100ms' }}");
         let sandbox = project(&service("a", STAY, &more));
         let failure = sandbox.unsuccessful(&["up"])["failure"].take();
@@ -55,7 +63,11 @@ fn one_that_is_not_ready_in_time_is_stopped_whatever_its_policy() {
 
 #[test]
 fn the_ready_line_of_an_earlier_run_does_not_count() {
-    let sandbox = project(&service("a", &format!("mkdir once || exit 0; echo ready; {STAY}"), "ready = { output = 'ready' }"));
+    let sandbox = project(&service(
+        "a",
+        &format!("mkdir once || exit 0; echo ready; {STAY}"),
+        "ready = { output = 'ready' }",
+    ));
     sandbox.coyard(["up"]).ok();
     sandbox.coyard(["restart"]).run().exits(5).said("it must stay in the foreground");
 }
@@ -76,7 +88,9 @@ fn one_without_a_check_is_ready_once_started() {
 
 #[test]
 fn a_failed_one_shot_holds_back_what_needs_it() {
-    let sandbox = project(&(service("migrate", "exit 2", "oneshot = true") + &steady("web", "", "needs = ['migrate']")));
+    let sandbox = project(
+        &(service("migrate", "exit 2", "oneshot = true") + &steady("web", "", "needs = ['migrate']")),
+    );
     assert_eq!(sandbox.unsuccessful(&["up"])["state"], "failed");
     assert_eq!(sandbox.service("web")["state"], "stopped");
 }
@@ -87,6 +101,9 @@ fn a_restart_policy_gives_a_new_service_a_few_chances() {
     let flaky = steady("flaky", "echo >> flaky; test $(wc -l < flaky) -eq 3 || exit 1", more);
     let sandbox = project(&(flaky + &steady("hopeless", "echo >> hopeless; exit 1", more)));
     assert_eq!(sandbox.unsuccessful(&["up"])["state"], "partially_succeeded");
-    assert_eq!(["flaky", "hopeless"].map(|name| sandbox.service(name)["state"].take()), ["running", "failed"]);
+    assert_eq!(
+        ["flaky", "hopeless"].map(|name| sandbox.service(name)["state"].take()),
+        ["running", "failed"]
+    );
     assert_eq!(["flaky", "hopeless"].map(|name| sandbox.read(name).len()), [3, 5]);
 }

@@ -5,7 +5,9 @@ use crate::support::{Sandbox, json};
 
 /// A service that notes in the file `order` when it starts and when it is stopped.
 fn noting(name: &str, more: &str) -> String {
-    let script = format!("trap 'echo -{name} >> order; exit' TERM; echo +{name} >> order; sleep 1000 & echo ready; wait");
+    let script = format!(
+        "trap 'echo -{name} >> order; exit' TERM; echo +{name} >> order; sleep 1000 & echo ready; wait"
+    );
     service(name, &script, &format!("ready = {{ output = 'ready' }}\n{more}"))
 }
 
@@ -35,7 +37,10 @@ fn up_follows_the_needs_and_down_goes_in_reverse() {
 
     sandbox.coyard(["down"]).data();
     assert_eq!(take_order(&sandbox), "-app -db");
-    assert_eq!(json!([sandbox.service("db")["state"], sandbox.service("db")["pid"]]), json!(["stopped", null]));
+    assert_eq!(
+        json!([sandbox.service("db")["state"], sandbox.service("db")["pid"]]),
+        json!(["stopped", null])
+    );
     sandbox.coyard(["down"]).ok().said("nothing was running");
 }
 
@@ -87,10 +92,21 @@ fn independent_services_start_together() {
 fn some_ready_and_some_not_is_a_partial_success_that_a_retry_completes() {
     let broken = steady("db", "test -e fixed || { echo no such socket >&2; exit 9; }", "");
     let sandbox = project(&[broken, steady("app", "", "needs = ['db']"), steady("other", "", "")].concat());
-    sandbox.coyard(["up"]).run().exits(5).said("db | no such socket").said("`app` is not ready: it needs `db`");
+    sandbox
+        .coyard(["up"])
+        .run()
+        .exits(5)
+        .said("db | no such socket")
+        .said("`app` is not ready: it needs `db`");
     let operation = sandbox.operation("last");
-    assert_eq!(json!([operation["state"], operation["failure"]["code"]]), json!(["partially_succeeded", "NOT_READY"]));
-    assert_eq!(["app", "db", "other"].map(|name| sandbox.service(name)["state"].take()), ["stopped", "failed", "running"]);
+    assert_eq!(
+        json!([operation["state"], operation["failure"]["code"]]),
+        json!(["partially_succeeded", "NOT_READY"])
+    );
+    assert_eq!(
+        ["app", "db", "other"].map(|name| sandbox.service(name)["state"].take()),
+        ["stopped", "failed", "running"]
+    );
     assert_eq!(sandbox.unsuccessful(&["up", "db"])["state"], "failed");
 
     let other = sandbox.process("other");
@@ -121,7 +137,10 @@ fn restarting_a_service_that_is_slow_to_exit_leaves_one_instance() {
     restart.finish().exits(0);
     assert_eq!(take_order(&sandbox), "gone start");
     assert!(!old.is_alive() && sandbox.process("slow").is_alive());
-    assert_eq!(json!([sandbox.service("slow")["state"], sandbox.service("slow")["restarts"]]), json!(["running", 0]));
+    assert_eq!(
+        json!([sandbox.service("slow")["state"], sandbox.service("slow")["restarts"]]),
+        json!(["running", 0])
+    );
 }
 
 #[test]
@@ -177,7 +196,10 @@ fn cancelling_up_keeps_what_is_ready_and_stops_the_rest() {
     sandbox.coyard(["op", "cancel", &id]).ok();
     assert_eq!(sandbox.ended(&id)["state"], "cancelled");
     assert!(!starting.is_alive());
-    assert_eq!(["a", "b", "c"].map(|name| sandbox.service(name)["state"].take()), ["running", "stopped", "stopped"]);
+    assert_eq!(
+        ["a", "b", "c"].map(|name| sandbox.service(name)["state"].take()),
+        ["running", "stopped", "stopped"]
+    );
 }
 
 #[test]
@@ -186,7 +208,9 @@ fn it_gets_the_callers_environment_and_a_lasting_directory_but_nothing_of_the_op
         cp "$COYARD_SERVICE_DIR/seen" ../seen"#;
     let sandbox = project(&steady("a", script, "cwd = 'inner'\nenv = { OWN = 'own' }"));
     sandbox.directory("app/inner");
-    sandbox.shell("umask 027; MINE=one COYARD_SLOT_GPU=0 coyard up && coyard down && MINE=two coyard up").ok();
+    sandbox
+        .shell("umask 027; MINE=one COYARD_SLOT_GPU=0 coyard up && coyard down && MINE=two coyard up")
+        .ok();
     assert_eq!(sandbox.read("seen"), "one own none none 0027 inner\ntwo own none none 0027 inner\n");
 }
 
@@ -205,7 +229,11 @@ fn a_changed_definition_is_pointed_out_and_applied_by_restart() {
 fn a_command_that_a_service_queued_is_not_stopped_with_it() {
     let sandbox = Sandbox::new();
     let mut latch = sandbox.latch("job");
-    sandbox.declare(&steady("a", &format!("coyard run --detach --parallel -- sh -c \"{}\" > id", latch.wait()), ""));
+    sandbox.declare(&steady(
+        "a",
+        &format!("coyard run --detach --parallel -- sh -c \"{}\" > id", latch.wait()),
+        "",
+    ));
     sandbox.coyard(["up"]).ok();
     latch.reached();
     sandbox.coyard(["down"]).ok();

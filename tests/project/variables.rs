@@ -29,7 +29,8 @@ fn an_env_file_takes_the_forms_that_people_write() {
     sandbox.coyard(["daemon", "start"]).env("THE_DAEMON", "daemon").ok();
     for saved in [clean.clone(), format!("\u{feff}{}", clean.replace('\n', "\r\n"))] {
         sandbox.write(".env", saved);
-        let printed = sandbox.coyard(["do", "print", "--"]).args(names.clone()).env("THE_CALLER", "caller").ok();
+        let printed =
+            sandbox.coyard(["do", "print", "--"]).args(names.clone()).env("THE_CALLER", "caller").ok();
         assert_eq!(printed.stdout(), forms.map(|(_, value)| format!("{value}|")).concat());
     }
 }
@@ -37,7 +38,11 @@ fn an_env_file_takes_the_forms_that_people_write() {
 #[test]
 fn a_broken_env_file_is_refused_without_being_quoted() {
     let sandbox = project(PRINT);
-    sandbox.coyard(["do", "print"]).run().exits(3).said(".env: `env_file` names this file, which does not exist");
+    sandbox
+        .coyard(["do", "print"])
+        .run()
+        .exits(3)
+        .said(".env: `env_file` names this file, which does not exist");
     let doubling = format!("A=hunter2\n{}", "A=$A$A\n".repeat(64));
     let faults: [(&[u8], &str); 6] = [
         (b"A=1\nhunter2\nB=2", ".env:2: expected NAME=VALUE"),

@@ -9,6 +9,7 @@ use crate::cli::screen::{Screen, Tone};
 use crate::cli::session::{Reply, Session};
 use crate::cli::table::{Command, Effect, PAGING, Param, Value};
 use crate::cli::{print, say, unwritable, views};
+use crate::contract::agent::FindTranscript;
 use crate::contract::log::{LogItem, LogPage, ReadLog, Stream};
 use crate::contract::operation::ShowOperation;
 use crate::contract::request::Door;
@@ -28,6 +29,7 @@ const SUBJECTS: &[Param] = &[
     },
     Param::flag("service", Value::Text, "SERVICE", "This service's output, through its restarts").short('s'),
     Param::switch("services", "All of the project's services, interleaved under their names"),
+    Param::flag("assignment", Value::Text, "ASSIGNMENT", "The transcript of the agent last spawned for it"),
 ];
 
 /// A tool's result takes room in a model's context.
@@ -69,7 +71,12 @@ fn run(session: &Session) -> Result<Reply> {
         let query = ReadServiceLog { project, service, tail, limit, max_bytes, ..ReadServiceLog::default() };
         return pages(session, |after, wait| ReadServiceLog { after, wait, ..query.clone() });
     }
-    let reference = args.text("operation").unwrap_or_else(|| "last".to_owned());
+    let reference = match args.text("assignment") {
+        Some(id) => {
+            session.query(&FindTranscript { id, project: Some(session.project()?) })?.operation_id.to_string()
+        }
+        None => args.text("operation").unwrap_or_else(|| "last".to_owned()),
+    };
     let lookup = operations::lookup(session, reference)?;
     if !is_paged(session) {
         return stream(session, lookup);

@@ -18,6 +18,8 @@ pub struct Capture {
     pub log: Writer,
     fifos: Vec<(Stream, File)>,
     lookout: Option<Lookout>,
+    /// Standard error, where coyard's own lines go, has one that is not ended.
+    is_mid_line: bool,
 }
 
 struct Lookout {
@@ -38,7 +40,7 @@ impl Lookout {
 
 impl Capture {
     pub fn new(log: Writer) -> Self {
-        Self { log, fifos: Vec::new(), lookout: None }
+        Self { log, fifos: Vec::new(), lookout: None, is_mid_line: false }
     }
 
     pub fn connect(&mut self, files: &Files) -> io::Result<()> {
@@ -85,6 +87,9 @@ impl Capture {
             let mut bytes = Vec::with_capacity(stdio::unread_bytes(fifo));
             if bytes.capacity() > 0 && stdio::read_into(fifo, &mut bytes).is_ok() {
                 self.lookout.iter_mut().for_each(|lookout| lookout.feed(*stream, &bytes));
+                if *stream == Stream::Stderr {
+                    self.is_mid_line = !bytes.ends_with(b"\n");
+                }
                 self.log.append(*stream, bytes.into());
             }
         }
@@ -92,6 +97,7 @@ impl Capture {
 
     /// Adds a line of coyard's own.
     pub fn say(&mut self, line: impl std::fmt::Display) {
-        self.log.append(Stream::Stderr, format!("coyard: {line}\n").into());
+        let ending = if std::mem::take(&mut self.is_mid_line) { "\n" } else { "" };
+        self.log.append(Stream::Stderr, format!("{ending}coyard: {line}\n").into());
     }
 }
