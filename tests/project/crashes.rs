@@ -167,3 +167,13 @@ fn each_policy_restarts_after_the_exits_that_it_names() {
         assert_eq!(next["type"], format!("service.{state}"), "{policy} after {status}");
     }
 }
+
+#[test]
+fn a_daemon_whose_data_directory_is_deleted_takes_its_services_with_it() {
+    let sandbox = project(&steady("a", "", "restart = 'always'"));
+    sandbox.coyard(["up"]).ok();
+    let (daemon, process) = (sandbox.daemon(), sandbox.process("a"));
+    std::fs::rename(&sandbox.home, sandbox.root.join("trash")).unwrap();
+    daemon.await_exit();
+    assert!(!process.is_alive());
+}

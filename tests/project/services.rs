@@ -240,3 +240,17 @@ fn a_command_that_a_service_queued_is_not_stopped_with_it() {
     latch.release();
     assert_eq!(sandbox.ended(sandbox.read("id").trim())["state"], "succeeded");
 }
+
+#[test]
+fn one_that_fails_while_the_others_start_is_reported() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("start");
+    sandbox.declare(&(steady("db", "", "") + &steady("web", &latch.wait(), "needs = ['db']")));
+    let up = sandbox.coyard(["up"]).spawn();
+    latch.reached();
+    sandbox.enters("db", "running", 0);
+    sandbox.process("db").signal(libc::SIGKILL);
+    sandbox.event(|event| event["payload"]["step_state"] == "failed");
+    latch.release();
+    up.finish().exits(5).said("`db` is not ready: it was killed by SIGKILL");
+}

@@ -8,7 +8,7 @@ use crate::contract::operation::StepState;
 use crate::contract::service::ServiceState;
 use crate::executor::Host;
 use crate::platform::poll::Bell;
-use crate::store::services::{Instance, ServiceRecord};
+use crate::store::services::Instance;
 
 /// Call [`Self::advance`] each time that the bell rings.
 pub struct Descent<'a> {
@@ -22,23 +22,8 @@ pub struct Descent<'a> {
 }
 
 impl<'a> Descent<'a> {
-    pub fn new(
-        host: &'a Host,
-        bell: &'a Arc<Bell>,
-        records: Vec<ServiceRecord>,
-        is_target: impl Fn(&str) -> bool,
-    ) -> Self {
-        let entry = |record: ServiceRecord| {
-            let stops = record.status.state != ServiceState::Stopped && is_target(&record.instance.name);
-            (record.instance, stops)
-        };
-        Self {
-            host,
-            bell,
-            waiting: records.into_iter().map(entry).collect(),
-            stopping: Vec::new(),
-            stuck: Vec::new(),
-        }
+    pub fn new(host: &'a Host, bell: &'a Arc<Bell>, waiting: Vec<(Instance, bool)>) -> Self {
+        Self { host, bell, waiting, stopping: Vec::new(), stuck: Vec::new() }
     }
 
     /// Starts to stop no more of them. True if that spares any.

@@ -6,6 +6,7 @@ use super::descent::Descent;
 use super::files::project_directory;
 use super::note_step;
 use super::supervisor::settled_records;
+use crate::contract::service::ServiceState;
 use crate::contract::{FailureCode, OsText};
 use crate::executor::{Halt, Run};
 use crate::store::services::ServiceRecord;
@@ -48,7 +49,11 @@ pub(super) fn stop(
     records: Vec<ServiceRecord>,
     is_target: impl Fn(&str) -> bool,
 ) -> Result<(), Halt> {
-    let mut descent = Descent::new(run.host, &run.control.bell, records, is_target);
+    let entry = |record: ServiceRecord| {
+        let stops = record.status.state != ServiceState::Stopped && is_target(&record.instance.name);
+        (record.instance, stops)
+    };
+    let mut descent = Descent::new(run.host, &run.control.bell, records.into_iter().map(entry).collect());
     let mut is_cut_short = false;
     loop {
         if run.control.is_cancelled() {

@@ -12,6 +12,7 @@ mod handle;
 mod keeper;
 pub mod ports;
 mod probe;
+mod rising;
 mod supervisor;
 mod up;
 

@@ -9,7 +9,7 @@ use super::descent::Descent;
 use super::handle::{Handle, Order};
 use super::keeper::{Keeper, Origin};
 use crate::contract::service::ServiceState;
-use crate::contract::{Context, Result};
+use crate::contract::{Context, OsText, Result};
 use crate::executor::Host;
 use crate::note;
 use crate::platform::poll::Bell;
@@ -81,32 +81,33 @@ pub fn adopt(host: &Arc<Host>) -> Result<()> {
 
 /// Stops every service, or for a restart leaves them to the next daemon. No operation is running any more.
 pub fn shut_down(host: &Arc<Host>, restart: bool) {
-    let stop = || {
-        let bell = Bell::new().cannot("wait for them")?;
-        if !restart {
-            let records = host.store.read(|db| db.services_not_stopped())?;
-            let mut descent = Descent::new(host, &bell, records, |_| true);
-            while !descent.advance(|_, _| {}) {
-                bell.wait(None);
-            }
-        }
-        let handles: Vec<_> = host.services.handles.lock().values().cloned().collect();
-        for handle in handles {
-            handle.watch(&bell);
-            handle.give(Order::Leave);
-            while !handle.report().is_over {
-                bell.wait(None);
-            }
-        }
-        Result::<()>::Ok(())
+    let bell = match Bell::new() {
+        Ok(bell) => bell,
+        Err(cause) => return note!("services were left running: {cause}"),
     };
-    if let Err(error) = stop() {
-        note!("services were left running: {error}");
+    let handles = Vec::from_iter(host.services.handles.lock().values().cloned());
+    if !restart {
+        // The database may have been deleted, so it is asked only for those that have ended already.
+        let records = host.store.read(|db| db.services_not_stopped()).unwrap_or_default().into_iter();
+        let ended =
+            records.map(|it| it.instance).filter(|it| handles.iter().all(|kept| kept.instance.id != it.id));
+        let all = ended.chain(handles.iter().map(|handle| handle.instance.clone()));
+        let mut descent = Descent::new(host, &bell, all.map(|instance| (instance, true)).collect());
+        while !descent.advance(|_, _| {}) {
+            bell.wait(None);
+        }
+    }
+    for handle in handles {
+        handle.watch(&bell);
+        handle.give(Order::Leave);
+        while !handle.report().is_over {
+            bell.wait(None);
+        }
     }
 }
 
 /// A project's services, once all that their keepers have handed over is on disk.
-pub(super) fn settled_records(host: &Host, project: &crate::contract::OsText) -> Result<Vec<ServiceRecord>> {
+pub(super) fn settled_records(host: &Host, project: &OsText) -> Result<Vec<ServiceRecord>> {
     let project = project.clone();
     host.store.write(move |tx| tx.services(&project))
 }

@@ -1,36 +1,30 @@
 //! Starting services, each as soon as those that it needs are ready.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use super::down::stop;
 use super::files::Files;
-use super::handle::{Handle, Order, Report};
+use super::handle::Order;
 use super::keeper::Origin;
 use super::ports::Ports;
+use super::rising::Rising;
 use super::supervisor::{entrust, mark_stopped, settled_records};
 use super::{ServicePlan, note_step};
-use crate::contract::log::Stream;
 use crate::contract::operation::StepState;
 use crate::contract::request::OPERATION_VARIABLE;
-use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
+use crate::contract::service::{AWAITED_VARIABLE, SERVICE_VARIABLE, ServiceState};
 use crate::contract::{Environment, Error, Failure, FailureCode, Result};
 use crate::executor::action::surroundings::directory;
 use crate::executor::{Halt, Run};
-use crate::output::TextCursor;
 use crate::store::environments::Inheritance;
 use crate::store::services::{Instance, ServiceRecord, Status};
-
-/// How long `up` watches a service that has no `ready`, so that a command that fails at once is reported.
-const SETTLING: Duration = Duration::from_millis(100);
-const QUOTED_LINES: usize = 15;
 
 enum Stage {
     /// On disk, and waiting for its needs.
     Waiting(Box<Launch>),
     Rising(Rising),
-    Ready,
+    /// With what is still watched, since it could fail again before the others are ready.
+    Ready(Option<Rising>),
     Failed(Failure),
 }
 
@@ -38,40 +32,6 @@ struct Launch {
     instance: Instance,
     status: Status,
     inheritance: Inheritance,
-}
-
-struct Rising {
-    handle: Arc<Handle>,
-    /// As they were when this operation began to watch.
-    relapses: u32,
-    log_offset: u64,
-    /// When an unchecked service counts as ready.
-    settled_at: Option<Instant>,
-}
-
-impl Rising {
-    fn watch(run: &Run, handle: Arc<Handle>, relapses: u32, log_offset: u64) -> Self {
-        handle.watch(&run.control.bell);
-        let definition = &handle.instance.definition;
-        let is_unchecked = definition.ready.checks() == 0 && !definition.oneshot;
-        Self { relapses, log_offset, settled_at: is_unchecked.then(|| Instant::now() + SETTLING), handle }
-    }
-
-    fn verdict(&self) -> Option<Result<(), Failure>> {
-        let Report { status, relapses, code, is_stuck, is_over, .. } = self.handle.report();
-        let failed = |code, message: String| Some(Err(Failure { code, message }));
-        let why = status.message.unwrap_or_else(|| "it was stopped".to_owned());
-        match status.state {
-            _ if is_stuck => {
-                failed(FailureCode::StillRunning, "some process has outlasted SIGKILL".to_owned())
-            }
-            _ if relapses > self.relapses => failed(code, format!("{why}, and is being restarted")),
-            ServiceState::Running if self.settled_at.is_none_or(|at| Instant::now() >= at) => Some(Ok(())),
-            ServiceState::Exited if is_over => Some(Ok(())),
-            _ if is_over => failed(code, why),
-            _ => None,
-        }
-    }
 }
 
 pub(super) fn start(run: &mut Run, plan: &ServicePlan) -> Result<(), Halt> {
@@ -108,7 +68,7 @@ fn prepare(run: &Run, plan: &ServicePlan, records: &[ServiceRecord]) -> Result<B
                 String::new()
             };
             note_step(run, name.clone(), StepState::Skipped, Some(format!("{why}{hint}")));
-            Stage::Ready
+            Stage::Ready(None)
         };
         // A one-shot's work may have been lost with a service that it needs.
         let is_done = definition.oneshot
@@ -160,6 +120,9 @@ impl Launch {
         instance.port.inspect(|port| env.set("PORT", port.to_string()));
         instance.definition.env.apply(&mut env);
         env.set(SERVICE_VARIABLE, files.marker);
+        if instance.definition.oneshot {
+            env.set(AWAITED_VARIABLE, run.operation.id.to_string());
+        }
         let log_offset = run.host.logs.open(instance.key()).end();
         let status = Status { log_offset, ..Status::new(ServiceState::Waiting) };
         Self { instance, status, inheritance: Inheritance { env, umask: run.inheritance.umask } }
@@ -194,6 +157,13 @@ impl Launch {
 fn give_up(run: &Run, instance: &Instance, failure: Failure) -> Stage {
     mark_stopped(run.host, instance, Some(failure.message.clone()));
     note_step(run, instance.name.clone(), StepState::Failed, Some(failure.message.clone()));
+    Stage::Failed(failure)
+}
+
+/// For one that was.
+fn fail(run: &mut Run, rising: &Rising, failure: Failure) -> Stage {
+    rising.quote_output(run);
+    note_step(run, rising.handle.instance.name.clone(), StepState::Failed, Some(failure.message.clone()));
     Stage::Failed(failure)
 }
 
@@ -239,21 +209,18 @@ impl Ascent<'_> {
                 }
                 if needs.all(|need| self.serves(need)) { launch.go(run) } else { Stage::Waiting(launch) }
             }
-            Stage::Rising(rising) => {
-                let name = rising.handle.instance.name.clone();
-                match rising.verdict() {
-                    None => Stage::Rising(rising),
-                    Some(Ok(())) => {
-                        note_step(run, name, StepState::Succeeded, None);
-                        Stage::Ready
-                    }
-                    Some(Err(failure)) => {
-                        quote_output(run, &rising);
-                        note_step(run, name, StepState::Failed, Some(failure.message.clone()));
-                        Stage::Failed(failure)
-                    }
+            Stage::Rising(rising) => match rising.verdict() {
+                None => Stage::Rising(rising),
+                Some(Ok(())) => {
+                    note_step(run, rising.handle.instance.name.clone(), StepState::Succeeded, None);
+                    Stage::Ready(Some(rising))
                 }
-            }
+                Some(Err(failure)) => fail(run, &rising, failure),
+            },
+            Stage::Ready(Some(risen)) => match risen.verdict() {
+                Some(Err(failure)) => fail(run, &risen, failure),
+                _ => Stage::Ready(Some(risen)),
+            },
             settled => settled,
         }
     }
@@ -262,7 +229,7 @@ impl Ascent<'_> {
     fn serves(&self, name: &str) -> bool {
         match self.stages.get(name) {
             Some(Stage::Rising(rising)) => rising.handle.report().status.state == ServiceState::Running,
-            stage => matches!(stage, Some(Stage::Ready)),
+            stage => matches!(stage, Some(Stage::Ready(_))),
         }
     }
 
@@ -293,19 +260,5 @@ impl Ascent<'_> {
             failures.iter().map(|(name, failure)| format!("`{name}` is not ready: {}", failure.message));
         let failure = Failure { code, message: Vec::from_iter(reasons).join("; ") };
         Err(if failures.len() < order.len() { Halt::Partial(failure) } else { Halt::Failed(failure) })
-    }
-}
-
-/// Copies a failed service's last lines to the operation's output, since they usually say why.
-fn quote_output(run: &mut Run, rising: &Rising) {
-    const MOST_BYTES: usize = 4 << 10;
-    let instance = &rising.handle.instance;
-    let log = run.host.logs.open(instance.key());
-    let end = log.end();
-    let start = rising.log_offset.max(end.saturating_sub(MOST_BYTES as u64));
-    let text = log.read_text(TextCursor::at(start), end, usize::MAX, MOST_BYTES).into_text();
-    let lines = Vec::from_iter(text.lines().filter(|line| !line.starts_with("coyard: ")));
-    for line in &lines[lines.len().saturating_sub(QUOTED_LINES)..] {
-        run.log.append(Stream::Stderr, format!("{} | {line}\n", instance.name).into());
     }
 }
