@@ -9,7 +9,7 @@ use crate::contract::envelope::Envelope;
 use crate::hooks;
 use crate::platform::home::{self, Home};
 use crate::platform::manager;
-pub use crate::platform::process::own_program;
+use crate::platform::process::own_program;
 
 /// All that the daemon keeps of its starter's environment, which would otherwise stay readable for its whole life.
 const INHERITED: [&str; 5] = ["PATH", "HOME", "USER", "LANG", hooks::VARIABLE];

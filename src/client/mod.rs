@@ -1,6 +1,6 @@
 //! Talking to the daemon: starting it when needed, and repeating a request whose connection broke.
 
-pub mod autostart;
+mod autostart;
 mod follow;
 mod transport;
 
@@ -14,8 +14,8 @@ use ureq::http::{self, Method};
 
 use crate::contract::daemon::StopDaemon;
 use crate::contract::envelope::Envelope;
-pub use crate::contract::request::TOKEN_VARIABLE;
-use crate::contract::request::{self, API_ROOT, Door, Receipt, Submission};
+use crate::contract::request::{self, API_ROOT, Door, Receipt, Submission, TOKEN_VARIABLE};
+use crate::contract::service::AWAITED_VARIABLE;
 use crate::contract::stream::SubmitOptions;
 use crate::contract::{Code, Context, Error, Query, Result, Span, VERSION, fields};
 use crate::platform::endpoint;
@@ -172,6 +172,7 @@ impl Client {
     /// Returns the body of a successful reply.
     fn send(&self, call: &Call) -> Result<ureq::BodyReader<'static>, Fault> {
         let parent = std::env::var(request::OPERATION_VARIABLE)
+            .or_else(|_| std::env::var(AWAITED_VARIABLE))
             .ok()
             .filter(|id| id.bytes().all(|b| b.is_ascii_graphic()));
         let headers = [
