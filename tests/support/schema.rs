@@ -52,17 +52,14 @@ pub fn check_cli_reply(words: &[String], envelope: &Value) {
 
 /// `None` when the words are those of another program, such as a shell that runs coyard.
 fn schema_of_command(words: &[String]) -> Option<String> {
-    let mut words = words.iter();
-    let mut name = "cli".to_owned();
-    while let Some(word) = words.next() {
+    let (mut words, mut names) = (words.iter(), vec!["cli".to_owned()]);
+    while let Some(word) = words.next().filter(|_| names.len() <= 2) {
         match word.as_str() {
             "--project" | "--key" | "--operation-id" => drop(words.next()),
             flag if flag.starts_with('-') => {}
-            word => name += &format!("-{word}"),
-        }
-        if path(&name).exists() {
-            return Some(name);
+            word => names.push(format!("{}-{word}", names.last().unwrap())),
         }
     }
-    None
+    // The longer first: `inbox ack` is not `inbox`.
+    names.into_iter().rev().find(|name| path(name).exists())
 }
