@@ -5,11 +5,11 @@ use serde::Serialize;
 use crate::cli::commands::run::{SCHEDULE, schedule};
 use crate::cli::screen::Tone;
 use crate::cli::session::{Reply, Session};
-use crate::cli::table::{Command, Effect, Param, Value, WAITING};
+use crate::cli::table::{Command, Effect, IDENTITY, Param, Value, WAITING};
 use crate::cli::{say, views};
 use crate::contract::command::scheduled;
 use crate::contract::project::{DeclaredAction, InitProject, ListActions, RunAction, WrittenFile};
-use crate::contract::request::{Nothing, Receipt};
+use crate::contract::request::{Door, Nothing, Receipt};
 use crate::contract::shape::Shape;
 use crate::contract::{Error, Page, Result};
 
@@ -75,7 +75,9 @@ fn run(session: &Session) -> Result<Reply> {
 fn list(session: &Session) -> Result<Reply> {
     // Alone, it only reads.
     session.operation_id.set(None);
-    let mut own = session.args.command.own_params().chain(crate::cli::table::IDENTITY);
+    // A tool call has to give a key either way.
+    let identity = if session.door == Door::Mcp { &[] } else { IDENTITY };
+    let mut own = session.args.command.own_params().chain(identity);
     if let Some(param) = own.find(|param| session.args.has(param.name)) {
         return Err(Error::invalid(format!("{} needs an ACTION", param.spelling())).argument("action"));
     }
