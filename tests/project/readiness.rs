@@ -107,3 +107,9 @@ fn a_restart_policy_gives_a_new_service_a_few_chances() {
     );
     assert_eq!(["flaky", "hopeless"].map(|name| sandbox.read(name).len()), [3, 5]);
 }
+
+#[test]
+fn a_one_shot_that_would_wait_for_its_own_up_is_refused() {
+    let sandbox = project(&service("migrate", "coyard run true", "oneshot = true"));
+    sandbox.coyard(["up"]).run().exits(5).said("`migrate` is not ready: it exited with status 5");
+}
