@@ -100,3 +100,11 @@ fn closing_stops_the_worktrees_services_even_if_it_is_kept() {
     }
     repo.has_worktrees(1);
 }
+
+#[test]
+fn a_lead_cannot_override() {
+    let repo = Repository::new();
+    let (work, lead) = (repo.submitted("echo new > a"), repo.agent("lee", "lead"));
+    lead(&["task", "close", &work.task, "--summary", "x", "--override", "trust me"]).error(6);
+    assert_eq!(repo.state(&work.task), "submitted");
+}

@@ -166,3 +166,12 @@ fn a_panic_after_the_move_is_settled_too() {
         ("new\n".into(), "".into(), "integrated".into())
     );
 }
+
+#[test]
+fn a_worktree_that_was_being_remade_is_not_taken_for_one_whose_files_were_deleted() {
+    let repo = Repository::new();
+    let work = repo.submitted("echo first > a");
+    repo.coyard(["task", "reject", &work.task, "--message", "More"]).ok();
+    repo.sh_in(&work.worktree, "rm a b $(git rev-parse --git-path index)");
+    assert_eq!(repo.sh_in(&repo.claim(&work.task).worktree, "cat a; git status -s"), "first");
+}

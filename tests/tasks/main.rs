@@ -10,4 +10,5 @@ mod crashes;
 mod integrating;
 mod repository;
 mod submitting;
+mod team;
 mod tracking;

@@ -121,7 +121,9 @@ impl Claim {
             return Ok(assignment);
         };
         let (root, is_new) = (root.path(), assignment.state == AssignmentState::Preparing);
-        if !is_new && root.exists() {
+        // Checking out writes the index last, so a worktree without one was never finished.
+        let is_unfinished = Checkout::at(root).is_some_and(|it| !it.git_dir.join("index").exists());
+        if !is_new && root.exists() && !is_unfinished {
             return Ok(assignment);
         }
         let (main, _turn) = (Checkout::of(&assignment.project)?, Turn::at(root));

@@ -1,0 +1,168 @@
+//! What can be asked of tasks, and the results.
+
+use serde::{Deserialize, Serialize};
+
+use super::{AssignmentId, IntegrationPlan, Strategy, TaskId, TaskState};
+use crate::contract::request::Nothing;
+use crate::contract::{OsText, Request, is_default};
+
+/// Declares a kind of request. Every field that has a default is left out of its JSON when it holds that.
+macro_rules! request {
+    ($(#[$doc:meta])* $name:ident, $kind:literal -> $result:ty {
+        $($(#[$needed_doc:meta])* $needed:ident: $needed_type:ty),* ;
+        $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ty),* $(,)?
+    }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Serialize, Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$needed_doc])* pub $needed: $needed_type,)*
+            $(
+                $(#[$optional_doc])*
+                #[serde(default, skip_serializing_if = "is_default")]
+                pub $optional: $optional_type,
+            )*
+        }
+
+        impl Request for $name {
+            const KIND: &str = $kind;
+            type Result = $result;
+        }
+    };
+}
+
+request! {
+    /// Adds a task.
+    CreateTask, "task.create" -> TaskChanged {
+        title: String;
+        description: String,
+        /// Without it, the current branch.
+        base: Option<String>,
+        /// Tasks that must be closed first.
+        after: Vec<String>,
+    }
+}
+
+request! {
+    /// Gives the caller a task, a branch and a worktree.
+    ClaimTask, "task.claim" -> Claimed {
+        ;
+        /// Without it, the oldest task that is ready.
+        task_id: Option<String>,
+    }
+}
+
+request! {
+    /// Records the worktree's commit as the work to integrate.
+    SubmitTask, "task.submit" -> Submitted {
+        task_id: String, summary: String;
+        /// Commit uncommitted changes first, with the summary as the message.
+        commit: bool,
+    }
+}
+
+request! {
+    /// Hands a submission back.
+    RejectTask, "task.reject" -> TaskChanged { task_id: String, message: String; }
+}
+
+request! {
+    /// Accepts the work, and releases the tasks that come after it.
+    CloseTask, "task.close" -> Closed {
+        task_id: String, summary: String;
+        /// The operator's reason for closing it although its work is not integrated.
+        override_reason: Option<String>,
+    }
+}
+
+request! {
+    /// Reopens a task whose agent is gone.
+    RecoverTask, "task.recover" -> TaskChanged { task_id: String; }
+}
+
+request! {
+    /// Gives up on a task, and stops its agent.
+    CancelTask, "task.cancel" -> TaskChanged { task_id: String; reason: Option<String> }
+}
+
+request! {
+    /// Puts a submission on its task's base branch.
+    IntegrateTask, "task.integrate" -> Integrated {
+        task_id: String;
+        strategy: Strategy,
+        /// Close the task afterwards.
+        close: bool,
+    }
+}
+
+request! {
+    /// Removes the worktree of an assignment that has ended, unless it holds work. The daemon asks for this itself.
+    TidyAssignment, "assignment.tidy" -> Nothing { assignment_id: AssignmentId; }
+}
+
+request! {
+    /// Finds out how far interrupted integrations got, and repairs the checkout. The daemon asks for this itself.
+    SettleIntegrations, "integration.settle" -> Nothing { ; }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct TaskChanged {
+    pub task_id: TaskId,
+    pub state: TaskState,
+    /// The assignment that this changed, and its worktree.
+    pub assignment_id: Option<AssignmentId>,
+    pub worktree: Option<OsText>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Claimed {
+    pub task_id: TaskId,
+    pub title: String,
+    pub assignment_id: AssignmentId,
+    /// Where to work.
+    pub directory: OsText,
+    pub worktree: Option<OsText>,
+    pub branch: Option<String>,
+    /// Why the work came back, if it is being resumed.
+    pub feedback: Option<String>,
+    /// The worktrees of earlier attempts, which may hold work worth keeping.
+    pub earlier_worktrees: Vec<OsText>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Submitted {
+    pub task_id: TaskId,
+    pub assignment_id: AssignmentId,
+    pub commit: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Closed {
+    pub task_id: TaskId,
+    /// The tasks that this made ready.
+    pub released: Vec<TaskId>,
+    pub kept_worktrees: Vec<KeptWorktree>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct KeptWorktree {
+    pub worktree: OsText,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Integrated {
+    pub task_id: TaskId,
+    #[serde(flatten)]
+    pub plan: IntegrationPlan,
+    /// The target held the work before this operation.
+    pub already_applied: bool,
+    pub closed: Option<Closed>,
+}
