@@ -104,7 +104,34 @@ fn closing_stops_the_worktrees_services_even_if_it_is_kept() {
 #[test]
 fn a_lead_cannot_override() {
     let repo = Repository::new();
-    let (work, lead) = (repo.submitted("echo new > a"), repo.agent("lee", "lead"));
-    lead(&["task", "close", &work.task, "--summary", "x", "--override", "trust me"]).error(6);
+    let (work, lead) = (repo.submitted("echo new > a"), repo.add_agent("lee", "lead"));
+    repo.close(&work.task).args(["--override", "trust me"]).env("COYARD_TOKEN_FILE", lead).error(6);
     assert_eq!(repo.state(&work.task), "submitted");
+}
+
+#[test]
+fn a_spawned_agents_worktree_goes_when_the_agent_does() {
+    let repo = Repository::new();
+    let mut latch = repo.latch("agent");
+    let script = format!("coyard task submit $TASK --summary nothing; {}; cat a", latch.wait());
+    repo.write(
+        "coyard.toml",
+        format!("[providers.mine]\ncommand = ['sh', '-c', '''{script}''', '{{prompt}}']"),
+    );
+    let spawn = |task: &str| repo.coyard(["spawn", "mine", "--task", task]).env("TASK", task).spawn();
+
+    let task = repo.create("closed under it");
+    let agent = spawn(&task);
+    latch.reached();
+    repo.close(&task).ok().printed("still running there");
+    latch.release();
+    agent.finish().exits(0).printed("\na\n");
+
+    let task = repo.create("cancelled under it");
+    let agent = spawn(&task);
+    latch.reached();
+    repo.coyard(["task", "cancel", &task]).ok();
+    agent.finish().said("cancelled");
+    repo.quiesce();
+    repo.has_worktrees(0);
 }

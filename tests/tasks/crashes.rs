@@ -175,3 +175,19 @@ fn a_worktree_that_was_being_remade_is_not_taken_for_one_whose_files_were_delete
     repo.sh_in(&work.worktree, "rm a b $(git rev-parse --git-path index)");
     assert_eq!(repo.sh_in(&repo.claim(&work.task).worktree, "cat a; git status -s"), "first");
 }
+
+#[test]
+fn a_retry_that_overtakes_the_tidying_of_its_claim_is_tidied_in_turn() {
+    let repo = Repository::new();
+    let task = repo.create("x");
+    let id = crash(&repo, repo.coyard(["task", "claim", &task]), "claim.after_worktree");
+    let (tidying, claiming) = (repo.hook("tidy.after_removal"), repo.hook("claim.after_worktree"));
+    let daemon = repo.daemon();
+    let paused = tidying.reached();
+    repo.retry(&id).args(["--detach"]).ok();
+    drop(paused);
+    claiming.reached().kill();
+    daemon.await_exit();
+    repo.quiesce();
+    repo.has_worktrees(0);
+}

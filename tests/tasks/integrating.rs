@@ -14,7 +14,9 @@ fn each_strategy_gives_its_history() {
         let work = repo.submitted("echo 1 > a; git commit -qam one; git rm -q c; git commit -qm two");
         let before = repo.sh("echo 2 > b; git commit -qam meanwhile; git rev-parse HEAD");
         repo.sh("git config rebase.updateRefs true; git config merge.ff only");
-        ["pre-commit", "commit-msg", "pre-rebase"].map(|hook| repo.git_hook(hook, "exit 1"));
+        for hook in ["pre-commit", "commit-msg", "pre-rebase"] {
+            repo.git_hook(hook, "exit 1");
+        }
         let own_tip = || repo.sh(&format!("git rev-parse {}", work.branch));
         let submitted = own_tip();
 

@@ -190,9 +190,8 @@ impl Repository {
         assert_eq!(found, [count; 3], "registered worktrees, branches and directories");
     }
 
-    /// Adds an agent, and returns what makes commands as that agent.
-    pub fn agent(&self, name: &str, role: &str) -> impl Fn(&[&str]) -> Coyard + use<'_> {
-        let token = text(&self.coyard(["agent", "add", name, "--role", role]).data()["token_file"]);
-        move |args| self.coyard(args).env("COYARD_TOKEN_FILE", &token)
+    /// Returns the agent's token file.
+    pub fn add_agent(&self, name: &str, role: &str) -> String {
+        text(&self.coyard(["agent", "add", name, "--role", role]).data()["token_file"])
     }
 }

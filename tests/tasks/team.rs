@@ -6,7 +6,7 @@ use std::sync::{Barrier, Mutex};
 use std::time::Instant;
 
 use crate::repository::{Repository, operation_of, text};
-use crate::support::{Coyard, PATIENCE, Value};
+use crate::support::{PATIENCE, Value};
 
 /// For each task, those that it comes after.
 const AFTER: [&[usize]; 12] =
@@ -14,7 +14,8 @@ const AFTER: [&[usize]; 12] =
 /// These two change the same line, starting from the same commit.
 const RIVALS: [usize; 2] = [0, 1];
 const FAILS_THE_CHECK: usize = 2;
-const LOSES_ITS_AGENT: usize = 6;
+/// It comes after the three above, so the agent that dies is owed no feedback.
+const LOSES_ITS_AGENT: usize = 8;
 
 struct Team {
     repo: Repository,
@@ -22,7 +23,7 @@ struct Team {
     /// The task and the worktree that the dead agent left.
     orphan: Mutex<Option<(String, String)>>,
     has_died: AtomicBool,
-    failures: Mutex<Vec<String>>,
+    feedback: Mutex<Vec<String>>,
     keys: AtomicUsize,
     deadline: Instant,
 }
@@ -30,7 +31,7 @@ struct Team {
 struct Member<'a> {
     team: &'a Team,
     name: &'a str,
-    coyard: Box<dyn Fn(&[&str]) -> Coyard + Send + 'a>,
+    token_file: String,
 }
 
 impl Member<'_> {
@@ -38,7 +39,7 @@ impl Member<'_> {
     fn call(&self, args: &[&str]) -> Result<Value, Value> {
         loop {
             assert!(Instant::now() < self.team.deadline, "{} is stuck at {args:?}", self.name);
-            let output = (self.coyard)(args).json().run();
+            let output = self.team.repo.coyard(args).env("COYARD_TOKEN_FILE", &self.token_file).json().run();
             match output.status {
                 0 => return Ok(output.envelope()["data"].take()),
                 4 | 5 => return Err(output.envelope()["error"].take()),
@@ -92,6 +93,7 @@ impl Member<'_> {
         let (is_first_try, sh) =
             (claimed["feedback"].is_null(), |script: &str| team.repo.sh_in(Path::new(&worktree), script));
         if !is_first_try {
+            team.feedback.lock().unwrap().push(text(&claimed["feedback"]));
             sh("git reset -q --hard main");
         }
         AFTER[number].iter().for_each(|earlier| drop(sh(&format!("test -e change-{earlier}"))));
@@ -109,8 +111,11 @@ impl Member<'_> {
             while team.repo.coyard(["agent", "remove", self.name]).run().status == 7 {}
             return None;
         }
-        self.change(&["task", "submit", &task, "--commit", "--summary", &format!("change {number}")])
-            .unwrap();
+        let summary = format!("change {number}");
+        if let Err(error) = self.change(&["task", "submit", &task, "--commit", "--summary", &summary]) {
+            // It was recorded just before a crash, and the lead was quicker than the retry.
+            assert!(text(&error["message"]).contains("cannot be submitted"), "{error}");
+        }
         Some(true)
     }
 
@@ -128,8 +133,12 @@ impl Member<'_> {
                 return Some(false);
             };
             if let Err(error) = self.change(&["integrate", &text(&task["id"]), "--close"]) {
-                let code = &error["details"]["operation"]["failure"]["code"];
-                self.team.failures.lock().unwrap().push(code.as_str().map_or(error.to_string(), Into::into));
+                // After a crash, the retry may find that the work has been taken up again.
+                let code = text(&error["details"]["operation"]["failure"]["code"]);
+                assert!(
+                    ["MERGE_CONFLICT", "VERIFY_FAILED", "PRECONDITION_FAILED"].contains(&&*code),
+                    "{error}"
+                );
             }
             Some(true)
         });
@@ -171,26 +180,26 @@ fn every_change_lands_once_and_no_tip_ever_fails_the_check() {
         rivals_have_claimed: Barrier::new(RIVALS.len()),
         orphan: None.into(),
         has_died: false.into(),
-        failures: Vec::new().into(),
+        feedback: Vec::new().into(),
         keys: 0.into(),
-        deadline: Instant::now() + 3 * PATIENCE,
+        deadline: Instant::now() + 2 * PATIENCE,
     };
     let repo = &team.repo;
-    let member = |name, role| Member { team, name, coyard: Box::new(repo.agent(name, role)) };
+    let member = |name, role| Member { team, name, token_file: repo.add_agent(name, role) };
     let (workers, lead) =
         (["ann", "bob", "cyd", "dee"].map(|name| member(name, "worker")), member("lee", "lead"));
     let kills = std::thread::scope(|scope| {
-        workers.map(|worker| scope.spawn(move || worker.work()));
+        for worker in workers {
+            scope.spawn(move || worker.work());
+        }
         let lead = scope.spawn(move || lead.lead());
         kill_at_random(repo, || lead.is_finished())
     });
     repo.quiesce();
 
     assert!(kills >= 5, "only {kills} kills");
-    let mut failures = team.failures.lock().unwrap().clone();
-    failures.sort();
-    failures.dedup();
-    assert_eq!(failures, ["MERGE_CONFLICT", "VERIFY_FAILED"]);
+    let feedback = team.feedback.lock().unwrap().join("\n");
+    assert!(feedback.contains("conflicts with main in shared") && feedback.contains("failed verification"));
     let subjects = repo.sh(&format!("git log --format=%s {start}..main"));
     assert_eq!(subjects.lines().count(), tasks.len(), "{subjects}");
     for (number, task) in tasks.iter().enumerate() {

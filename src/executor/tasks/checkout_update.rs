@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -34,6 +34,21 @@ fn lock_text(owner: OperationId) -> String {
     )
 }
 
+/// The lock appears with its text, so that a crash never leaves one that looks like another program's.
+fn create_lock(git_dir: &Path, owner: OperationId) -> io::Result<()> {
+    let (lock, text) = (git_dir.join(LOCK), lock_text(owner));
+    let written = git_dir.join(format!("{owner}.lock"));
+    let linked = fs::write(&written, &text).and_then(|()| fs::hard_link(&written, &lock));
+    fs::remove_file(written).ok();
+    match linked {
+        // Some shared folders and removable disks have no links.
+        Err(cause) if matches!(cause.kind(), ErrorKind::Unsupported | ErrorKind::PermissionDenied) => {
+            fs::File::create_new(&lock)?.write_all(text.as_bytes())
+        }
+        linked => linked,
+    }
+}
+
 fn is_locked_by(git_dir: &Path, owner: OperationId) -> bool {
     fs::read(git_dir.join(LOCK)).is_ok_and(|text| text == lock_text(owner).as_bytes())
 }
@@ -46,6 +61,7 @@ fn remove_drafts(git_dir: &Path) {
 
 /// Unlocks an index, if it is locked for `owner`.
 pub fn release_abandoned_lock(git_dir: &Path, owner: OperationId) {
+    fs::remove_file(git_dir.join(format!("{owner}.lock"))).ok();
     if is_locked_by(git_dir, owner) {
         remove_drafts(git_dir);
         fs::remove_file(git_dir.join(LOCK)).ok();
@@ -76,10 +92,7 @@ impl CheckoutUpdate {
     ) -> Result<Self, Halt> {
         let (lock, deadline) = (checkout.git_dir.join(LOCK), Instant::now() + LOCK_PATIENCE);
         loop {
-            let written = fs::File::create_new(&lock).and_then(|mut file| {
-                file.write_all(lock_text(owner).as_bytes()).inspect_err(|_| drop(fs::remove_file(&lock)))
-            });
-            match written {
+            match create_lock(&checkout.git_dir, owner) {
                 Ok(()) => break,
                 Err(cause) if cause.kind() != ErrorKind::AlreadyExists => {
                     return Err(Error::io(format_args!("create {}", lock.display()), &cause).into());

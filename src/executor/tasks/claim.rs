@@ -136,7 +136,7 @@ impl Claim {
         }
         let made = self.make_worktree(run, &main, &assignment, root, branch);
         if made.is_err() && clear(run).is_ok() && is_new {
-            tidy::note_removal(run, assignment.id)?;
+            tidy::note_removal(run, &assignment)?;
         }
         made
     }

@@ -123,7 +123,7 @@ impl SubmitTask {
             }
         }
         let commit = checkout.git(["rev-parse", "--verify", "HEAD"]).text(run)?;
-        checkout.git(["update-ref", &submission_ref(assignment.id), &commit]).run(run)?;
+        checkout.git(["update-ref", &submission_ref(assignment.id), &commit]).shielded().run(run)?;
         Ok(commit)
     }
 }

@@ -7,7 +7,7 @@ use super::{follow_up, shared_policy, target};
 use crate::contract::command::Schedule;
 use crate::contract::fields::from_json;
 use crate::contract::request::{Nothing, Role};
-use crate::contract::task::{Assignment, AssignmentId, AssignmentState, KeptWorktree, TidyAssignment};
+use crate::contract::task::{Assignment, AssignmentState, KeptWorktree, TidyAssignment};
 use crate::contract::{FailureCode, Operation, OperationId, Request, Result, State};
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work, services};
 use crate::hooks;
@@ -42,7 +42,7 @@ fn remove_unless_needed(run: &mut Run, assignment: &Assignment) -> Result<Option
     hooks::point("tidy.before_removal");
     delete(run, &main, assignment)?;
     hooks::point("tidy.after_removal");
-    note_removal(run, assignment.id)?;
+    note_removal(run, assignment)?;
     Ok(None)
 }
 
@@ -120,11 +120,11 @@ pub fn delete(run: &mut Run, main: &Checkout, assignment: &Assignment) -> Result
     main.git(["branch", "-D", branch]).without_hooks().shielded().succeeds(run).map(drop)
 }
 
-pub fn note_removal(run: &Run, assignment: AssignmentId) -> Result<()> {
-    let by = run.operation.id;
-    run.host
-        .store
-        .write(move |tx| tx.change_assignment(assignment, by, |it| it.worktree_removed = true).map(drop))
+/// Records a removal, unless a retry of the claim has been accepted meanwhile and will make the worktree again.
+pub fn note_removal(run: &Run, assignment: &Assignment) -> Result<()> {
+    let (id, claim, by) = (assignment.id, assignment.operation_id, run.operation.id);
+    let note = move |it: &mut Assignment| it.worktree_removed |= it.operation_id == claim;
+    run.host.store.write(move |tx| tx.change_assignment(id, by, note).map(drop))
 }
 
 impl Executor for TidyAssignment {
