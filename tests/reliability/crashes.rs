@@ -18,6 +18,15 @@ const COMMAND: &[&str] = &[
 ];
 const CANCEL: &[&str] = &["command.before_signal", "command.after_exit", "executor.before_end"];
 const RECOVERY: &[&str] = &["recovery.before_commit", "recovery.after_commit", "recovery.before_signal"];
+const ACTION: &[&str] =
+    &["action.before_step", "action.after_step", "command.after_spawn", "executor.before_end"];
+const SERVICE: &[&str] = &[
+    "service.before_spawn",
+    "service.after_spawn",
+    "service.before_signal",
+    "service.after_exit",
+    "executor.before_end",
+];
 
 fn matrix(points: &[&[&str]], story: impl Fn(&Ledger)) {
     for point in points.concat() {
@@ -136,5 +145,45 @@ fn stopping() {
         endless(ledger);
         ledger.ask(|| run(ledger, "next", &["--detach"], "true"));
         ledger.sandbox.coyard(["daemon", "restart"]).ok();
+    });
+}
+
+#[test]
+fn an_action_never_repeats_a_finished_step() {
+    matrix(&[COMMITS, ACTION], |ledger| {
+        let step = |name: &str, more: &str| {
+            let job = Ledger::job(name, "app", &format!("touch {name}.done"));
+            format!("[[actions.release.steps]]\nname = '{name}'\nrun = \"{job}\"\n{more}\n")
+        };
+        let steps = [step("build", ""), step("upload", "done_if = 'test -e $HOME/ledger/upload.done'")];
+        ledger.sandbox.write("coyard.toml", steps.concat());
+        let release = || ledger.sandbox.coyard(["do", "--key", "one-release", "release"]);
+        assert_eq!(ledger.see_through(release)["state"], "succeeded");
+
+        let (first, starts) = (ledger.ask(release), ledger.starts("app"));
+        for (index, name) in ["build", "upload"].into_iter().enumerate() {
+            let most = if first["steps"][index]["state"] == "interrupted" { 2 } else { 1 };
+            let count = starts.iter().filter(|&start| start == name).count();
+            assert!((1..=most).contains(&count), "{starts:?} after {first}");
+        }
+    });
+}
+
+#[test]
+fn a_service_never_has_two_copies_and_can_always_be_stopped() {
+    matrix(&[COMMITS, SERVICE], |ledger| {
+        let sandbox = ledger.sandbox;
+        let alone = format!("[ ! -s web.pid ] || {}", note_if_alive("web.pid"));
+        sandbox.write(
+            "serve",
+            format!("cd $HOME/ledger; {alone}; echo $$ > web.pid; echo ready; exec sleep 300"),
+        );
+        sandbox.write("coyard.toml", "[services.web]\nrun = 'exec sh serve'\nready = { output = 'ready' }");
+        for (verb, state) in [("up", "running"), ("restart", "running"), ("down", "stopped")] {
+            let outcome = ledger.see_through(|| sandbox.coyard([verb, "--key", &format!("key-for-{verb}")]));
+            assert_eq!(outcome["state"], "succeeded", "{outcome}");
+            assert_eq!(sandbox.process("../ledger/web.pid").is_alive(), state == "running", "after {verb}");
+            assert_eq!(items(&sandbox.coyard(["ps"]).data())[0]["state"], state, "after {verb}");
+        }
     });
 }

@@ -166,3 +166,34 @@ fn extreme_values_in_every_parameter_and_field() {
     sandbox.coyard(["status"]).ok();
     sandbox.coyard(["op", "list"]).ok();
 }
+
+#[test]
+fn damaged_mcp_messages() {
+    let sound = [
+        r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}"#,
+        r#"{"jsonrpc":"2.0","id":"é","method":"ping"}"#,
+        r#"{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"op_show","arguments":{"operation":"last"}}}"#,
+        r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}"#,
+    ];
+    let (mut dice, mut input) = (Dice(1), Vec::new());
+    let giants = ["[".repeat(100_000), "x".repeat(20 << 20)].map(String::into_bytes);
+    let lines: Vec<_> = sound.iter().cycle().take(rounds()).map(|sound| damage(&mut dice, sound)).collect();
+    // Each is followed by a sound request, whose reply shows that the framing has held.
+    for (number, line) in lines.iter().chain(&giants).enumerate() {
+        let ping = json!({ "jsonrpc": "2.0", "id": format!("ping {number}"), "method": "ping" });
+        input.extend([line, &b"\n"[..], ping.to_string().as_bytes(), b"\n"].concat());
+    }
+    let sandbox = Sandbox::new();
+    sandbox.daemon();
+    let output = sandbox.coyard(["mcp"]).input(input).ok();
+    let mut pongs = 0;
+    for line in output.stdout().lines() {
+        let reply: Value = serde_json::from_str(line).unwrap();
+        assert!(
+            reply["jsonrpc"] == "2.0" && reply["result"].is_object() != reply["error"].is_object(),
+            "{reply}"
+        );
+        pongs += usize::from(reply["id"] == format!("ping {pongs}"));
+    }
+    assert_eq!((pongs, output.stderr()), (rounds() + giants.len(), String::new()));
+}

@@ -119,3 +119,31 @@ fn a_batch_far_over_the_queues_limit_is_refused_whole() {
     mentions(&sandbox.coyard(["batch", "-"]).input(":\n".repeat(300_000)).error(7), "100,000");
     assert!(sandbox.list(&[]).is_empty());
 }
+
+#[test]
+fn a_project_file_a_description_and_a_message_take_1_mib() {
+    let sandbox = Sandbox::new();
+    let commit =
+        "git init -q && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first";
+    sandbox.shell(commit).ok();
+    sandbox.daemon();
+    for (kind, field, mut request) in [
+        ("task.create", "description", json!({ "title": "long" })),
+        ("message.send", "text", json!({ "to": "operator" })),
+    ] {
+        let mut post = |size: usize| {
+            request[field] = "x".repeat(size).into();
+            sandbox.post("", &fresh_id(), kind, request.clone())
+        };
+        post(MIB).data();
+        [MIB + 1, 3 * MIB].into_iter().for_each(|size| mentions(&post(size).error(400), "limit"));
+    }
+
+    let file = "[actions.test]\nrun = 'true'\n#";
+    let path = sandbox.write("coyard.toml", file.to_owned() + &"x".repeat(MIB - file.len()));
+    sandbox.coyard(["do", "test"]).ok();
+    for size in [MIB as u64 + 1, 1 << 36] {
+        std::fs::File::options().write(true).open(&path).unwrap().set_len(size).unwrap();
+        mentions(&sandbox.coyard(["do", "test"]).error(3), "1 MiB");
+    }
+}
