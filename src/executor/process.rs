@@ -100,7 +100,8 @@ impl Run<'_> {
             let ((stdout, out), (stderr, err)) = (io::pipe()?, io::pipe()?);
             let stdio = [stdin.as_ref().map(AsFd::as_fd), Some(out.as_fd()), Some(err.as_fd())];
             let (env, umask) = (command.env.unwrap_or(&self.inheritance.env), self.inheritance.umask);
-            let child = Spawn { argv: command.argv, cwd: command.cwd, env, umask, stdio }.start()?;
+            let (argv, cwd, is_shielded) = (command.argv, command.cwd, command.is_shielded);
+            let child = Spawn { argv, cwd, env, umask, stdio, is_shielded }.start()?;
             io::Result::Ok((child, [Pipe::new(Stream::Stdout, stdout), Pipe::new(Stream::Stderr, stderr)]))
         };
         start().map_err(|cause| {

@@ -36,6 +36,8 @@ pub struct Spawn<'a> {
     pub umask: u32,
     /// Standard input, output and error. `None` is `/dev/null`.
     pub stdio: [Option<BorrowedFd<'a>>; 3],
+    /// It starts with SIGTERM blocked, so that a sweep after a crash gives it the grace period to finish.
+    pub is_shielded: bool,
 }
 
 /// A child that has not been reaped, so its PID, process group and session cannot be another's.
@@ -99,6 +101,16 @@ impl Spawn<'_> {
         if self.umask == umask() & 0o077 { self.posix_spawn(program, argv) } else { self.fork(program, argv) }
     }
 
+    fn blocked_signals(&self) -> libc::sigset_t {
+        // SAFETY: the set is initialised before it is added to.
+        unsafe {
+            let mut signals = std::mem::zeroed();
+            libc::sigemptyset(&mut signals);
+            self.is_shielded.then(|| libc::sigaddset(&mut signals, libc::SIGTERM));
+            signals
+        }
+    }
+
     /// The quick way. The standard library takes it only for a child that stays in its parent's session.
     fn posix_spawn(&self, program: &Path, argv: &[&OsStr]) -> io::Result<i32> {
         let program = CString::new(program.as_os_str().as_bytes())?;
@@ -129,8 +141,7 @@ impl Spawn<'_> {
                     })?;
                 }
                 succeeded(os::posix_spawn_file_actions_addchdir_np(actions, cwd.as_ptr()))?;
-                let mut signals: libc::sigset_t = std::mem::zeroed();
-                libc::sigemptyset(&mut signals);
+                let mut signals = self.blocked_signals();
                 libc::posix_spawnattr_setsigmask(attributes, &signals);
                 libc::sigfillset(&mut signals);
                 libc::posix_spawnattr_setsigdefault(attributes, &signals);
@@ -158,7 +169,7 @@ impl Spawn<'_> {
         command.arg0(argv[0]).args(&argv[1..]).current_dir(self.cwd);
         command.env_clear().envs(self.env.iter().map(|(name, value)| (&name.0, &value.0)));
         command.stdin(stream(self.stdio[0])?).stdout(stream(self.stdio[1])?).stderr(stream(self.stdio[2])?);
-        let mask = self.umask;
+        let (mask, blocked) = (self.umask, self.blocked_signals());
         // SAFETY: these calls are async-signal-safe.
         unsafe {
             command.pre_exec(move || {
@@ -166,6 +177,7 @@ impl Spawn<'_> {
                 for signal in 1..32 {
                     libc::signal(signal, libc::SIG_DFL);
                 }
+                libc::sigprocmask(libc::SIG_SETMASK, &blocked, std::ptr::null_mut());
                 checked(libc::setsid()).map(drop)
             });
         }

@@ -270,7 +270,7 @@ impl<'a> Keeper<'a> {
         let (stdout, stderr) = (stdout.cannot("open its output")?, stderr.cannot("open its output")?);
         let (argv, cwd) = (&self.definition.run.argv(), &self.cwd());
         let stdio = [None, Some(stdout.as_fd()), Some(stderr.as_fd())];
-        Spawn { argv, cwd, env, umask: *umask, stdio }.start().map_err(|cause| {
+        Spawn { argv, cwd, env, umask: *umask, stdio, is_shielded: false }.start().map_err(|cause| {
             let why = failure(FailureCode::SpawnFailed, explain_spawn_failure(argv, cwd, &cause).1);
             if self.has_been_ready && cwd.is_dir() { End::Trouble(why) } else { End::Fatal(why) }
         })

@@ -56,7 +56,8 @@ impl Question {
                 }
             }
             Self::Command { argv, cwd, inheritance: Inheritance { env, umask } } => {
-                let child = Spawn { argv, cwd, env, umask: *umask, stdio: [None; 3] }.start();
+                let child =
+                    Spawn { argv, cwd, env, umask: *umask, stdio: [None; 3], is_shielded: false }.start();
                 let child = child.map_err(|cause| explain_spawn_failure(argv, cwd, &cause).1)?;
                 if let Ok(Some(exit)) = child.watch_exit() {
                     poll::wait(&mut [Interest::readable(&exit), Interest::readable(dismissed)], None).ok();
