@@ -126,7 +126,7 @@ export class Yard {
 }
 
 export const isLive = (page) => page.locator('[data-connection=live]').waitFor();
-export const sees = (page, text) => page.getByText(text).first().waitFor();
+export const sees = (page, text) => page.getByText(text).filter({ visible: true }).first().waitFor();
 export const press = (page, name) => page.getByRole('button', { name, exact: true }).click();
 export const visit = (page, place) => page.goto(new URL(`#/${place}`, page.url()).href);
 
