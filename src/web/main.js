@@ -6,15 +6,6 @@ import { here } from './core/links.js';
 import { SESSION_KEY, hasToken, signIn } from './core/session.js';
 import { announce, connect, connection } from './core/stream.js';
 import { watchWorld, world } from './core/world.js';
-import { historyPage } from './pages/history.js';
-import { inboxPage } from './pages/inbox.js';
-import { operationPage } from './pages/operation.js';
-import { overviewPage } from './pages/overview.js';
-import { projectPage } from './pages/project.js';
-import { servicePage } from './pages/service.js';
-import { taskPage } from './pages/task.js';
-import { boardPage } from './pages/tasks.js';
-import { timelinePage } from './pages/timeline.js';
 import { empty, heading } from './parts/layout.js';
 import { complain } from './parts/notices.js';
 import { shell, signedOut } from './parts/shell.js';
@@ -27,21 +18,32 @@ import { shell, signedOut } from './parts/shell.js';
  * @typedef {(place: Place, signal: AbortSignal) => () => Child} Page
  */
 
-/** @type {Map<string, Page>} */
+/**
+ * Only the page that is asked for delays the start.
+ * @type {Map<string, () => Promise<{ page: Page }>>}
+ */
 const PAGES = new Map([
-  ['', overviewPage],
-  ['timeline', timelinePage],
-  ['history', historyPage],
-  ['operations/ID', operationPage],
-  ['project', projectPage],
-  ['service', servicePage],
-  ['tasks', boardPage],
-  ['tasks/ID', taskPage],
-  ['inbox', inboxPage],
+  ['', () => import('./pages/overview.js')],
+  ['timeline', () => import('./pages/timeline.js')],
+  ['history', () => import('./pages/history.js')],
+  ['operations/ID', () => import('./pages/operation.js')],
+  ['project', () => import('./pages/project.js')],
+  ['service', () => import('./pages/service.js')],
+  ['tasks', () => import('./pages/tasks.js')],
+  ['tasks/ID', () => import('./pages/task.js')],
+  ['inbox', () => import('./pages/inbox.js')],
 ]);
 
-/** @type {Page} */
-const missingPage = () => () => [heading('Not found'), empty('There is no such page.')];
+/**
+ * @param {Place} place
+ * @returns {Promise<Page>}
+ */
+async function pageFor({ page, id }) {
+  const load = PAGES.get(page + (id && '/ID'));
+  if (!load) return () => () => [heading('Not found'), empty('There is no such page.')];
+  const unloaded = () => () => [heading('Not loaded'), empty('This page could not be loaded.', 'Reload it once the daemon is back.')];
+  return load().then((module) => module.page, () => unloaded);
+}
 
 const app = /** @type {HTMLElement} */ (document.getElementById('app'));
 let shown = { place: here(), describe: /** @type {() => Child} */ (() => null), leaving: new AbortController() };
@@ -53,23 +55,27 @@ function draw() {
   if (document.title !== title) document.title = title;
 }
 
-function show() {
+/** False if the address has changed again meanwhile. */
+async function show() {
+  const [address, place] = [location.hash, here()];
+  const page = await pageFor(place);
+  if (address !== location.hash) return false;
   shown.leaving.abort();
-  const [place, leaving] = [here(), new AbortController()];
-  const page = PAGES.get(place.page + (place.id && '/ID')) ?? missingPage;
+  const leaving = new AbortController();
   shown = { place, leaving, describe: page(place, leaving.signal) };
   draw();
+  return true;
 }
 
 /** @type {Map<string, number>} How far each address was scrolled when it was left. */
 const scrolled = new Map();
 
 /** @param {HashChangeEvent} event */
-function onNavigation({ oldURL, newURL }) {
+async function onNavigation({ oldURL, newURL }) {
   if (hasToken()) return location.reload();
   const before = shown.place;
   scrolled.set(oldURL, scrollY);
-  show();
+  if (!(await show())) return;
   // Only a visit that is returned to has a state.
   scrollTo(0, (history.state && scrolled.get(newURL)) || 0);
   history.replaceState('seen', '');
@@ -85,6 +91,8 @@ drawWith(draw);
 connect();
 watchWorld();
 show();
+// So that they can be shown while the daemon is away.
+setTimeout(() => Promise.allSettled([...PAGES.values()].map((load) => load())), 2000);
 
 addEventListener('hashchange', onNavigation);
 addEventListener('keydown', onShortcut);

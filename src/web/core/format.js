@@ -61,12 +61,8 @@ export function ago(time) {
  */
 export function moment(time) {
   const date = new Date(time);
-  const isToday = date.toDateString() === new Date().toDateString();
-  return (isToday ? TIME : DATE_AND_TIME).format(date);
+  return date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString() : date.toLocaleString();
 }
-
-const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium' });
-const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
 
 /** @param {number} bytes */
 export function size(bytes) {

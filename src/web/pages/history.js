@@ -17,12 +17,12 @@ import { operationRow } from '../parts/operations.js';
 const STATES = ['queued', 'running', 'succeeded', 'partially_succeeded', 'failed', 'cancelled'];
 
 /** @type {Page} */
-export function historyPage({ project, params: { state = '', label = '', records, after = '' } }, signal) {
+export function page({ project, params: { state = '', label = '', records, after = '' } }, signal) {
   const filters = { project, state, label, records };
   // The cursor of each page that led here, so that there is a way back.
   const trail = after.split(',').filter(Boolean);
   /** @type {Live<PageOf<Operation>>} */
-  const page = query(signal, '/operations', { project, state, label, work_only: !records, after: trail.at(-1) },
+  const answer = query(signal, '/operations', { project, state, label, work_only: !records, after: trail.at(-1) },
     (event) => !project || samePath(event.project, project));
   followLatestLines(signal);
 
@@ -50,7 +50,7 @@ export function historyPage({ project, params: { state = '', label = '', records
         }),
         'Records too'),
     ]),
-    loaded(page, ({ items, next_cursor, has_more }) => [
+    loaded(answer, ({ items, next_cursor, has_more }) => [
       items.length
         ? h('div.card', {}, h('ul.rows', {}, items.map((operation) => operationRow(operation, !project))))
         : project || state || label

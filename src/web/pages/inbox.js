@@ -21,7 +21,7 @@ async function fetchInboxes() {
 }
 
 /** @type {Page} */
-export function inboxPage(_, signal) {
+export function page(_, signal) {
   const inboxes = live(signal, fetchInboxes, about('message', 'inbox'));
   return () => [
     heading('Inbox'),

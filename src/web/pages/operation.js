@@ -37,7 +37,7 @@ async function fetchAttempts(id) {
 }
 
 /** @type {Page} */
-export function operationPage({ id }, signal) {
+export function page({ id }, signal) {
   /** A queued operation is concerned by whatever is in its way, and an ended one by whatever may be its retry. */
   const concerns = (/** @type {JournalEvent} */ event) => {
     const { operation, attempts } = chain.data ?? {};

@@ -15,7 +15,7 @@ import { serviceChip } from '../parts/services.js';
 const HOUR = 3600_000;
 
 /** @type {Page} */
-export function overviewPage(_, signal) {
+export function page(_, signal) {
   followLatestLines(signal);
   return () => [
     heading('Overview', world.status?.data && totals(world.status.data)),

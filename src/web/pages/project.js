@@ -18,7 +18,7 @@ import { control, isActive, serviceCard } from '../parts/services.js';
 /** @import { Action, Path, ProjectStatus, Service, ServicePage, Status } from '../types.js' */
 
 /** @type {Page} */
-export function projectPage({ project = '' }, signal) {
+export function page({ project = '' }, signal) {
   /** @type {Live<Status>} */
   const status = query(signal, '/status', { project });
   /** @type {Live<{ items: Action[] }>} */

@@ -11,7 +11,7 @@ import { serviceAddress, serviceBadge, serviceButtons, serviceFacts } from '../p
 /** @import { ServicePage } from '../types.js' */
 
 /** @type {Page} */
-export function servicePage({ project = '', params: { name = '' } }, signal) {
+export function page({ project = '', params: { name = '' } }, signal) {
   /** @type {Live<ServicePage>} */
   const services = query(signal, '/services', { project, limit: 1000 }, about('service'));
   const subject = { project, service: name };

@@ -39,7 +39,7 @@ async function fetchTask(id) {
 }
 
 /** @type {Page} */
-export function taskPage({ id, params }, signal) {
+export function page({ id, params }, signal) {
   const answer = live(signal, () => fetchTask(id), concernsTasks);
   const showsTranscript = params.tab === 'transcript';
   /** @type {{ key: string, describe: () => Child, leaving: AbortController } | undefined} */

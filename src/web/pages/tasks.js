@@ -19,7 +19,7 @@ const COLUMNS = ['open', 'assigned', 'submitted', 'integrated', 'closed,cancelle
 const MOST_IN_A_PAGE = 1000;
 
 /** @type {Page} */
-export function boardPage({ project }, signal) {
+export function page({ project }, signal) {
   const limits = COLUMNS.map(() => 30);
   /** @type {Live<PageOf<Task>[]>} */
   const board = live(signal,

@@ -30,7 +30,7 @@ const TICK = new Intl.DateTimeFormat(undefined, { timeStyle: 'short' });
 const FINE_TICK = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium' });
 
 /** @type {Page} */
-export function timelinePage({ params }, signal) {
+export function page({ params }, signal) {
   const chosen = SPANS.find(({ name }) => name === params.within);
   const within = (chosen ?? HOUR).name;
   const spanLink = (/** @type {string | undefined} */ name) =>
