@@ -41,8 +41,14 @@ const PAGES = new Map([
 async function pageFor({ page, id }) {
   const load = PAGES.get(page + (id && '/ID'));
   if (!load) return () => () => [heading('Not found'), empty('There is no such page.')];
-  const unloaded = () => () => [heading('Not loaded'), empty('This page could not be loaded.', 'Reload it once the daemon is back.')];
-  return load().then((module) => module.page, () => unloaded);
+  const unloaded = () => () => [
+    heading('Not loaded'),
+    empty('This page could not be loaded.', 'Reload it once the daemon is back.'),
+  ];
+  return load().then(
+    (module) => module.page,
+    () => unloaded,
+  );
 }
 
 const app = /** @type {HTMLElement} */ (document.getElementById('app'));

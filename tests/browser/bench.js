@@ -10,16 +10,17 @@ const browser = await launch();
 const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });
 await context.addInitScript(() => {
   /** The time at which the first frame that has such an element has been drawn. */
-  globalThis.painted = (selector, text = '') => new Promise((resolve) => {
-    const observer = new MutationObserver(look);
-    function look() {
-      if (![...document.querySelectorAll(selector)].some((element) => element.textContent.includes(text))) return;
-      observer.disconnect();
-      requestAnimationFrame(() => setTimeout(() => resolve(performance.now())));
-    }
-    observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
-    look();
-  });
+  globalThis.painted = (selector, text = '') =>
+    new Promise((resolve) => {
+      const observer = new MutationObserver(look);
+      function look() {
+        if (![...document.querySelectorAll(selector)].some((element) => element.textContent.includes(text))) return;
+        observer.disconnect();
+        requestAnimationFrame(() => setTimeout(() => resolve(performance.now())));
+      }
+      observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
+      look();
+    });
   globalThis.usable = globalThis.painted('[data-connection=live] main :is(.row, .bar, .log-block > div)');
 });
 const page = await context.newPage();
@@ -48,17 +49,18 @@ const MEASUREMENTS = {
   },
 
   /** The longest time between frames, over 100 frames that each scroll up by a screen. */
-  scroll: () => page.evaluate(async () => {
-    const log = document.querySelector('.log-lines');
-    let longest = 0;
-    for (let frame = 0; frame < 100; frame++) {
-      const start = performance.now();
-      log.scrollTop -= log.clientHeight;
-      await new Promise(requestAnimationFrame);
-      longest = Math.max(longest, performance.now() - start);
-    }
-    return longest;
-  }),
+  scroll: () =>
+    page.evaluate(async () => {
+      const log = document.querySelector('.log-lines');
+      let longest = 0;
+      for (let frame = 0; frame < 100; frame++) {
+        const start = performance.now();
+        log.scrollTop -= log.clientHeight;
+        await new Promise(requestAnimationFrame);
+        longest = Math.max(longest, performance.now() - start);
+      }
+      return longest;
+    }),
 
   async search(text) {
     await page.getByRole('searchbox').fill('');

@@ -30,19 +30,30 @@ async function assertConsecutive(page) {
   // The last one may be waiting for its end.
   const shown = (await lines(page)).slice(0, -1);
   const first = parseInt(shown[0]);
-  assert.deepEqual(shown, shown.map((_, index) => `${first + index} é€`));
+  assert.deepEqual(
+    shown,
+    shown.map((_, index) => `${first + index} é€`),
+  );
   assert(shown.length < 12_000);
 }
 
 test('output reads the same wherever it is cut', () => {
   const output = 'a\x1b[1;38;5;196mb\x1b[0m\r\n1%\r\x1b[K2%\r\n\x1b]8;;http://x\x1b\\link\x1b]8;;\x1b\\\x1b(B\x07 c\n';
-  const characters = (lines) => lines.map((line) => line.flatMap(({ text, style }) => [...text].map((it) => [it, style])));
+  const characters = (lines) =>
+    lines.map((line) => line.flatMap(({ text, style }) => [...text].map((it) => [it, style])));
   const whole = parse(FRESH, output).lines;
-  assert.deepEqual(whole.map((line) => line.map(({ text }) => text).join('')), ['ab', '2%', 'link c']);
+  assert.deepEqual(
+    whole.map((line) => line.map(({ text }) => text).join('')),
+    ['ab', '2%', 'link c'],
+  );
   assert.deepEqual(whole[0][1].style, { bold: true, color: 'rgb(255 0 0)' });
   for (let cut = 0; cut < output.length; cut++) {
     const first = parse(FRESH, output.slice(0, cut));
-    assert.deepEqual(characters([...first.lines, ...parse(first.carry, output.slice(cut)).lines]), characters(whole), `at ${cut}`);
+    assert.deepEqual(
+      characters([...first.lines, ...parse(first.carry, output.slice(cut)).lines]),
+      characters(whole),
+      `at ${cut}`,
+    );
   }
 });
 
@@ -111,7 +122,10 @@ scenario('search reaches what is not loaded, and the download is exact', async (
   await page.keyboard.type('x\n');
   await sees(page, 'No match');
 
-  const [download] = await Promise.all([page.waitForEvent('download'), page.getByRole('link', { name: 'Download' }).click()]);
+  const [download] = await Promise.all([
+    page.waitForEvent('download'),
+    page.getByRole('link', { name: 'Download' }).click(),
+  ]);
   assert.equal(fs.readFileSync(await download.path(), 'utf8'), `${await yard.shell(script)}\n`);
 });
 
@@ -122,4 +136,17 @@ scenario('an endless line and dropped output stay small, and the gap is named', 
   await press(page, 'Go to the start');
   await sees(page, /Earlier output, up to .* is no longer kept/);
   assert((await lines(page)).join('').length < 400_000);
+});
+
+scenario('a flood of output is followed in bounded space, and can be cancelled', async (yard, context) => {
+  yard.write('config.toml', 'max_output = "4MiB"', yard.root);
+  const page = await open(
+    yard,
+    context,
+    await yard.detach('trap "echo the end; exit 1" TERM; yes a line of moderate length'),
+  );
+  await page.locator('.log-place', { hasText: /\d{3}\.\d MiB|GiB/ }).waitFor();
+  await press(page, 'Cancel');
+  await line(page, 'the end').waitFor();
+  assert((await lines(page)).length < 12_000);
 });

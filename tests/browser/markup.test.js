@@ -9,18 +9,27 @@ const markup = (field) => `"><img src=x onerror=alert(1)><b>${field}`;
 scenario('markup in every displayed field is shown as it was written', async (yard, context) => {
   const cwd = (yard.project = yard.directory(markup('project')));
   const toml = (field) => `'${markup(field)}'`;
-  yard.write('coyard.toml', `
+  yard.write(
+    'coyard.toml',
+    `
     [actions.a]
     description = ${toml('action')}
     steps = [{ name = ${toml('step')}, run = ["echo", ${toml('step output')}] }]
     [services.s]
     description = ${toml('service')}
-    run = '''echo ${toml('service output')}; sleep 600'''`);
+    run = '''echo ${toml('service output')}; sleep 600'''`,
+  );
   await yard.repository();
   await yard.coyard(['up']);
   const action = (await yard.coyard(['do', 'a'])).operation.id;
 
-  const { task_id: task } = await yard.coyard(['task', 'create', markup('title'), '--description', markup('description')]);
+  const { task_id: task } = await yard.coyard([
+    'task',
+    'create',
+    markup('title'),
+    '--description',
+    markup('description'),
+  ]);
   const ada = await yard.agent('ada', cwd);
   yard.write(markup('file'), markup('line'), (await yard.coyard(['task', 'claim'], ada)).worktree);
   await yard.coyard(['task', 'submit', task, '--commit', '--summary', markup('summary')], ada);
@@ -29,7 +38,8 @@ scenario('markup in every displayed field is shown as it was written', async (ya
 
   const failed = (await yard.coyard(['run', '--detach', '--key', markup('key'), '--', markup('program')])).operation.id;
   yard.write('print', `echo '${markup('output')}'; sleep 600`);
-  const running = (await yard.coyard(['run', '--detach', '--label', markup('label'), '--', 'sh', 'print'])).operation.id;
+  const running = (await yard.coyard(['run', '--detach', '--label', markup('label'), '--', 'sh', 'print'])).operation
+    .id;
   await yard.detach('true');
 
   const page = await yard.signIn(context);

@@ -49,7 +49,11 @@ scenario('a double click cancels once and retries once', async (yard, context) =
   assert(!page.url().includes(id));
   const outcomes = (await yard.operations()).filter(({ record }) => !record).map(({ state }) => state);
   assert.deepEqual([outcomes, yard.read('runs')], [['running', 'cancelled'], 'ran\nran\n']);
-  assert.equal((await yard.coyard(['audit'])).items.filter((it) => it.kind === 'operation.cancel' && it.action === 'succeeded').length, 1);
+  assert.equal(
+    (await yard.coyard(['audit'])).items.filter((it) => it.kind === 'operation.cancel' && it.action === 'succeeded')
+      .length,
+    1,
+  );
 });
 
 scenario('a lost reply causes one operation', async (yard, context) => {
@@ -96,7 +100,9 @@ scenario('queues and gates can be paused, reordered, cleared and resumed', async
 
 scenario('history filters and pages, in an address that survives a reload', async (yard, context) => {
   await yard.finish('false', ['--label', 'a&b=c']);
-  await yard.shell('coyard queue pause; seq 110 | sed "s/^/echo job-/" | coyard batch --detach -', { cwd: yard.directory('other') });
+  await yard.shell('coyard queue pause; seq 110 | sed "s/^/echo job-/" | coyard batch --detach -', {
+    cwd: yard.directory('other'),
+  });
   const page = await yard.signIn(context);
   await visit(page, 'history');
   await sees(page, 'job-110');
@@ -105,7 +111,11 @@ scenario('history filters and pages, in an address that survives a reload', asyn
   await page.getByRole('heading', { name: 'job-65' }).waitFor();
   await page.goBack();
   await page.waitForFunction(() => scrollY > 1000);
-  for (const [turn, first] of [['Older', 'job-60'], ['Older', 'job-10'], ['Newer', 'job-60']]) {
+  for (const [turn, first] of [
+    ['Older', 'job-60'],
+    ['Older', 'job-10'],
+    ['Newer', 'job-60'],
+  ]) {
     await page.getByRole('link', { name: turn }).click();
     await page.locator('.row:first-child .command', { hasText: first }).waitFor();
   }

@@ -5,10 +5,13 @@ import { scenario } from './scenario.js';
 import { assertAccessible, isLive, press, sees, visit } from './yard.js';
 
 scenario('an action runs with the environment of coyard ui, and never in another', async (yard, context) => {
-  yard.write('coyard.toml', `
+  yard.write(
+    'coyard.toml',
+    `
     [actions.greet]
     description = "Say hello"
-    steps = [{ name = "think", run = "echo hmm" }, { name = "speak", run = "echo hello $NAME | tee -a said" }]`);
+    steps = [{ name = "think", run = "echo hmm" }, { name = "speak", run = "echo hello $NAME | tee -a said" }]`,
+  );
   const page = await yard.signIn(context, { env: { NAME: 'Ada' } });
   await page.getByRole('heading', { name: 'app' }).getByRole('link').click();
   await page.getByRole('button', { name: 'greet' }).dblclick({ delay: 100 });
@@ -34,8 +37,11 @@ scenario('an action runs with the environment of coyard ui, and never in another
 });
 
 scenario('a service is started, linked to, read, searched and stopped', async (yard, context) => {
-  yard.write('serve.cjs', `require('http').createServer((_, reply) => reply.end('served'))
-    .listen(process.env.PORT, '127.0.0.1', () => console.log('listening as', process.pid))`);
+  yard.write(
+    'serve.cjs',
+    `require('http').createServer((_, reply) => reply.end('served'))
+    .listen(process.env.PORT, '127.0.0.1', () => console.log('listening as', process.pid))`,
+  );
   yard.write('coyard.toml', '[services.web]\nrun = "node serve.cjs"\nport = "auto"\nready = { http = "/" }');
   const page = await yard.signIn(context);
   await visit(page, `project?project=${yard.project}`);

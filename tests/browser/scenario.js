@@ -15,7 +15,8 @@ export function scenario(name, body) {
       await body(yard, context);
       assert.deepEqual(yard.problems, []);
     } catch (error) {
-      for (const page of context.pages()) console.error(page.url(), (await page.innerText('body')).replaceAll('\n', ' | ').slice(0, 2000));
+      for (const page of context.pages())
+        console.error(page.url(), (await page.innerText('body')).replaceAll('\n', ' | ').slice(0, 2000));
       console.error(yard.problems);
       throw error;
     } finally {

@@ -44,20 +44,33 @@ export async function stage(yard) {
   await yard.shell(`chmod +x ${bin}/*`);
   yard.env.PATH = `${bin}:${yard.env.PATH}`;
   yard.write('config.toml', '[gates]\ngpu = ["0", "1"]\nheavy = 1', yard.root);
-  const [docs, ledger, storefront, vision] = ['handbook', 'ledger', 'storefront', 'vision'].map((name) => yard.directory(`src/${name}`));
+  const [docs, ledger, storefront, vision] = ['handbook', 'ledger', 'storefront', 'vision'].map((name) =>
+    yard.directory(`src/${name}`),
+  );
   yard.project = storefront;
   yard.write('coyard.toml', STOREFRONT);
   await yard.repository();
   await Promise.all([
-    yard.shell('coyard run -- make check; coyard run -- make html; coyard queue pause; coyard run -d -- make publish', { cwd: docs }),
-    yard.shell(`coyard run -d -- cargo test; coyard run -d -- cargo clippy --all-targets
-      coyard run -d --gate heavy -- cargo build --release; coyard run -d --label v2.3 -- ./deploy.sh staging`, { cwd: ledger }),
+    yard.shell('coyard run -- make check; coyard run -- make html; coyard queue pause; coyard run -d -- make publish', {
+      cwd: docs,
+    }),
+    yard.shell(
+      `coyard run -d -- cargo test; coyard run -d -- cargo clippy --all-targets
+      coyard run -d --gate heavy -- cargo build --release; coyard run -d --label v2.3 -- ./deploy.sh staging`,
+      { cwd: ledger },
+    ),
     yard.shell('coyard up; coyard run -- make schema; coyard do -d e2e; coyard run -d --gate heavy -- npm run build'),
-    yard.shell(`coyard run -- python prepare.py
-      for rate in 0.1 0.03 0.01; do coyard run -d --parallel --gate gpu --label sweep -- python train.py --lr $rate; done`, { cwd: vision }),
+    yard.shell(
+      `coyard run -- python prepare.py
+      for rate in 0.1 0.03 0.01; do coyard run -d --parallel --gate gpu --label sweep -- python train.py --lr $rate; done`,
+      { cwd: vision },
+    ),
   ]);
   const ada = await yard.agent('ada');
-  await yard.coyard(['send', 'operator', 'Should guests be able to save a basket, or only those with an account?'], ada);
+  await yard.coyard(
+    ['send', 'operator', 'Should guests be able to save a basket, or only those with an account?'],
+    ada,
+  );
   return ada;
 }
 

@@ -48,28 +48,35 @@ scenario('a task is created, handed back, integrated and closed', async (yard, c
   assert.equal(yard.read('greeting'), 'hello\nmoon\n');
 });
 
-scenario('a spawned agent’s transcript is live, and its message can be answered and acknowledged', async (yard, context) => {
-  const latch = await yard.latch('go');
-  yard.write('agent', `echo thinking hard; ${latch.wait}; coyard send operator 'Which moon?'; echo asked; sleep 600`, yard.root);
-  yard.write('coyard.toml', `[providers.script]\ncommand = ["sh", "${yard.root}/agent", "{prompt}"]`);
-  await yard.repository();
-  const { task_id: id } = await yard.coyard(['task', 'create', 'Greet the moon']);
-  await yard.coyard(['spawn', 'script', '--task', id, '--detach']);
-  const page = await yard.signIn(context);
-  await visit(page, `tasks/${id}`);
-  await page.getByRole('link', { name: 'Transcript' }).click();
-  await sees(page, 'thinking hard');
-  await latch.release();
-  await page.locator('.log').getByText('asked').waitFor();
+scenario(
+  'a spawned agent’s transcript is live, and its message can be answered and acknowledged',
+  async (yard, context) => {
+    const latch = await yard.latch('go');
+    yard.write(
+      'agent',
+      `echo thinking hard; ${latch.wait}; coyard send operator 'Which moon?'; echo asked; sleep 600`,
+      yard.root,
+    );
+    yard.write('coyard.toml', `[providers.script]\ncommand = ["sh", "${yard.root}/agent", "{prompt}"]`);
+    await yard.repository();
+    const { task_id: id } = await yard.coyard(['task', 'create', 'Greet the moon']);
+    await yard.coyard(['spawn', 'script', '--task', id, '--detach']);
+    const page = await yard.signIn(context);
+    await visit(page, `tasks/${id}`);
+    await page.getByRole('link', { name: 'Transcript' }).click();
+    await sees(page, 'thinking hard');
+    await latch.release();
+    await page.locator('.log').getByText('asked').waitFor();
 
-  await page.getByRole('link', { name: 'Inbox 1 unread' }).click();
-  await sees(page, 'Which moon?');
-  await assertAccessible(page);
-  await page.getByRole('button', { name: 'Reply' }).click();
-  await page.getByRole('textbox').fill('Ours');
-  await answer(page, 'Send');
-  await sees(page, 'Sent to');
-  assert.equal((await yard.coyard(['agent', 'list'])).items[0].unread, 1);
-  await press(page, 'Acknowledge');
-  await sees(page, 'No unread messages');
-});
+    await page.getByRole('link', { name: 'Inbox 1 unread' }).click();
+    await sees(page, 'Which moon?');
+    await assertAccessible(page);
+    await page.getByRole('button', { name: 'Reply' }).click();
+    await page.getByRole('textbox').fill('Ours');
+    await answer(page, 'Send');
+    await sees(page, 'Sent to');
+    assert.equal((await yard.coyard(['agent', 'list'])).items[0].unread, 1);
+    await press(page, 'Acknowledge');
+    await sees(page, 'No unread messages');
+  },
+);

@@ -16,7 +16,13 @@ export function launch() {
   const candidates = process.env.PATH.split(path.delimiter).map((directory) => path.join(directory, 'chromium'));
   const executablePath = candidates.find((file) => fs.existsSync(file));
   assert(executablePath, 'chromium is not on PATH');
-  const args = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update', '--disable-sync'];
+  const args = [
+    '--disable-gpu',
+    '--disable-quic',
+    '--disable-background-networking',
+    '--disable-component-update',
+    '--disable-sync',
+  ];
   return chromium.launch({ executablePath, args });
 }
 
@@ -50,7 +56,11 @@ export class Yard {
   }
 
   async shell(script, { cwd = this.project, env } = {}) {
-    const running = promisify(execFile)('sh', ['-ec', script], { cwd, env: { ...this.env, ...env }, timeout: PATIENCE });
+    const running = promisify(execFile)('sh', ['-ec', script], {
+      cwd,
+      env: { ...this.env, ...env },
+      timeout: PATIENCE,
+    });
     running.child.stdin.end();
     return (await running).stdout.trim();
   }
@@ -104,7 +114,8 @@ export class Yard {
     context.setDefaultTimeout(PATIENCE);
     context.on('weberror', (fault) => this.problems.push(fault.error().stack));
     context.on('console', (message) => {
-      const isExpected = this.expectsFailedRequests && /^(Failed to load resource|WebSocket connection to)/.test(message.text());
+      const isExpected =
+        this.expectsFailedRequests && /^(Failed to load resource|WebSocket connection to)/.test(message.text());
       if (['error', 'warning'].includes(message.type()) && !isExpected) this.problems.push(message.text());
     });
     return context;
@@ -134,12 +145,19 @@ export const visit = (page, place) => page.goto(new URL(`#/${place}`, page.url()
 export async function assertAccessible(page) {
   await page.locator('.loading').first().waitFor({ state: 'detached' });
   await page.evaluate(axe.source);
-  for (const [colorScheme, width] of [['dark', 380], ['light', 1280]]) {
+  for (const [colorScheme, width] of [
+    ['dark', 380],
+    ['light', 1280],
+  ]) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 800 });
-    const { violations } = await page.evaluate(() => globalThis.axe.run({ preload: false, resultTypes: ['violations'] }));
+    const { violations } = await page.evaluate(() =>
+      globalThis.axe.run({ preload: false, resultTypes: ['violations'] }),
+    );
     const serious = violations.filter(({ impact }) => impact === 'serious' || impact === 'critical');
-    const findings = serious.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html}: ${node.failureSummary}`));
+    const findings = serious.flatMap(({ id, nodes }) =>
+      nodes.map((node) => `${id}: ${node.html}: ${node.failureSummary}`),
+    );
     assert.deepEqual(findings, [], `${page.url()} in ${colorScheme}`);
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width, `the width of ${page.url()}`);
   }

@@ -23,7 +23,11 @@ export function showShortcuts() {
     ['?', 'This list'],
   ];
   const row = (/** @type {string[]} */ [keys, effect]) => [
-    h('dt', {}, keys.split(' ').map((key) => h('kbd', {}, key))),
+    h(
+      'dt',
+      {},
+      keys.split(' ').map((key) => h('kbd', {}, key)),
+    ),
     h('dd', {}, effect),
   ];
   inform('Keyboard shortcuts', h('dl.facts', {}, rows.map(row)));

@@ -69,7 +69,9 @@ export function projectStatuses() {
   // A task's worktree is a project too, even if nothing ever runs in it.
   const hasNews = (/** @type {ProjectStatus} */ { paused, running, queued_total, recent }) =>
     paused || running.length + queued_total + recent.length > 0;
-  const statuses = new Map(world.status?.data?.projects.filter(hasNews).map((status) => [String(status.project), status]));
+  const statuses = new Map(
+    world.status?.data?.projects.filter(hasNews).map((status) => [String(status.project), status]),
+  );
   const others = [session().project, ...(world.services?.data?.items ?? []).map((service) => service.project)];
   for (const project of others) {
     if (!project || statuses.has(String(project))) continue;

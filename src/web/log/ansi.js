@@ -98,7 +98,8 @@ function restyled(before, parameters) {
     const [tens, units] = [Math.floor(code / 10), code % 10];
     const layer = tens === 3 || tens === 9 ? 'color' : 'background';
     if (code === 0) style = {};
-    else if (code === 38 || code === 48) style[layer] = codes.shift() === 5 ? indexed(codes.shift() ?? 0) : rgb(codes.splice(0, 3));
+    else if (code === 38 || code === 48)
+      style[layer] = codes.shift() === 5 ? indexed(codes.shift() ?? 0) : rgb(codes.splice(0, 3));
     else if ([3, 4, 9, 10].includes(tens) && units < 8) style[layer] = units + (tens > 4 ? 8 : 0);
     else Object.assign(style, SWITCHES[code]);
   }

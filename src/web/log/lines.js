@@ -20,7 +20,8 @@ function styled(text, { color, background, ...switches }) {
   const css = (/** @type {number | string} */ it) => (typeof it === 'number' ? `var(--ansi-${it})` : it);
   if (color !== undefined) span.style.color = css(color);
   if (background !== undefined) {
-    span.style.background = typeof background === 'number' ? `color-mix(in srgb, ${css(background)} 35%, transparent)` : background;
+    span.style.background =
+      typeof background === 'number' ? `color-mix(in srgb, ${css(background)} 35%, transparent)` : background;
   }
   return span;
 }

@@ -107,16 +107,22 @@ export class LogView {
     const needsBearings = !log.isFollowing && (log.size ?? 0) > 1 << 20;
     const failure = log.size === undefined && log.error !== undefined && messageOf(log.error);
     const note = failure || (log.size === 0 && (log.hasEnded ? 'It printed nothing.' : whileEmpty));
-    return h('section.log', { 'aria-label': 'Log' },
-      h('div.log-tools', {},
+    return h(
+      'section.log',
+      { 'aria-label': 'Log' },
+      h(
+        'div.log-tools',
+        {},
         h('input', {
           type: 'search',
           placeholder: 'Search the log',
           'aria-label': 'Search the log',
           maxlength: 250,
           value: this.#text,
-          oninput: (/** @type {InputEvent} */ event) => this.#type(/** @type {HTMLInputElement} */ (event.target).value),
-          onkeydown: (/** @type {KeyboardEvent} */ event) => void (event.key === 'Enter' && this.#search(event.shiftKey)),
+          oninput: (/** @type {InputEvent} */ event) =>
+            this.#type(/** @type {HTMLInputElement} */ (event.target).value),
+          onkeydown: (/** @type {KeyboardEvent} */ event) =>
+            void (event.key === 'Enter' && this.#search(event.shiftKey)),
         }),
         button('Previous match', () => void this.#search(true), { icon: 'up', tone: 'bare', repeats: true }),
         button('Next match', () => void this.#search(false), { icon: 'down', tone: 'bare', repeats: true }),
@@ -125,9 +131,14 @@ export class LogView {
         button('Go to the start', () => void log.showFrom(0), { icon: 'first', tone: 'bare' }),
         log.hasEnded
           ? button('Go to the end', () => log.follow(), { icon: 'last', tone: 'bare' })
-          : button('Follow', () => (log.isFollowing ? (log.isFollowing = false) : log.follow()), { icon: 'last', pressed: log.isFollowing }),
-        file && h('a.button', file, 'Download')),
+          : button('Follow', () => (log.isFollowing ? (log.isFollowing = false) : log.follow()), {
+              icon: 'last',
+              pressed: log.isFollowing,
+            }),
+        file && h('a.button', file, 'Download'),
+      ),
       note && h('p.log-note', {}, note),
-      log.element);
+      log.element,
+    );
   }
 }

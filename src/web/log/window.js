@@ -194,7 +194,11 @@ export class LogWindow {
   #fill(block, lines, { dropped_bytes, start_offset }) {
     if (dropped_bytes) {
       this.#floor = start_offset;
-      block.element.append(Object.assign(document.createElement('p'), { textContent: `Earlier output, up to ${size(start_offset)}, is no longer kept.` }));
+      block.element.append(
+        Object.assign(document.createElement('p'), {
+          textContent: `Earlier output, up to ${size(start_offset)}, is no longer kept.`,
+        }),
+      );
     }
     const elements = lines.map(lineElement);
     block.element.append(...elements);
@@ -240,12 +244,16 @@ export class LogWindow {
     // A page that began in a gap reaches into the following block.
     const excess = Math.max(0, page.end_offset - following.offset);
     if (excess && text) text = new TextDecoder().decode(new TextEncoder().encode(text).slice(0, -excess));
-    if (following.isBlind) text += firstLineOf(textOf(await this.#read(get, { offset: following.offset, after: excess ? null : page.next_cursor }, signal)));
+    if (following.isBlind)
+      text += firstLineOf(
+        textOf(await this.#read(get, { offset: following.offset, after: excess ? null : page.next_cursor }, signal)),
+      );
 
     const start = { offset, carry: FRESH, isBlind: offset > 0 && !first.dropped_bytes };
     const { lines, carry } = parse(FRESH, text.slice(start.isBlind ? firstLineOf(text).length : 0));
     // A block that began afresh in the middle of a long line does not have its start.
-    if (following.carry === FRESH && carry.line.length && !carry.hasReturned && !text.includes('\r')) lines.push(carry.line);
+    if (following.carry === FRESH && carry.line.length && !carry.hasReturned && !text.includes('\r'))
+      lines.push(carry.line);
     const block = { start, element: div('log-block'), weight: 0 };
     this.#fill(block, lines, first);
     return block;
@@ -253,7 +261,7 @@ export class LogWindow {
 
   #trimBelow() {
     const limit = this.element.scrollTop + this.element.clientHeight + 2 * MARGIN;
-    for (let last; this.#isHeavy && (last = this.#blocks.at(-1)) && last.element.offsetTop > limit; ) {
+    for (let last; this.#isHeavy && (last = this.#blocks.at(-1)) && last.element.offsetTop > limit;) {
       this.#blocks.pop();
       last.element.remove();
       this.#unfinished.replaceChildren();

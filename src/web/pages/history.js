@@ -22,8 +22,12 @@ export function page({ project, params: { state = '', label = '', records, after
   // The cursor of each page that led here, so that there is a way back.
   const trail = after.split(',').filter(Boolean);
   /** @type {Live<PageOf<Operation>>} */
-  const answer = query(signal, '/operations', { project, state, label, work_only: !records, after: trail.at(-1) },
-    (event) => !project || samePath(event.project, project));
+  const answer = query(
+    signal,
+    '/operations',
+    { project, state, label, work_only: !records, after: trail.at(-1) },
+    (event) => !project || samePath(event.project, project),
+  );
   followLatestLines(signal);
 
   const filter = (/** @type {Params} */ changes) => go(link('history', { ...filters, ...changes }));
@@ -34,7 +38,9 @@ export function page({ project, params: { state = '', label = '', records, after
   return () => [
     heading('History', null, [
       projectChoice(project, (project) => filter({ project })),
-      choice('State', [['', 'Any state'], ...STATES.map((state) => [state, capitalized(state)])], state, (state) => filter({ state })),
+      choice('State', [['', 'Any state'], ...STATES.map((state) => [state, capitalized(state)])], state, (state) =>
+        filter({ state }),
+      ),
       h('input', {
         type: 'search',
         placeholder: 'Label',
@@ -42,25 +48,40 @@ export function page({ project, params: { state = '', label = '', records, after
         value: label,
         onchange: (/** @type {Event} */ event) => filter({ label: input(event).value }),
       }),
-      h('label.check', { title: 'Operations that only write to the database, such as cancelling or sending a message' },
+      h(
+        'label.check',
+        { title: 'Operations that only write to the database, such as cancelling or sending a message' },
         h('input', {
           type: 'checkbox',
           checked: !!records,
           onchange: (/** @type {Event} */ event) => filter({ records: input(event).checked }),
         }),
-        'Records too'),
+        'Records too',
+      ),
     ]),
     loaded(answer, ({ items, next_cursor, has_more }) => [
       items.length
-        ? h('div.card', {}, h('ul.rows', {}, items.map((operation) => operationRow(operation, !project))))
+        ? h(
+            'div.card',
+            {},
+            h(
+              'ul.rows',
+              {},
+              items.map((operation) => operationRow(operation, !project)),
+            ),
+          )
         : project || state || label
           ? empty('No operation matches these filters.', 'A label must match as a whole, as it was given to `--label`.')
           : empty('Nothing has run yet.', 'Every `coyard run`, action and integration is kept here.'),
-      (has_more || trail.length > 0) && h('nav.pager', { 'aria-label': 'Pages' },
-        h('span.muted', {}, `Page ${trail.length + 1}`),
-        trail.length > 1 && turn('Newest', []),
-        trail.length > 0 && turn('Newer', trail.slice(0, -1)),
-        has_more && turn('Older', [...trail, next_cursor])),
+      (has_more || trail.length > 0) &&
+        h(
+          'nav.pager',
+          { 'aria-label': 'Pages' },
+          h('span.muted', {}, `Page ${trail.length + 1}`),
+          trail.length > 1 && turn('Newest', []),
+          trail.length > 0 && turn('Newer', trail.slice(0, -1)),
+          has_more && turn('Older', [...trail, next_cursor]),
+        ),
     ]),
   ];
 }

@@ -25,27 +25,49 @@ export function page(_, signal) {
   const inboxes = live(signal, fetchInboxes, about('message', 'inbox'));
   return () => [
     heading('Inbox'),
-    loaded(inboxes, (all) => all.length
-      ? all.map(inboxCard)
-      : empty('No unread messages.', 'Agents write to you with `coyard send operator TEXT`. A message stays here until you acknowledge it.')),
+    loaded(inboxes, (all) =>
+      all.length
+        ? all.map(inboxCard)
+        : empty(
+            'No unread messages.',
+            'Agents write to you with `coyard send operator TEXT`. A message stays here until you acknowledge it.',
+          ),
+    ),
   ];
 }
 
 /** @param {Inbox} inbox */
 function inboxCard({ project, unread, items, next_cursor }) {
   const message = (/** @type {Message} */ { id, from, text, sent_at }) =>
-    h('li.message', { key: id },
-      h('p.inline', {},
+    h(
+      'li.message',
+      { key: id },
+      h(
+        'p.inline',
+        {},
         h('strong', {}, from),
         h('span.muted', {}, since(sent_at)),
-        from !== 'operator' && h('span.controls', {}, button('Reply', () => askForMessage(project, from), { subject: `to ${from}` }))),
-      h('p.text', {}, text));
+        from !== 'operator' &&
+          h(
+            'span.controls',
+            {},
+            button('Reply', () => askForMessage(project, from), { subject: `to ${from}` }),
+          ),
+      ),
+      h('p.text', {}, text),
+    );
   // The cursor covers only what is shown, so a message that arrives meanwhile stays unread.
   const acknowledge = () => change('inbox.ack', project, { cursor: next_cursor });
-  return h('section.card.inbox', { key: project },
-    h('header', {},
+  return h(
+    'section.card.inbox',
+    { key: project },
+    h(
+      'header',
+      {},
       h('h2', {}, projectAnchor(project)),
       h('span.muted', {}, items.length < unread && `the oldest ${items.length} of `, counted(unread, 'message')),
-      h('div.controls', {}, button('Acknowledge', acknowledge))),
-    h('ol', {}, items.map(message)));
+      h('div.controls', {}, button('Acknowledge', acknowledge)),
+    ),
+    h('ol', {}, items.map(message)),
+  );
 }

@@ -48,26 +48,65 @@ export function page({ id }, signal) {
   /** @type {Live<{ operation: Operation, attempts: Operation[] }>} */
   const chain = live(signal, () => fetchAttempts(id), concerns);
   /** @type {Live<{ items: AuditEntry[] }>} */
-  const audit = query(signal, '/audit', { operation_id: id }, (event) => !!event.operation_id?.toUpperCase().endsWith(id.toUpperCase()));
+  const audit = query(
+    signal,
+    '/audit',
+    { operation_id: id },
+    (event) => !!event.operation_id?.toUpperCase().endsWith(id.toUpperCase()),
+  );
   const log = new LogView(outputOf(id), signal);
 
   return () => [
     !chain.data && heading('Operation'),
     loaded(chain, ({ operation, attempts }) =>
-      h('div.filling', {},
-        heading(h('span.command', { title: operation.title }, operation.title), summary(operation), operationButtons(operation)),
-        operation.failure && callout('failed', h('strong', {}, operation.failure.code), passage(prose(operation.failure.message))),
+      h(
+        'div.filling',
+        {},
+        heading(
+          h('span.command', { title: operation.title }, operation.title),
+          summary(operation),
+          operationButtons(operation),
+        ),
+        operation.failure &&
+          callout('failed', h('strong', {}, operation.failure.code), passage(prose(operation.failure.message))),
         operation.state === 'queued' && callout('queued', h('p', {}, waitingFor(operation))),
         operation.output_lost && callout('partial', 'Some of its output could not be written to disk.'),
-        h('div.split', {},
+        h(
+          'div.split',
+          {},
           operation.record
             ? card('Result', h('pre.json', {}, JSON.stringify(operation.result, null, 2)))
             : log.describe(operation.state === 'queued' ? 'It has not started yet.' : undefined),
-          h('div.side', {},
-            operation.steps.length > 0 && card('Steps', h('ol.list', {}, operation.steps.map((_, index) => stepRow(operation.steps, index, log)))),
-            attempts.length > 1 && card('Attempts', h('ol.list', {}, attempts.map((attempt) => attemptRow(attempt, operation)))),
+          h(
+            'div.side',
+            {},
+            operation.steps.length > 0 &&
+              card(
+                'Steps',
+                h(
+                  'ol.list',
+                  {},
+                  operation.steps.map((_, index) => stepRow(operation.steps, index, log)),
+                ),
+              ),
+            attempts.length > 1 &&
+              card(
+                'Attempts',
+                h(
+                  'ol.list',
+                  {},
+                  attempts.map((attempt) => attemptRow(attempt, operation)),
+                ),
+              ),
             card('Details', details(operation)),
-            card('Audit trail', loaded(audit, ({ items }) => h('ol.list', {}, items.map(auditRow)))))))),
+            card(
+              'Audit trail',
+              loaded(audit, ({ items }) => h('ol.list', {}, items.map(auditRow))),
+            ),
+          ),
+        ),
+      ),
+    ),
   ];
 }
 
@@ -91,13 +130,19 @@ function stepRow(steps, index, log) {
   const { name, state, attempts, message, started_at, finished_at } = steps[index];
   // A step that has ended says where its output ends, which is where the next one's starts.
   const onclick = () => log.window.showFrom(steps[index - 1]?.output_offset ?? 0);
-  return h('li', { key: name },
+  return h(
+    'li',
+    { key: name },
     stateIcon(state),
-    h('div', {},
+    h(
+      'div',
+      {},
       h('button.plain', { onclick, title: 'Show its output' }, name),
       attempts > 1 && tag(`${attempts} tries`),
-      message && h('p.muted', {}, message)),
-    h('span.muted', {}, started_at && elapsed(started_at, finished_at)));
+      message && h('p.muted', {}, message),
+    ),
+    h('span.muted', {}, started_at && elapsed(started_at, finished_at)),
+  );
 }
 
 /**
@@ -105,24 +150,59 @@ function stepRow(steps, index, log) {
  * @param {Operation} shown
  */
 function attemptRow({ id, state, created_at }, shown) {
-  return h('li', { key: id },
+  return h(
+    'li',
+    { key: id },
     stateIcon(state),
-    h('div', {}, h('a.command', { href: operationLink(id), 'aria-current': id === shown.id && 'page' }, shortId(id)), id === shown.id && tag('this one')),
-    h('span.muted', {}, since(created_at)));
+    h(
+      'div',
+      {},
+      h('a.command', { href: operationLink(id), 'aria-current': id === shown.id && 'page' }, shortId(id)),
+      id === shown.id && tag('this one'),
+    ),
+    h('span.muted', {}, since(created_at)),
+  );
 }
 
 /** @param {AuditEntry} entry */
 function auditRow({ occurred_at, action, actor, door }) {
-  return h('li', {},
-    h('div', {}, capitalized(action), door !== 'daemon' && h('p.muted', {}, `by ${actor}, through ${door === 'cli' ? 'the CLI' : door === 'browser' ? 'the browser' : door.toUpperCase()}`)),
-    h('time.muted', { datetime: occurred_at }, moment(occurred_at)));
+  return h(
+    'li',
+    {},
+    h(
+      'div',
+      {},
+      capitalized(action),
+      door !== 'daemon' &&
+        h(
+          'p.muted',
+          {},
+          `by ${actor}, through ${door === 'cli' ? 'the CLI' : door === 'browser' ? 'the browser' : door.toUpperCase()}`,
+        ),
+    ),
+    h('time.muted', { datetime: occurred_at }, moment(occurred_at)),
+  );
 }
 
 /** @param {Operation} operation */
-function details({ id, kind, actor, idempotency_key, request, plan, result, gates, exit_code, created_at, started_at, record }) {
+function details({
+  id,
+  kind,
+  actor,
+  idempotency_key,
+  request,
+  plan,
+  result,
+  gates,
+  exit_code,
+  created_at,
+  started_at,
+  record,
+}) {
   const code = (/** @type {string} */ text) => h('code', {}, text);
   const json = (/** @type {string} */ name, /** @type {unknown} */ value) =>
-    Object.keys(value ?? {}).length > 0 && h('details', { key: name }, h('summary', {}, name), h('pre.json', {}, JSON.stringify(value, null, 2)));
+    Object.keys(value ?? {}).length > 0 &&
+    h('details', { key: name }, h('summary', {}, name), h('pre.json', {}, JSON.stringify(value, null, 2)));
   const [cwd, task] = [/** @type {Path | undefined} */ (request.cwd), request.task_id];
   return [
     facts([

@@ -26,10 +26,22 @@ export function page(_, signal) {
       return [
         gates(status),
         !status.projects.length &&
-          empty('Nothing has run yet.', 'Put `coyard run --` before any command, and it shows here as it runs: `coyard run -- make test`'),
-        lively.length > 0 && h('div.cards', { key: 'lively' }, lively.map((project) => projectCard(project, 3))),
+          empty(
+            'Nothing has run yet.',
+            'Put `coyard run --` before any command, and it shows here as it runs: `coyard run -- make test`',
+          ),
+        lively.length > 0 &&
+          h(
+            'div.cards',
+            { key: 'lively' },
+            lively.map((project) => projectCard(project, 3)),
+          ),
         lively.length > 0 && quiet.length > 0 && h('p.eyebrow', {}, 'Quiet for over an hour'),
-        h('div.cards', { key: 'quiet' }, quiet.map((project) => projectCard(project, 1))),
+        h(
+          'div.cards',
+          { key: 'quiet' },
+          quiet.map((project) => projectCard(project, 1)),
+        ),
       ];
     }),
   ];
@@ -39,12 +51,18 @@ export function page(_, signal) {
 const endedLately = ({ finished_at }) => Date.now() - Date.parse(finished_at ?? '') < HOUR;
 
 /** @param {ProjectStatus} status */
-const servicesOf = ({ project }) => world.services?.data?.items.filter((service) => samePath(service.project, project)) ?? [];
+const servicesOf = ({ project }) =>
+  world.services?.data?.items.filter((service) => samePath(service.project, project)) ?? [];
 
 /** @param {ProjectStatus} status */
 function isLively(status) {
   const { paused, running, queued_total, recent } = status;
-  return paused || running.length + queued_total + servicesOf(status).length > 0 || !recent.length || recent.some(endedLately);
+  return (
+    paused ||
+    running.length + queued_total + servicesOf(status).length > 0 ||
+    !recent.length ||
+    recent.some(endedLately)
+  );
 }
 
 /** @param {Status} status */
@@ -53,8 +71,14 @@ function totals({ running, queued, projects }) {
     operation.state === 'failed' && !operation.retried_by && endedLately(operation);
   const failed = projects.flatMap(({ recent }) => recent.filter(needsAttention)).length;
   const total = (/** @type {string} */ state, /** @type {number} */ count, word = state) =>
-    count > 0 && h('a', { key: state, href: link('history', { state }) }, stateBadge(state, `${count.toLocaleString()} ${word}`));
-  return [running + queued === 0 && 'Nothing is running', total('running', running), total('queued', queued), total('failed', failed, 'failed lately')];
+    count > 0 &&
+    h('a', { key: state, href: link('history', { state }) }, stateBadge(state, `${count.toLocaleString()} ${word}`));
+  return [
+    running + queued === 0 && 'Nothing is running',
+    total('running', running),
+    total('queued', queued),
+    total('failed', failed, 'failed lately'),
+  ];
 }
 
 /**
@@ -64,11 +88,17 @@ function totals({ running, queued, projects }) {
 function projectCard(status, recent) {
   const { project, paused } = status;
   const services = servicesOf(status);
-  return h('section.card', { key: project },
-    h('header', {},
+  return h(
+    'section.card',
+    { key: project },
+    h(
+      'header',
+      {},
       h('h2', {}, projectAnchor(project)),
       h('span.path', {}, shortPath(project)),
-      h('div.controls', {}, paused && tag('paused'), pauseButton(project, paused))),
+      h('div.controls', {}, paused && tag('paused'), pauseButton(project, paused)),
+    ),
     services.length > 0 && h('div.chips', {}, services.map(serviceChip)),
-    queueRows(status, { queued: 3, recent }));
+    queueRows(status, { queued: 3, recent }),
+  );
 }

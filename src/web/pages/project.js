@@ -22,7 +22,12 @@ export function page({ project = '' }, signal) {
   /** @type {Live<Status>} */
   const status = query(signal, '/status', { project });
   /** @type {Live<{ items: Action[] }>} */
-  const actions = query(signal, '/actions', { project, limit: 1000 }, (event) => about('project')(event) && samePath(event.project, project));
+  const actions = query(
+    signal,
+    '/actions',
+    { project, limit: 1000 },
+    (event) => about('project')(event) && samePath(event.project, project),
+  );
   /** @type {Live<ServicePage>} */
   const services = query(signal, '/services', { project, limit: 1000 }, about('service', 'project'));
   followLatestLines(signal);
@@ -40,8 +45,13 @@ export function page({ project = '' }, signal) {
       !!known?.length && servicesCard(project, known),
       world.status?.data && gates(world.status.data, project),
       loaded(status, ({ projects }) => queueCard(projects[0])),
-      declared?.length === 0 && known?.length === 0 && !problem &&
-        empty('This project declares no actions or services.', 'Those in its `coyard.toml` get buttons here. `coyard init` writes one to start from.'),
+      declared?.length === 0 &&
+        known?.length === 0 &&
+        !problem &&
+        empty(
+          'This project declares no actions or services.',
+          'Those in its `coyard.toml` get buttons here. `coyard init` writes one to start from.',
+        ),
     ];
   };
 }
@@ -52,9 +62,15 @@ export function page({ project = '' }, signal) {
  */
 function actionsCard(project, actions) {
   const entry = (/** @type {Action} */ { name, description, summary }) =>
-    h('li.action', { key: name },
-      button(name, () => change('action.run', project, { action: name }).then(notifyAccepted), { icon: 'play', hint: summary }),
-      h('span.muted', { title: summary }, description ?? h('code', {}, summary)));
+    h(
+      'li.action',
+      { key: name },
+      button(name, () => change('action.run', project, { action: name }).then(notifyAccepted), {
+        icon: 'play',
+        hint: summary,
+      }),
+      h('span.muted', { title: summary }, description ?? h('code', {}, summary)),
+    );
   return card('Actions', h('ul.actions', {}, actions.map(entry)));
 }
 
@@ -72,8 +88,9 @@ function servicesCard(project, services) {
 /** @param {ProjectStatus} status */
 function queueCard(status) {
   const { project, paused, running, queued, recent } = status;
-  const body = running.length + queued.length + recent.length
-    ? queueRows(status, { queued: Infinity, recent: Infinity })
-    : empty('Nothing has run here yet.', 'Try `coyard run -- make test` in this directory.');
+  const body =
+    running.length + queued.length + recent.length
+      ? queueRows(status, { queued: Infinity, recent: Infinity })
+      : empty('Nothing has run here yet.', 'Try `coyard run -- make test` in this directory.');
   return card('Queue', body, [paused && tag('paused'), pauseButton(project, paused), clearButton(status)]);
 }

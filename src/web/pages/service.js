@@ -19,10 +19,17 @@ export function page({ project = '', params: { name = '' } }, signal) {
 
   return () => {
     const service = services.data?.items.find((service) => service.name === name);
-    const summary = [service && serviceBadge(service), projectAnchor(project), service && [serviceAddress(service), h('span', {}, serviceFacts(service))]];
-    return h('div.filling', {},
+    const summary = [
+      service && serviceBadge(service),
+      projectAnchor(project),
+      service && [serviceAddress(service), h('span', {}, serviceFacts(service))],
+    ];
+    return h(
+      'div.filling',
+      {},
       heading(name, summary, service && serviceButtons(service)),
       service?.message && ['failed', 'restarting'].includes(service.state) && callout('failed', service.message),
-      log.describe());
+      log.describe(),
+    );
   };
 }

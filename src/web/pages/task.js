@@ -57,29 +57,53 @@ export function page({ id, params }, signal) {
     if (work?.key !== key) {
       work?.leaving.abort();
       const leaving = new AbortController();
-      work = { key, leaving, describe: (showsTranscript ? transcript : changes)(key, AbortSignal.any([signal, leaving.signal])) };
+      work = {
+        key,
+        leaving,
+        describe: (showsTranscript ? transcript : changes)(key, AbortSignal.any([signal, leaving.signal])),
+      };
     }
-    const tab = (/** @type {string} */ text, /** @type {string | undefined} */ tab) =>
-      ({ text, href: link(`tasks/${id}`, { assignment: params.assignment, tab }), isCurrent: params.tab === tab });
+    const tab = (/** @type {string} */ text, /** @type {string | undefined} */ tab) => ({
+      text,
+      href: link(`tasks/${id}`, { assignment: params.assignment, tab }),
+      isCurrent: params.tab === tab,
+    });
     return [segments('Work', [tab('Changes', undefined), tab('Transcript', 'transcript')]), work.describe()];
   }
 
   return () => [
     !answer.data && heading('Task'),
     loaded(answer, (task) => {
-      const find = (/** @type {string | null | undefined} */ id) => task.assignments.find((assignment) => assignment.id === id);
+      const find = (/** @type {string | null | undefined} */ id) =>
+        task.assignments.find((assignment) => assignment.id === id);
       const current = find(task.assignment_id);
       const shown = find(params.assignment) ?? current ?? task.assignments.at(-1);
-      const summary = [stateBadge(task.state), projectAnchor(task.project), task.owner && tag(`@${task.owner}`), since(task.updated_at)];
+      const summary = [
+        stateBadge(task.state),
+        projectAnchor(task.project),
+        task.owner && tag(`@${task.owner}`),
+        since(task.updated_at),
+      ];
       return [
         heading(task.title, summary, taskButtons(task, current, onAccepted)),
         pending?.data && h('div.card', {}, h('ul.rows', {}, operationRow(pending.data.operation))),
         shown?.feedback && callout('partial', h('strong', {}, 'Sent back'), passage(shown.feedback)),
-        h('div.split', {},
-          h('div.stack', {},
+        h(
+          'div.split',
+          {},
+          h(
+            'div.stack',
+            {},
             texts(task, shown),
-            shown ? workOf(shown) : empty('No one has claimed it.', `An agent can, or give it one: \`coyard spawn claude --task ${shortId(task.id)}\``)),
-          h('div.side', {}, sideCards(task, shown))),
+            shown
+              ? workOf(shown)
+              : empty(
+                  'No one has claimed it.',
+                  `An agent can, or give it one: \`coyard spawn claude --task ${shortId(task.id)}\``,
+                ),
+          ),
+          h('div.side', {}, sideCards(task, shown)),
+        ),
       ];
     }),
   ];
@@ -100,16 +124,33 @@ function transcript(operationId, signal) {
  */
 function changes(assignmentId, signal) {
   /** @type {Live<Diff & { element: Element }>} */
-  const diff = live(signal, async () => {
-    /** @type {Diff} */
-    const page = await get(`/tasks/${assignmentId}/diff`, { limit: LARGEST_DIFF });
-    return { ...page, element: diff.data?.revision === page.revision ? diff.data.element : diffElement(page.text) };
-  }, (event) => /^(task|assignment)\./.test(event.type));
-  return () => loaded(diff, ({ text, element, eof, truncated, to_commit }) => [
-    !to_commit && h('p.muted.inline', {}, 'This is work in progress, with what is not committed yet.', button('Refresh', diff.refresh, { icon: 'retry' })),
-    (!eof || truncated) && callout('partial', 'Only the first MiB of the patch is shown. ', h('code', {}, 'coyard task diff'), ' prints more.'),
-    text ? element : empty('Nothing has changed.'),
-  ]);
+  const diff = live(
+    signal,
+    async () => {
+      /** @type {Diff} */
+      const page = await get(`/tasks/${assignmentId}/diff`, { limit: LARGEST_DIFF });
+      return { ...page, element: diff.data?.revision === page.revision ? diff.data.element : diffElement(page.text) };
+    },
+    (event) => /^(task|assignment)\./.test(event.type),
+  );
+  return () =>
+    loaded(diff, ({ text, element, eof, truncated, to_commit }) => [
+      !to_commit &&
+        h(
+          'p.muted.inline',
+          {},
+          'This is work in progress, with what is not committed yet.',
+          button('Refresh', diff.refresh, { icon: 'retry' }),
+        ),
+      (!eof || truncated) &&
+        callout(
+          'partial',
+          'Only the first MiB of the patch is shown. ',
+          h('code', {}, 'coyard task diff'),
+          ' prints more.',
+        ),
+      text ? element : empty('Nothing has changed.'),
+    ]);
 }
 
 /**
@@ -117,7 +158,8 @@ function changes(assignmentId, signal) {
  * @param {Assignment} [assignment]
  */
 function texts({ description, closure }, assignment) {
-  const text = (/** @type {string} */ title, /** @type {string | null | undefined} */ body) => body && card(title, h('p.text', {}, body));
+  const text = (/** @type {string} */ title, /** @type {string | null | undefined} */ body) =>
+    body && card(title, h('p.text', {}, body));
   return [
     text('Description', description),
     text(`Submitted by ${assignment?.owner}`, assignment?.submission?.summary),
@@ -131,28 +173,66 @@ function texts({ description, closure }, assignment) {
  */
 function sideCards(task, shown) {
   const code = (/** @type {string | null | undefined} */ text) => text && h('code', {}, text);
-  const entry = (/** @type {string} */ state, /** @type {string} */ href, /** @type {string} */ text, /** @type {Child} */ note) =>
-    h('li', { key: href }, stateIcon(state), h('div', {}, h('a', { href }, text)), h('span.muted', {}, note));
+  const entry = (
+    /** @type {string} */ state,
+    /** @type {string} */ href,
+    /** @type {string} */ text,
+    /** @type {Child} */ note,
+  ) => h('li', { key: href }, stateIcon(state), h('div', {}, h('a', { href }, text)), h('span.muted', {}, note));
   const canMessage = shown && shown.id === task.assignment_id && shown.owner !== 'operator';
   return [
-    card('Details', facts([
-      ['ID', code(task.id)],
-      ['Created', [since(task.created_at), ` by ${task.created_by}`]],
-      ['Base', code(task.base)],
-    ])),
-    shown && card('Assignment', facts([
-      ['ID', code(shown.id)],
-      ['State', shown.state],
-      ['Owner', shown.owner],
-      ['Branch', code(shown.branch)],
-      ['Worktree', shown.worktree_removed ? 'removed' : shown.worktree && code(shortPath(shown.worktree))],
-      ['Submitted', code(shown.submission?.commit?.slice(0, 12))],
-      ['Integrated', shown.integration && [code(shown.integration.candidate_commit?.slice(0, 12)), ` by ${shown.integration.strategy}`]],
-    ]), canMessage && button('Message', () => askForMessage(task.project, shown.owner), { subject: shown.owner })),
+    card(
+      'Details',
+      facts([
+        ['ID', code(task.id)],
+        ['Created', [since(task.created_at), ` by ${task.created_by}`]],
+        ['Base', code(task.base)],
+      ]),
+    ),
+    shown &&
+      card(
+        'Assignment',
+        facts([
+          ['ID', code(shown.id)],
+          ['State', shown.state],
+          ['Owner', shown.owner],
+          ['Branch', code(shown.branch)],
+          ['Worktree', shown.worktree_removed ? 'removed' : shown.worktree && code(shortPath(shown.worktree))],
+          ['Submitted', code(shown.submission?.commit?.slice(0, 12))],
+          [
+            'Integrated',
+            shown.integration && [
+              code(shown.integration.candidate_commit?.slice(0, 12)),
+              ` by ${shown.integration.strategy}`,
+            ],
+          ],
+        ]),
+        canMessage && button('Message', () => askForMessage(task.project, shown.owner), { subject: shown.owner }),
+      ),
     task.after.length > 0 &&
-      card('Comes after', h('ul.list', {}, task.after.map(({ id, title, state }) => entry(state, link(`tasks/${id}`), title, null)))),
+      card(
+        'Comes after',
+        h(
+          'ul.list',
+          {},
+          task.after.map(({ id, title, state }) => entry(state, link(`tasks/${id}`), title, null)),
+        ),
+      ),
     task.assignments.length > 1 &&
-      card('Attempts', h('ol.list', {}, task.assignments.map(({ id, state, owner, created_at }) =>
-        entry(state, link(`tasks/${task.id}`, { assignment: id }), owner, id === shown?.id ? 'this one' : since(created_at))))),
+      card(
+        'Attempts',
+        h(
+          'ol.list',
+          {},
+          task.assignments.map(({ id, state, owner, created_at }) =>
+            entry(
+              state,
+              link(`tasks/${task.id}`, { assignment: id }),
+              owner,
+              id === shown?.id ? 'this one' : since(created_at),
+            ),
+          ),
+        ),
+      ),
   ];
 }

@@ -22,9 +22,11 @@ const MOST_IN_A_PAGE = 1000;
 export function page({ project }, signal) {
   const limits = COLUMNS.map(() => 30);
   /** @type {Live<PageOf<Task>[]>} */
-  const board = live(signal,
+  const board = live(
+    signal,
     () => Promise.all(COLUMNS.map((state, index) => get('/tasks', { project, state, limit: limits[index] }))),
-    about('task', 'assignment'));
+    about('task', 'assignment'),
+  );
   /** @type {Live<PageOf<Agent>>} */
   const agents = query(signal, '/agents', { project }, about('agent'));
 
@@ -34,10 +36,17 @@ export function page({ project }, signal) {
       limits[index] = Math.min(MOST_IN_A_PAGE, limits[index] * 4);
       board.refresh();
     };
-    return h('section.column', { key: state },
+    return h(
+      'section.column',
+      { key: state },
       h('h2', {}, stateIcon(state), capitalized(state), h('span.muted', {}, items.length, has_more && '+')),
-      h('ul', {}, items.map((task) => taskCard(task, !project))),
-      has_more && limits[index] < MOST_IN_A_PAGE && button('Show more', showMore));
+      h(
+        'ul',
+        {},
+        items.map((task) => taskCard(task, !project)),
+      ),
+      has_more && limits[index] < MOST_IN_A_PAGE && button('Show more', showMore),
+    );
   }
 
   return () => [
@@ -46,18 +55,26 @@ export function page({ project }, signal) {
       button('New task', () => askForTask(project), { icon: 'plus', tone: 'primary' }),
     ]),
     !!agents.data?.items.length && h('ul.gates', { 'aria-label': 'Agents' }, agents.data.items.map(agentChip)),
-    loaded(board, (pages) => pages.some(({ items }) => items.length)
-      ? h('div.board', {}, pages.map(column))
-      : empty('There are no tasks yet.', 'An agent claims a task, works in a worktree of its own, and submits the result for you to integrate. Add one here, or with `coyard task create`.')),
+    loaded(board, (pages) =>
+      pages.some(({ items }) => items.length)
+        ? h('div.board', {}, pages.map(column))
+        : empty(
+            'There are no tasks yet.',
+            'An agent claims a task, works in a worktree of its own, and submits the result for you to integrate. Add one here, or with `coyard task create`.',
+          ),
+    ),
   ];
 }
 
 /** @param {Agent} agent */
 function agentChip({ name, role, project, provider, operation_id }) {
-  return h('li.gate', { key: name },
+  return h(
+    'li.gate',
+    { key: name },
     h('strong', {}, operation_id ? h('a', { href: operationLink(operation_id) }, name) : name),
     h('span.muted', {}, role, provider && ` · ${provider}`),
-    button('Message', () => askForMessage(project, name), { icon: 'message', tone: 'bare', subject: name }));
+    button('Message', () => askForMessage(project, name), { icon: 'message', tone: 'bare', subject: name }),
+  );
 }
 
 /**
@@ -65,12 +82,18 @@ function agentChip({ name, role, project, provider, operation_id }) {
  * @param {boolean} namesProject
  */
 function taskCard({ id, project, title, state, waiting_on, owner, has_feedback, updated_at }, namesProject) {
-  return h('li.task', { key: id, 'data-state': state },
+  return h(
+    'li.task',
+    { key: id, 'data-state': state },
     h('a', { href: link(`tasks/${id}`), 'data-row': true }, title),
-    h('p.tags', {},
+    h(
+      'p.tags',
+      {},
       owner && tag(`@${owner}`),
       state === 'open' && tag(waiting_on ? `after ${counted(waiting_on, 'task')}` : 'ready'),
       state === 'cancelled' && tag('cancelled'),
-      has_feedback && h('span.tag', { 'data-sign': 'partial' }, 'sent back')),
-    h('p.task-foot', {}, h('span', {}, namesProject ? projectName(project) : shortId(id)), since(updated_at)));
+      has_feedback && h('span.tag', { 'data-sign': 'partial' }, 'sent back'),
+    ),
+    h('p.task-foot', {}, h('span', {}, namesProject ? projectName(project) : shortId(id)), since(updated_at)),
+  );
 }

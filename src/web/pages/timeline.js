@@ -33,30 +33,68 @@ const FINE_TICK = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium' });
 export function page({ params }, signal) {
   const chosen = SPANS.find(({ name }) => name === params.within);
   const within = (chosen ?? HOUR).name;
-  const spanLink = (/** @type {string | undefined} */ name) =>
-    ({ text: name ?? 'Fit', href: link('timeline', { within: name }), isCurrent: name === chosen?.name });
+  const spanLink = (/** @type {string | undefined} */ name) => ({
+    text: name ?? 'Fit',
+    href: link('timeline', { within: name }),
+    isCurrent: name === chosen?.name,
+  });
   /** @type {Live<{ items: Bar[], is_partial: boolean }>} */
-  const timeline = query(signal, '/timeline', { within }, (event) => event.type !== 'operation.step' && !event.payload?.record);
+  const timeline = query(
+    signal,
+    '/timeline',
+    { within },
+    (event) => event.type !== 'operation.step' && !event.payload?.record,
+  );
   const key = (/** @type {string} */ sign, /** @type {string} */ text) => h('span.key', { 'data-sign': sign }, text);
 
   return () => [
-    heading('Timeline',
-      [key('queued', 'Waiting'), key('running', 'Running'), key('succeeded', 'Succeeded'), key('failed', 'Failed'), key('cancelled', 'Cancelled')],
-      segments('Span', [undefined, ...SPANS.map(({ name }) => name)].map(spanLink))),
+    heading(
+      'Timeline',
+      [
+        key('queued', 'Waiting'),
+        key('running', 'Running'),
+        key('succeeded', 'Succeeded'),
+        key('failed', 'Failed'),
+        key('cancelled', 'Cancelled'),
+      ],
+      segments('Span', [undefined, ...SPANS.map(({ name }) => name)].map(spanLink)),
+    ),
     loaded(timeline, ({ items, is_partial }) => {
       const age = Date.now() - Date.parse(items[0]?.created_at);
-      const { minutes, tick: tickMinutes } = chosen ?? SPANS.find(({ minutes }) => age < Math.min(minutes, HOUR.minutes) * MINUTE) ?? HOUR;
+      const { minutes, tick: tickMinutes } =
+        chosen ?? SPANS.find(({ minutes }) => age < Math.min(minutes, HOUR.minutes) * MINUTE) ?? HOUR;
       const period = { from: Date.now() - minutes * MINUTE, to: Date.now() };
       const bars = items.filter((bar) => timesOf(bar, period).end > period.from);
-      if (!bars.length) return empty(`Nothing has run in the last ${within}.`, 'Choose a longer span, or run something with `coyard run`.');
+      if (!bars.length)
+        return empty(
+          `Nothing has run in the last ${within}.`,
+          'Choose a longer span, or run something with `coyard run`.',
+        );
       const lanes = [...Map.groupBy(bars, (bar) => String(bar.project)).values()];
       lanes.sort((one, other) => projectName(one[0].project).localeCompare(projectName(other[0].project)));
       const ticks = ticksOf(period, tickMinutes * MINUTE);
       return [
-        h('div.card.timeline', {},
-          h('div.lane.axis', { 'aria-hidden': true }, h('div'),
-            h('div.track', {}, ticks.map((tick) => h('span', { style: { left: percent(tick - period.from, period) } }, (tickMinutes < 1 ? FINE_TICK : TICK).format(tick))))),
-          lanes.map((bars) => lane(bars, period, ticks))),
+        h(
+          'div.card.timeline',
+          {},
+          h(
+            'div.lane.axis',
+            { 'aria-hidden': true },
+            h('div'),
+            h(
+              'div.track',
+              {},
+              ticks.map((tick) =>
+                h(
+                  'span',
+                  { style: { left: percent(tick - period.from, period) } },
+                  (tickMinutes < 1 ? FINE_TICK : TICK).format(tick),
+                ),
+              ),
+            ),
+          ),
+          lanes.map((bars) => lane(bars, period, ticks)),
+        ),
         is_partial && h('p.muted', {}, 'Only the newest 1,000 that ended and 100 that are queued are drawn.'),
       ];
     }),
@@ -121,14 +159,23 @@ function lane(bars, period, ticks) {
   const waited = times.reduce((sum, { accepted, start }) => sum + start - accepted, 0);
   const ran = times.reduce((sum, { start, end }) => sum + end - start, 0);
   const rows = 1 + Math.max(...placed.map(({ row }) => row));
-  return h('section.lane', { key: bars[0].project },
-    h('div.lane-name', {},
+  return h(
+    'section.lane',
+    { key: bars[0].project },
+    h(
+      'div.lane-name',
+      {},
       h('h2', {}, projectAnchor(bars[0].project)),
       h('p.muted', {}, `ran ${duration(ran)} · waited ${duration(waited)}`),
-      placed.length < bars.length && h('p.muted', {}, `${counted(bars.length - placed.length, 'bar')} left out`)),
-    h('div.track', { style: { minHeight: `${rows * 24 + 16}px` } },
+      placed.length < bars.length && h('p.muted', {}, `${counted(bars.length - placed.length, 'bar')} left out`),
+    ),
+    h(
+      'div.track',
+      { style: { minHeight: `${rows * 24 + 16}px` } },
       ticks.map((tick) => h('i', { style: { left: percent(tick - period.from, period) } })),
-      placed.map((place, index) => barLink(place, period, index === 0))));
+      placed.map((place, index) => barLink(place, period, index === 0)),
+    ),
+  );
 }
 
 /**
@@ -140,9 +187,25 @@ function barLink({ bar, row, from, start, end }, period, isTabStop) {
   const { id, title, state, created_at, started_at, finished_at } = bar;
   const ran = started_at ? `, ran ${elapsed(started_at, finished_at)}` : '';
   const story = `${title}: ${spoken(state)}; waited ${elapsed(created_at, started_at ?? finished_at)}${ran}`;
-  const style = { right: percent(period.to - end, period), width: percent(end - from, period), top: `${8 + row * 24}px` };
+  const style = {
+    right: percent(period.to - end, period),
+    width: percent(end - from, period),
+    top: `${8 + row * 24}px`,
+  };
   const isWide = (/** @type {number} */ length) => length > (period.to - period.from) / 20;
-  return h('a.bar', { key: id, href: operationLink(id), title: story, 'aria-label': story, 'data-row': true, tabindex: isTabStop ? 0 : -1, style },
+  return h(
+    'a.bar',
+    {
+      key: id,
+      href: operationLink(id),
+      title: story,
+      'aria-label': story,
+      'data-row': true,
+      tabindex: isTabStop ? 0 : -1,
+      style,
+    },
     h('span.wait', { style: { flexGrow: start - from } }, !isWide(end - start) && isWide(start - from) && title),
-    started_at && h('span.run', { 'data-sign': signOf(state), style: { flexGrow: end - start + 1 } }, isWide(end - start) && title));
+    started_at &&
+      h('span.run', { 'data-sign': signOf(state), style: { flexGrow: end - start + 1 } }, isWide(end - start) && title),
+  );
 }

@@ -40,15 +40,20 @@ export function button(label, act, { icon: name, tone, subject, hint, pressed, r
     redraw();
   };
   const isBare = tone === 'bare';
-  return h('button.button', {
-    type: 'button',
-    onclick,
-    onkeydown: (/** @type {KeyboardEvent} */ event) => !(event.repeat && event.key === 'Enter'),
-    'data-tone': tone,
-    'aria-label': subject ? `${label} ${subject}` : isBare && label,
-    'aria-pressed': pressed === undefined ? null : String(pressed),
-    title: hint ?? (isBare && label),
-  }, name && icon(name), !isBare && label);
+  return h(
+    'button.button',
+    {
+      type: 'button',
+      onclick,
+      onkeydown: (/** @type {KeyboardEvent} */ event) => !(event.repeat && event.key === 'Enter'),
+      'data-tone': tone,
+      'aria-label': subject ? `${label} ${subject}` : isBare && label,
+      'aria-pressed': pressed === undefined ? null : String(pressed),
+      title: hint ?? (isBare && label),
+    },
+    name && icon(name),
+    !isBare && label,
+  );
 }
 
 /**
@@ -59,8 +64,11 @@ export function button(label, act, { icon: name, tone, subject, hint, pressed, r
  */
 export function choice(label, options, value, choose) {
   const onchange = (/** @type {Event} */ event) => choose(/** @type {HTMLSelectElement} */ (event.target).value);
-  return h('select', { 'aria-label': label, value, onchange },
-    options.map(([option, text]) => h('option', { key: option, value: option }, text)));
+  return h(
+    'select',
+    { 'aria-label': label, value, onchange },
+    options.map(([option, text]) => h('option', { key: option, value: option }, text)),
+  );
 }
 
 /**
@@ -70,7 +78,9 @@ export function choice(label, options, value, choose) {
 export function projectChoice(project, choose) {
   const projects = new Map([...allProjects(), ...(project ? [project] : [])].map((path) => [pathText(path), path]));
   const options = [...projects].map(([text, path]) => [text, projectName(path)]);
-  return choice('Project', [['', 'All projects'], ...options], pathText(project ?? ''), (text) => choose(projects.get(text)));
+  return choice('Project', [['', 'All projects'], ...options], pathText(project ?? ''), (text) =>
+    choose(projects.get(text)),
+  );
 }
 
 /**
@@ -79,6 +89,9 @@ export function projectChoice(project, choose) {
  * @param {{ text: string, href: string, isCurrent: boolean }[]} links
  */
 export function segments(label, links) {
-  return h('nav.segments', { 'aria-label': label },
-    links.map(({ text, href, isCurrent }) => h('a', { href, 'aria-current': isCurrent }, text)));
+  return h(
+    'nav.segments',
+    { 'aria-label': label },
+    links.map(({ text, href, isCurrent }) => h('a', { href, 'aria-current': isCurrent }, text)),
+  );
 }

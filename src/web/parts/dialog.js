@@ -50,13 +50,22 @@ export function ask(title, body, verb, submit) {
 
   function draw(/** @type {boolean} */ busy, /** @type {unknown} */ error = undefined) {
     isBusy = busy;
-    render(dialog, h('form.sheet', { onsubmit },
-      h('h2', {}, title),
-      body,
-      h('div', { role: 'alert' }, error !== undefined && callout('failed', sentence(error))),
-      h('div.controls', {},
-        h('button.button', { type: 'button', onclick: () => dialog.close() }, 'Back'),
-        h('button.button', { 'data-tone': 'primary', 'aria-busy': busy }, verb))));
+    render(
+      dialog,
+      h(
+        'form.sheet',
+        { onsubmit },
+        h('h2', {}, title),
+        body,
+        h('div', { role: 'alert' }, error !== undefined && callout('failed', sentence(error))),
+        h(
+          'div.controls',
+          {},
+          h('button.button', { type: 'button', onclick: () => dialog.close() }, 'Back'),
+          h('button.button', { 'data-tone': 'primary', 'aria-busy': busy }, verb),
+        ),
+      ),
+    );
   }
 
   draw(false);

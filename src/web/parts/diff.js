@@ -43,8 +43,12 @@ function tally(lines) {
 
 /** @param {DiffLine[]} lines */
 function body(lines) {
-  return fixed('diff-lines', lines.map(({ kind, text, before, after }) =>
-    h('div', { 'data-kind': kind, 'data-before': before, 'data-after': after }, h('span', {}, text))));
+  return fixed(
+    'diff-lines',
+    lines.map(({ kind, text, before, after }) =>
+      h('div', { 'data-kind': kind, 'data-before': before, 'data-after': after }, h('span', {}, text)),
+    ),
+  );
 }
 
 /** @param {string} patch */
@@ -58,10 +62,18 @@ export function diffElement(patch) {
       const details = /** @type {HTMLElement} */ (event.target);
       if (details.children.length === 1) details.append(body(lines));
     };
-    return h('details.card', { open, ontoggle },
+    return h(
+      'details.card',
+      { open, ontoggle },
       h('summary', {}, h('code', {}, name), note && h('span.tag', {}, note), tally(lines)),
-      open && body(lines));
+      open && body(lines),
+    );
   };
-  const total = h('p.muted', {}, `${counted(files.length, 'file')} changed `, tally(files.flatMap(({ lines }) => lines)));
+  const total = h(
+    'p.muted',
+    {},
+    `${counted(files.length, 'file')} changed `,
+    tally(files.flatMap(({ lines }) => lines)),
+  );
   return fixed('diff', total, files.map(file));
 }

@@ -57,7 +57,11 @@ export function icon(name) {
  * @param {string} [word] What it is called, if not that.
  */
 export function stateIcon(state, word = spoken(state)) {
-  return h('span.sign', { 'data-sign': signOf(state), role: 'img', 'aria-label': word, title: word }, icon(signOf(state)));
+  return h(
+    'span.sign',
+    { 'data-sign': signOf(state), role: 'img', 'aria-label': word, title: word },
+    icon(signOf(state)),
+  );
 }
 
 /**

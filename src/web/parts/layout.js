@@ -16,9 +16,12 @@ import { projectName } from '../core/world.js';
  * @param {Child} [controls]
  */
 export function heading(title, summary, controls) {
-  return h('header.heading', {},
+  return h(
+    'header.heading',
+    {},
     h('div.heading-text', {}, h('h1', {}, title), summary && h('div.summary', {}, summary)),
-    h('div.controls', {}, controls));
+    h('div.controls', {}, controls),
+  );
 }
 
 /**
@@ -37,7 +40,8 @@ export function card(title, body, controls) {
 export const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h('code', {}, part) : part));
 
 /** @param {unknown} error */
-export const sentence = (error) => prose(messageOf(error).replace(/^(?!coyard)[a-z](?=[a-z]* )/, (first) => first.toUpperCase()));
+export const sentence = (error) =>
+  prose(messageOf(error).replace(/^(?!coyard)[a-z](?=[a-z]* )/, (first) => first.toUpperCase()));
 
 /**
  * @param {string} fact
@@ -75,7 +79,10 @@ export function loaded(answer, draw) {
 
 /** @param {[string, Child][]} pairs One without a value is left out. */
 export function facts(pairs) {
-  const row = (/** @type {[string, Child]} */ [name, value]) => [h('dt', { key: name }, name), h('dd', { key: name }, value)];
+  const row = (/** @type {[string, Child]} */ [name, value]) => [
+    h('dt', { key: name }, name),
+    h('dd', { key: name }, value),
+  ];
   return h('dl.facts', {}, pairs.filter(([, value]) => value || value === 0).map(row));
 }
 

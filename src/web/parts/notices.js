@@ -40,9 +40,12 @@ export function notifyAccepted({ operation }) {
 
 export function notices() {
   const notice = (/** @type {Notice} */ { key, text, isError }) =>
-    h('div.notice', { key, 'data-sign': isError ? 'failed' : 'succeeded' },
+    h(
+      'div.notice',
+      { key, 'data-sign': isError ? 'failed' : 'succeeded' },
       icon(isError ? 'failed' : 'succeeded'),
       h('p', {}, text),
-      h('button.button', { 'data-tone': 'bare', 'aria-label': 'Dismiss', onclick: () => dismiss(key) }, icon('close')));
+      h('button.button', { 'data-tone': 'bare', 'aria-label': 'Dismiss', onclick: () => dismiss(key) }, icon('close')),
+    );
   return h('div.notices', { role: 'status' }, shown.map(notice));
 }

@@ -17,8 +17,14 @@ import { notifyAccepted } from './notices.js';
 
 /** @type {Record<string, string[] | undefined>} For each flag that a retry may need: why, and the button's text. */
 const RETRY_FLAGS = {
-  rerun: ['It was interrupted, and coyard cannot tell how far it got. Check what it did before you run it again.', 'Run it again'],
-  current_env: ['It ended over a day ago, so its environment is erased. It can use the one that coyard ui had.', 'Use that environment'],
+  rerun: [
+    'It was interrupted, and coyard cannot tell how far it got. Check what it did before you run it again.',
+    'Run it again',
+  ],
+  current_env: [
+    'It ended over a day ago, so its environment is erased. It can use the one that coyard ui had.',
+    'Use that environment',
+  ],
   no_input: ['It was given standard input, which is not stored. It can run with empty input.', 'Run without input'],
 };
 
@@ -37,7 +43,8 @@ async function retry(operation, flags = {}) {
     const [why, verb = ''] = RETRY_FLAGS[flag] ?? [];
     if (!why) throw error;
     ask('Retry this operation?', [h('pre', {}, operation.title), h('p', {}, why)], verb, () =>
-      retry(operation, { ...flags, [flag]: true }));
+      retry(operation, { ...flags, [flag]: true }),
+    );
   }
 }
 
@@ -51,7 +58,10 @@ export function operationButtons(operation, isBare = false) {
   const cancel = (/** @type {boolean} */ kill) => () => change('operation.cancel', project, { operation_id, kill });
   if (state === 'queued') {
     const promote = () => change('operation.promote', project, { operation_id });
-    return [button('Promote', promote, { icon: 'first', ...look }), button('Cancel', cancel(false), { icon: 'close', ...look })];
+    return [
+      button('Promote', promote, { icon: 'first', ...look }),
+      button('Cancel', cancel(false), { icon: 'close', ...look }),
+    ];
   }
   if (state === 'running') {
     return operation.cancel_requested
@@ -79,7 +89,12 @@ function detail(operation) {
   if (state !== 'running') return failure && h('p.detail', { title: failure.message }, prose(failure.message));
   if (operation.cancel_requested) return h('p.detail', {}, 'Stopping…');
   const step = operation.kind !== 'command.run' && steps.findLast((step) => step.state === 'running');
-  return h('p.detail', {}, step && h('span.step', {}, step.name), h('samp', {}, withoutEscapes(latestLines.get(id) ?? '')));
+  return h(
+    'p.detail',
+    {},
+    step && h('span.step', {}, step.name),
+    h('samp', {}, withoutEscapes(latestLines.get(id) ?? '')),
+  );
 }
 
 /**
@@ -89,17 +104,26 @@ function detail(operation) {
 export function operationRow(operation, namesProject = false) {
   const { id, state, title, label, actor, created_at, started_at, finished_at } = operation;
   const start = state === 'queued' ? created_at : started_at;
-  return h('li.row', { key: id, 'data-state': state },
+  return h(
+    'li.row',
+    { key: id, 'data-state': state },
     stateIcon(state),
-    h('div.row-text', {},
-      h('p.row-title', {},
+    h(
+      'div.row-text',
+      {},
+      h(
+        'p.row-title',
+        {},
         h('a.command', { href: operationLink(id), title, 'data-row': true }, title),
         label && tag(label),
         actor !== 'operator' && tag(`@${actor}`),
-        operation.retried_by && tag('retried')),
-      detail(operation)),
+        operation.retried_by && tag('retried'),
+      ),
+      detail(operation),
+    ),
     namesProject && h('span.row-project', {}, projectAnchor(operation.project)),
     h('span.row-when', {}, finished_at && since(finished_at)),
     h('span.row-time', {}, start && !operation.record && elapsed(start, finished_at)),
-    h('span.row-buttons', {}, operationButtons(operation, true)));
+    h('span.row-buttons', {}, operationButtons(operation, true)),
+  );
 }

@@ -27,9 +27,15 @@ export function pauseButton(project, isPaused, gate) {
 
 /** @param {ProjectStatus} status */
 export function clearButton({ project, queued_total }) {
-  const question = h('p', {}, `${counted(queued_total, 'queued operation')} in ${projectName(project)} will never start.`);
+  const question = h(
+    'p',
+    {},
+    `${counted(queued_total, 'queued operation')} in ${projectName(project)} will never start.`,
+  );
   const clear = () => change('operation.cancel', project, { state: ['queued'] });
-  return queued_total > 1 && button('Cancel queued', () => ask('Cancel all that is queued?', question, 'Cancel them', clear));
+  return (
+    queued_total > 1 && button('Cancel queued', () => ask('Cancel all that is queued?', question, 'Cancel them', clear))
+  );
 }
 
 /**
@@ -40,10 +46,18 @@ export function clearButton({ project, queued_total }) {
 export function queueRows({ project, running, queued, queued_total, recent }, most) {
   const shown = queued.slice(0, most.queued);
   const rest = queued_total - shown.length;
-  return h('ul.rows', {},
+  return h(
+    'ul.rows',
+    {},
     [...running, ...shown].map((operation) => operationRow(operation)),
-    rest > 0 && h('li.more', {}, h('a', { href: link('history', { project, state: 'queued' }) }, `${rest.toLocaleString()} more queued`)),
-    recent.slice(0, most.recent).map((operation) => operationRow(operation)));
+    rest > 0 &&
+      h(
+        'li.more',
+        {},
+        h('a', { href: link('history', { project, state: 'queued' }) }, `${rest.toLocaleString()} more queued`),
+      ),
+    recent.slice(0, most.recent).map((operation) => operationRow(operation)),
+  );
 }
 
 /**
@@ -59,18 +73,24 @@ export function gates({ gates, projects }, only) {
     (active.find(({ gates }) => gates.includes(name)) ?? projects[0])?.project ?? '/';
 
   const gate = (/** @type {Gate} */ { name, paused, slots, holders, waiting }) =>
-    h('li.gate', { key: name },
+    h(
+      'li.gate',
+      { key: name },
       h('span.muted', {}, 'Gate'),
       h('strong', {}, name),
-      h('span.slots', {},
+      h(
+        'span.slots',
+        {},
         holders.map(({ slot, operation_id: id }) => {
           const title = `Slot ${slot}: ${active.find((operation) => operation.id === id)?.title ?? shortId(id)}`;
           return h('a.slot', { key: id, href: operationLink(id), title, 'aria-label': title });
         }),
-        Array.from({ length: Math.min(8, slots - holders.length) }, () => h('span.slot'))),
+        Array.from({ length: Math.min(8, slots - holders.length) }, () => h('span.slot')),
+      ),
       h('span.muted', {}, `${holders.length} of ${slots}`, waiting > 0 && ` · ${waiting.toLocaleString()} waiting`),
       paused && tag('paused'),
-      pauseButton(projectFor(name), paused, name));
+      pauseButton(projectFor(name), paused, name),
+    );
   const shown = gates.filter(isUsed);
   return shown.length > 0 && h('ul.gates', { 'aria-label': 'Gates' }, shown.map(gate));
 }

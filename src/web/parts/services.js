@@ -27,8 +27,10 @@ const logLink = ({ project, name }) => link('service', { project, name });
  * @param {Path} project
  * @param {string[]} services None for all.
  */
-export const control = (verb, project, ...services) => () =>
-  change(`service.${verb}`, project, { services }).then(notifyAccepted);
+export const control =
+  (verb, project, ...services) =>
+  () =>
+    change(`service.${verb}`, project, { services }).then(notifyAccepted);
 
 /**
  * @param {Service} service
@@ -68,21 +70,35 @@ export function serviceFacts(service) {
 /** @param {Service} service */
 export function serviceCard(service) {
   const { name, description, message, state } = service;
-  return h('li.service', { key: name },
-    h('div.service-head', {},
+  return h(
+    'li.service',
+    { key: name },
+    h(
+      'div.service-head',
+      {},
       h('h3', {}, name),
       serviceBadge(service),
-      h('span.controls', {}, serviceButtons(service, true))),
+      h('span.controls', {}, serviceButtons(service, true)),
+    ),
     description && h('p', {}, description),
     h('p.muted', {}, serviceFacts(service)),
     message && state !== 'running' && h('p.muted', {}, message),
-    h('p.service-links', {},
+    h(
+      'p.service-links',
+      {},
       h('a', { href: logLink(service), 'aria-label': `Log of ${name}`, 'data-row': true }, 'Log'),
-      serviceAddress(service)));
+      serviceAddress(service),
+    ),
+  );
 }
 
 /** @param {Service} service */
 export function serviceChip(service) {
-  return h('a.chip', { key: service.name, href: logLink(service) },
-    stateIcon(signed(service), service.state), service.name, service.port !== null && h('span.muted', {}, `:${service.port}`));
+  return h(
+    'a.chip',
+    { key: service.name, href: logLink(service) },
+    stateIcon(signed(service), service.state),
+    service.name,
+    service.port !== null && h('span.muted', {}, `:${service.port}`),
+  );
 }

@@ -23,18 +23,34 @@ const brand = () => [h('img', { src: '/icon.svg', alt: '', width: 22, height: 22
  */
 export function shell(place, page) {
   const skip = () => document.querySelector('main')?.focus();
-  return h('div.shell', { 'data-connection': connection.state },
-    h('header.sidebar', {},
+  return h(
+    'div.shell',
+    { 'data-connection': connection.state },
+    h(
+      'header.sidebar',
+      {},
       h('button.button.skip', { onclick: skip }, 'Skip to the page'),
       h('a.brand', { href: link('') }, brand()),
-      h('nav.sections', { 'aria-label': 'Sections' }, SECTIONS.map((section) => sectionLink(section, place))),
-      h('nav.projects', { 'aria-label': 'Projects' },
+      h(
+        'nav.sections',
+        { 'aria-label': 'Sections' },
+        SECTIONS.map((section) => sectionLink(section, place)),
+      ),
+      h(
+        'nav.projects',
+        { 'aria-label': 'Projects' },
         h('p.eyebrow', {}, 'Projects'),
-        projectStatuses().map((status) => projectEntry(status, place))),
-      h('div.sidebar-foot', {},
+        projectStatuses().map((status) => projectEntry(status, place)),
+      ),
+      h(
+        'div.sidebar-foot',
+        {},
         h('span.connection', {}, { live: 'Live', connecting: 'Connecting' }[String(connection.state)] ?? 'Offline'),
-        h('button.shortcuts', { onclick: showShortcuts }, 'Shortcuts', h('kbd', {}, '?')))),
-    h('main', { tabindex: -1 }, h('div.warnings', { role: 'alert' }, warnings()), page, notices()));
+        h('button.shortcuts', { onclick: showShortcuts }, 'Shortcuts', h('kbd', {}, '?')),
+      ),
+    ),
+    h('main', { tabindex: -1 }, h('div.warnings', { role: 'alert' }, warnings()), page, notices()),
+  );
 }
 
 /**
@@ -43,10 +59,13 @@ export function shell(place, page) {
  */
 function sectionLink({ name, page }, place) {
   const unread = page === 'inbox' && world.inboxes?.data?.items.reduce((sum, inbox) => sum + inbox.unread, 0);
-  return h('a', { href: link(page), 'aria-current': place.page === page && 'page' },
+  return h(
+    'a',
+    { href: link(page), 'aria-current': place.page === page && 'page' },
     icon(/** @type {IconName} */ (page || 'overview')),
     h('span.name', {}, name),
-    !!unread && h('span.unread', {}, unread, h('span.unseen', {}, ' unread')));
+    !!unread && h('span.unread', {}, unread, h('span.unseen', {}, ' unread')),
+  );
 }
 
 /**
@@ -58,31 +77,48 @@ function projectEntry({ project, paused, running, queued_total, recent }, place)
   const latest = recent[0]?.state === 'failed' ? 'failed' : 'idle';
   const state = paused ? 'paused' : running.length ? 'running' : active ? 'queued' : latest;
   const isCurrent = ['project', 'service'].includes(place.page) && samePath(project, place.project ?? '');
-  return h('a', { key: project, href: projectLink(project), title: pathText(project), 'aria-current': isCurrent && 'page' },
+  return h(
+    'a',
+    { key: project, href: projectLink(project), title: pathText(project), 'aria-current': isCurrent && 'page' },
     h('span.dot', { 'data-sign': paused ? 'partial' : signOf(state), role: 'img', 'aria-label': state }),
     h('span.name', {}, projectName(project)),
-    active > 0 && h('span.count', {}, active.toLocaleString()));
+    active > 0 && h('span.count', {}, active.toLocaleString()),
+  );
 }
 
 function warnings() {
   const status = world.status?.data;
   return [
     connection.state === 'lost' &&
-      callout('partial', prose('The connection to the daemon is lost. Reconnecting… If it has died, `coyard daemon start` brings it back.')),
+      callout(
+        'partial',
+        prose(
+          'The connection to the daemon is lost. Reconnecting… If it has died, `coyard daemon start` brings it back.',
+        ),
+      ),
     connection.state === 'stopped' &&
       callout('partial', prose('The daemon has been stopped. Run `coyard ui` to start it and sign in again.')),
-    status?.disk_full && callout('failed', 'The disk that holds coyard’s data is full. New work is refused until there is space.'),
+    status?.disk_full &&
+      callout('failed', 'The disk that holds coyard’s data is full. New work is refused until there is space.'),
     status?.leftovers.map(({ operation_id, project, pids }) =>
-      callout('partial', 'Processes left by ', h('a', { href: operationLink(operation_id) }, shortId(operation_id)),
-        ` in ${projectName(project)} are still alive, and hold its gates shut: ${pids.join(', ')}`)),
+      callout(
+        'partial',
+        'Processes left by ',
+        h('a', { href: operationLink(operation_id) }, shortId(operation_id)),
+        ` in ${projectName(project)} are still alive, and hold its gates shut: ${pids.join(', ')}`,
+      ),
+    ),
   ];
 }
 
 export function signedOut() {
-  return h('main.signed-out', {},
+  return h(
+    'main.signed-out',
+    {},
     h('p.brand', {}, brand()),
     h('h1', {}, 'Sign in from a terminal'),
     h('p.muted', {}, 'This browser is not signed in, or its sign-in has expired. Run this, and the page carries on:'),
     h('pre', {}, 'coyard ui'),
-    h('p.muted', {}, 'Its link works once, within a minute, and signs you in for eight hours.'));
+    h('p.muted', {}, 'Its link works once, within a minute, and signs you in for eight hours.'),
+  );
 }

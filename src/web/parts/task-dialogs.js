@@ -27,7 +27,9 @@ export function askForTask(preferred = session().project) {
     field('Description', 'textarea', { name: 'description', rows: 6 }),
     field('Project', 'select', { name: 'project', required: true, value: pathText(preferred ?? '') }, options),
   ];
-  ask('New task', fields, 'Create', ({ project, ...request }) => change('task.create', projects.get(project) ?? '', request));
+  ask('New task', fields, 'Create', ({ project, ...request }) =>
+    change('task.create', projects.get(project) ?? '', request),
+  );
 }
 
 /**
@@ -51,23 +53,54 @@ export function taskButtons({ id, project, state, base }, assignment, onAccepted
     change(`task.${verb}`, project, { task_id: id, ...request }).then(onAccepted);
   const hasCommits = state === 'submitted' && !!assignment?.submission?.commit;
 
-  const integrate = () => ask(`Integrate into ${base}`, [
-    h('p.muted', {}, 'It takes its turn in the project’s queue. The branch moves only if the result passes the project’s check.'),
-    field('Strategy', 'select', { name: 'strategy' },
-      h('option', { value: 'rebase' }, 'Rebase: replay its commits'),
-      h('option', { value: 'merge' }, 'Merge: add a merge commit'),
-      h('option', { value: 'squash' }, 'Squash: make one commit')),
-    h('label.check', {}, h('input', { type: 'checkbox', name: 'close' }), 'Close the task afterwards'),
-  ], 'Integrate', ({ strategy, close }) => submit('integrate')({ strategy, close: !!close }));
+  const integrate = () =>
+    ask(
+      `Integrate into ${base}`,
+      [
+        h(
+          'p.muted',
+          {},
+          'It takes its turn in the project’s queue. The branch moves only if the result passes the project’s check.',
+        ),
+        field(
+          'Strategy',
+          'select',
+          { name: 'strategy' },
+          h('option', { value: 'rebase' }, 'Rebase: replay its commits'),
+          h('option', { value: 'merge' }, 'Merge: add a merge commit'),
+          h('option', { value: 'squash' }, 'Squash: make one commit'),
+        ),
+        h('label.check', {}, h('input', { type: 'checkbox', name: 'close' }), 'Close the task afterwards'),
+      ],
+      'Integrate',
+      ({ strategy, close }) => submit('integrate')({ strategy, close: !!close }),
+    );
   const reject = () => ask('Hand the work back', text('What should change', 'message'), 'Reject', submit('reject'));
-  const close = () => ask('Close this task', [
-    text('Summary', 'summary', assignment?.submission?.summary),
-    hasCommits && field('Its commits are not integrated. Why close it anyway?', 'input', { name: 'override_reason', required: true }),
-  ], 'Close task', submit('close'));
-  const recover = () => ask('Reopen this task?',
-    h('p', {}, 'Do this when its agent is gone. Work in its worktree is kept.'), 'Reopen', submit('recover'));
-  const cancel = () => ask('Give up on this task?',
-    field('Reason (optional)', 'input', { name: 'reason' }), 'Cancel task', ({ reason }) => submit('cancel')({ reason: reason || null }));
+  const close = () =>
+    ask(
+      'Close this task',
+      [
+        text('Summary', 'summary', assignment?.submission?.summary),
+        hasCommits &&
+          field('Its commits are not integrated. Why close it anyway?', 'input', {
+            name: 'override_reason',
+            required: true,
+          }),
+      ],
+      'Close task',
+      submit('close'),
+    );
+  const recover = () =>
+    ask(
+      'Reopen this task?',
+      h('p', {}, 'Do this when its agent is gone. Work in its worktree is kept.'),
+      'Reopen',
+      submit('recover'),
+    );
+  const cancel = () =>
+    ask('Give up on this task?', field('Reason (optional)', 'input', { name: 'reason' }), 'Cancel task', ({ reason }) =>
+      submit('cancel')({ reason: reason || null }),
+    );
 
   return [
     state === 'assigned' && button('Recover', recover),
