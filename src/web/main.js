@@ -41,14 +41,17 @@ const PAGES = new Map([
 async function pageFor({ page, id }) {
   const load = PAGES.get(page + (id && '/ID'));
   if (!load) return () => () => [heading('Not found'), empty('There is no such page.')];
-  const unloaded = () => () => [
-    heading('Not loaded'),
-    empty('This page could not be loaded.', 'Reload it once the daemon is back.'),
-  ];
   return load().then(
     (module) => module.page,
-    () => unloaded,
+    () => () => unloaded,
   );
+}
+
+/** A browser never fetches a module again that it once failed to, so the whole document must be loaded anew. */
+function unloaded() {
+  // Not at once, or a module that cannot be had would keep the tab spinning.
+  if (connection.state === 'live' && performance.now() > 3000) location.reload();
+  return [heading('Not loaded'), empty('This page loads as soon as the daemon can be reached.')];
 }
 
 const app = /** @type {HTMLElement} */ (document.getElementById('app'));

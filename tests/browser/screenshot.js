@@ -9,12 +9,12 @@ const TOOLS = {
   cargo: String.raw`for crate in libc serde hyper rustls ledger-core; do printf '\033[1;32m   Compiling\033[0m %s v1.4.2\n' $crate; sleep .3; done
     case $1 in
       clippy) printf '\033[1;31merror\033[0m: unused variable: \140rate\140\n  \033[1;34m-->\033[0m src/tax.rs:41:9\n'; exit 101;;
-      build) sleep 3000;;
+      build) sleep 900;;
     esac`,
-  npm: String.raw`[ "$1" = ci ] && exec sleep 3; printf '\033[32m✓\033[0m checkout/payment.spec.ts (14 of 31)\n'; sleep 3000`,
-  python: String.raw`case $1 in prepare.py) exec sleep 2;; esac; printf 'epoch %s/40  loss 0.%s  1180 img/s\n' $(($$ % 30 + 3)) $(($$ % 700 + 200)); sleep 3000`,
+  npm: String.raw`[ "$1" = ci ] && exec sleep 3; printf '\033[32m✓\033[0m checkout/payment.spec.ts (14 of 31)\n'; sleep 900`,
+  python: String.raw`case $1 in prepare.py) exec sleep 2;; esac; printf 'epoch %s/40  loss 0.%s  1180 img/s\n' $(($$ % 30 + 3)) $(($$ % 700 + 200)); sleep 900`,
   make: 'echo "built 214 pages"; sleep 1.4',
-  serve: 'echo Ready; sleep 3000',
+  serve: 'echo Ready; sleep 900',
 };
 
 const STOREFRONT = `

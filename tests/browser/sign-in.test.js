@@ -35,6 +35,7 @@ scenario('a page carries on through a restart and a crash, and is sent what it m
   yard.expectsFailedRequests = true;
   await yard.finish('echo before');
   const page = await yard.signIn(context);
+  await sees(page, 'echo before');
   const subscriptions = [];
   page.on('websocket', (socket) => subscriptions.push(new URL(socket.url()).searchParams.get('after')));
   await yard.shell('coyard daemon restart');
@@ -73,6 +74,14 @@ scenario('an expired sign-in says to run coyard ui, and heals when that is done'
   await isLive(page);
   await yard.shell('coyard daemon stop');
   await sees(page, 'The daemon has been stopped. Run coyard ui');
+});
+
+scenario('a page whose code could not be fetched loads by itself later', async (yard, context) => {
+  yard.expectsFailedRequests = true;
+  await context.route('**/pages/inbox.js', (route) => route.abort(), { times: 1 });
+  const page = await yard.signIn(context);
+  await visit(page, 'inbox');
+  await sees(page, 'No unread messages');
 });
 
 scenario('two daemons can be used from one browser', async (yard, context) => {

@@ -101,6 +101,9 @@ fn the_environment_of_ui_is_used_and_never_stored_or_replaced() {
     sandbox.coyard(["daemon", "restart"]).ok();
     assert_eq!(retry("second-retry", true).error(409)["details"]["needs"], "sign_in");
     assert_eq!(retry("first-retry", true).data()["replayed"], true);
+    sandbox.write("coyard.toml", "[services.idle]\nrun = 'sleep 600'");
+    browser.submit(&sandbox, "start-it", "service.up", json!({})).error(409);
+    browser.submit(&sandbox, "stop-them", "service.down", json!({})).data();
     assert_eq!(retry("second-retry", false).data()["replayed"], false);
 }
 

@@ -63,7 +63,8 @@ impl Api {
         }
         let replaces_environment = kind.name == RetryOperation::KIND
             && fields::from_json::<RetryOperation>(&submission.request)?.current_env;
-        if kind.work.is_none() && !replaces_environment {
+        // What is essential only stops things, which takes no environment.
+        if (kind.work.is_none() || kind.policy.is_essential) && !replaces_environment {
             return Ok(());
         }
         // A request whose reply was lost with that daemon must still find its operation.

@@ -18,6 +18,9 @@ import { operationButtons, waitingFor } from '../parts/operations.js';
 /** On either side of the one shown. */
 const MOST_ATTEMPTS = 10;
 
+/** @type {Record<string, string | undefined>} */
+const DOORS = { cli: 'the CLI', browser: 'the browser', http: 'HTTP', mcp: 'MCP' };
+
 /**
  * @param {string} id
  * @returns {Promise<Operation>}
@@ -77,36 +80,28 @@ export function page({ id }, signal) {
           operation.record
             ? card('Result', h('pre.json', {}, JSON.stringify(operation.result, null, 2)))
             : log.describe(operation.state === 'queued' ? 'It has not started yet.' : undefined),
-          h(
-            'div.side',
-            {},
-            operation.steps.length > 0 &&
-              card(
-                'Steps',
-                h(
-                  'ol.list',
-                  {},
-                  operation.steps.map((_, index) => stepRow(operation.steps, index, log)),
-                ),
-              ),
-            attempts.length > 1 &&
-              card(
-                'Attempts',
-                h(
-                  'ol.list',
-                  {},
-                  attempts.map((attempt) => attemptRow(attempt, operation)),
-                ),
-              ),
-            card('Details', details(operation)),
-            card(
-              'Audit trail',
-              loaded(audit, ({ items }) => h('ol.list', {}, items.map(auditRow))),
-            ),
-          ),
+          h('div.side', {}, sideCards(operation, attempts, audit, log)),
         ),
       ),
     ),
+  ];
+}
+
+/**
+ * @param {Operation} operation
+ * @param {Operation[]} attempts
+ * @param {Live<{ items: AuditEntry[] }>} audit
+ * @param {LogView} log
+ */
+function sideCards(operation, attempts, audit, log) {
+  const steps = operation.steps.map((_, index) => stepRow(operation.steps, index, log));
+  const chain = attempts.map((attempt) => attemptRow(attempt, operation));
+  const trail = loaded(audit, ({ items }) => h('ol.list', {}, items.map(auditRow)));
+  return [
+    steps.length > 0 && card('Steps', h('ol.list', {}, steps)),
+    chain.length > 1 && card('Attempts', h('ol.list', {}, chain)),
+    card('Details', details(operation)),
+    card('Audit trail', trail),
   ];
 }
 
@@ -173,12 +168,7 @@ function auditRow({ occurred_at, action, actor, door }) {
       'div',
       {},
       capitalized(action),
-      door !== 'daemon' &&
-        h(
-          'p.muted',
-          {},
-          `by ${actor}, through ${door === 'cli' ? 'the CLI' : door === 'browser' ? 'the browser' : door.toUpperCase()}`,
-        ),
+      door !== 'daemon' && h('p.muted', {}, `by ${actor}, through ${DOORS[door] ?? door}`),
     ),
     h('time.muted', { datetime: occurred_at }, moment(occurred_at)),
   );

@@ -1,7 +1,7 @@
 // What surrounds every page: the navigation, the state of the connection, and warnings about the daemon.
 
 import { h } from '../core/dom.js';
-import { pathText, samePath, shortId } from '../core/format.js';
+import { capitalized, pathText, samePath, shortId } from '../core/format.js';
 import { SECTIONS, showShortcuts } from '../core/keys.js';
 import { link, operationLink, projectLink } from '../core/links.js';
 import { connection } from '../core/stream.js';
@@ -45,7 +45,7 @@ export function shell(place, page) {
       h(
         'div.sidebar-foot',
         {},
-        h('span.connection', {}, { live: 'Live', connecting: 'Connecting' }[String(connection.state)] ?? 'Offline'),
+        h('span.connection', {}, capitalized(connection.state)),
         h('button.shortcuts', { onclick: showShortcuts }, 'Shortcuts', h('kbd', {}, '?')),
       ),
     ),
