@@ -116,14 +116,52 @@ fn each_command_page_has_examples_that_work() {
     }
 }
 
+/// Each example in sections 5 and 7, with its page.
+fn written_examples() -> impl Iterator<Item = (String, String)> {
+    let pages = pages(|name| name.ends_with(['5', '7'])).into_iter();
+    pages.flat_map(|page| examples(&page).into_iter().map(move |example| (page.clone(), example)))
+}
+
 #[test]
-fn the_settings_example_is_valid() {
+fn every_configuration_in_the_manual_is_valid() {
+    let is_toml = |text: &str| text.lines().any(|line| line.starts_with('[') && line.contains(']'));
+    let files: Vec<_> = written_examples().filter(|(_, example)| is_toml(example)).collect();
+    assert!(files.len() >= 4);
+    for (page, file) in files {
+        let sandbox = Sandbox::new();
+        // A fragment may name actions that it does not show.
+        let actions = "[actions.deps]\nrun = 'true'\n[actions.test]\nrun = 'true'\n";
+        match () {
+            () if page == "coyard-settings.5" || file.contains("[gates]") => sandbox.settings(&file),
+            () if file.contains("[actions.") => drop(sandbox.write("coyard.toml", &file)),
+            () => drop(sandbox.write("coyard.toml", file + actions)),
+        }
+        sandbox.coyard(["doctor"]).ok().printed("is valid");
+    }
+}
+
+/// Many need an agent, a server or a second terminal, so this only has their commands and options recognised.
+#[test]
+fn every_command_line_in_the_manual_parses() {
     let sandbox = Sandbox::new();
-    sandbox.settings(&examples("coyard-settings.5").concat());
-    sandbox
-        .coyard(["run", "--gate", "gpu", "--", "sh", "-c", "echo slot $COYARD_SLOT_GPU"])
-        .ok()
-        .printed("slot 0");
+    for (_, example) in written_examples() {
+        let lines = example.replace("\\\n", " ");
+        for line in
+            lines.lines().map(|line| line.trim_start_matches("$ ")).filter(|it| it.starts_with("coyard "))
+        {
+            let own = [" -- ", " |", " >", " <", " #", " &"]
+                .iter()
+                .fold(line, |it, end| it.split(end).next().unwrap());
+            sandbox.shell(&format!("task=T id=I; {own} --help")).ok().printed("Usage");
+        }
+    }
+}
+
+#[test]
+fn the_example_of_a_task_works() {
+    let sandbox = project();
+    run(&sandbox, &format!("EDITOR=touch\n{}", examples("coyard-tasks.7")[0]));
+    assert!(sandbox.project.join("login.rs").exists());
 }
 
 #[test]
@@ -144,4 +182,24 @@ fn the_readme_works_from_top_to_bottom() {
         }
     }
     assert_eq!(sandbox.read("login.txt"), "fixed\n");
+}
+
+#[test]
+fn the_readme_and_the_manual_refer_only_to_what_exists() {
+    let readme = fs::read_to_string(source_root().join("README.md")).unwrap();
+    for link in readme.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+        assert!(source_root().join(link).exists(), "the README links to {link}");
+    }
+    let pages = pages(|name| !name.ends_with(".png"));
+    for page in &pages {
+        let text = fs::read_to_string(source_root().join("man").join(page)).unwrap();
+        let text = text.replace(r"\-", "-").replace(r"\fB", " ").replace(r"\fR", "").replace(" (", "(");
+        for word in text.split_whitespace().filter(|word| word.starts_with("coyard")) {
+            if let Some((name, section)) = word.split(')').next().unwrap().split_once('(')
+                && section.len() == 1
+            {
+                assert!(pages.contains(&format!("{name}.{section}")), "{page} refers to {word}");
+            }
+        }
+    }
 }
