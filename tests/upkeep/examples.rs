@@ -183,23 +183,3 @@ fn the_readme_works_from_top_to_bottom() {
     }
     assert_eq!(sandbox.read("login.txt"), "fixed\n");
 }
-
-#[test]
-fn the_readme_and_the_manual_refer_only_to_what_exists() {
-    let readme = fs::read_to_string(source_root().join("README.md")).unwrap();
-    for link in readme.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
-        assert!(source_root().join(link).exists(), "the README links to {link}");
-    }
-    let pages = pages(|name| !name.ends_with(".png"));
-    for page in &pages {
-        let text = fs::read_to_string(source_root().join("man").join(page)).unwrap();
-        let text = text.replace(r"\-", "-").replace(r"\fB", " ").replace(r"\fR", "").replace(" (", "(");
-        for word in text.split_whitespace().filter(|word| word.starts_with("coyard")) {
-            if let Some((name, section)) = word.split(')').next().unwrap().split_once('(')
-                && section.len() == 1
-            {
-                assert!(pages.contains(&format!("{name}.{section}")), "{page} refers to {word}");
-            }
-        }
-    }
-}

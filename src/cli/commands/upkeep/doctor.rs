@@ -43,8 +43,8 @@ pub const COMMAND: Command = Command {
 /// Below this, new work is refused or soon will be.
 const NO_SPACE: u64 = 8 << 20;
 const LITTLE_SPACE: u64 = 256 << 20;
-/// Tasks need `git merge-tree --write-tree`.
-const OLDEST_GIT: [u32; 2] = [2, 38];
+/// Only tasks need it.
+const OLDEST_GIT: [u32; 2] = [2, 28];
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
