@@ -96,7 +96,7 @@ fn awaited_calls_are_exempt_from_the_running_limit() {
     let sandbox = Sandbox::new();
     sandbox.settings("max_running = 1");
     sandbox.directory("other");
-    let calls = "cd ../other; coyard run --detach -- true; coyard run -- coyard run --parallel -- echo deep";
+    let calls = "cd ../other; coyard run --detach -- true; coyard run -- coyard run --parallel --if-idle -- echo deep";
     sandbox.sh(&[], calls).ok().printed("deep");
 }
 
@@ -107,4 +107,11 @@ fn what_an_ended_operation_left_in_the_background_is_no_longer_inside_it() {
     sandbox.sh(&[], &format!("({}; coyard run -- true && {}) &", start.wait(), done.wait())).ok();
     start.release();
     done.release();
+}
+
+#[test]
+fn a_batch_that_could_never_be_awaited_queues_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&[], "echo true | coyard batch --wait 1h -").run().exits(5).said("never end");
+    assert_eq!(sandbox.list(&[]).len(), 1);
 }
