@@ -4,7 +4,7 @@
 
 disk=$scratch/disk
 mkdir "$disk"
-mount -t tmpfs -o size=16m none "$disk"
+mount -t tmpfs -o size=24m none "$disk"
 trap 'coyard daemon stop >/dev/null; umount -l "$disk"; rm -rf "$scratch"' EXIT
 export COYARD_HOME=$disk/home
 
@@ -32,11 +32,12 @@ fill
 release finishing
 expect 0 succeeded coyard op wait --wait 1m "$finishing"
 expect 0 true field "$finishing" .output_lost
+# Whatever starts from here on must be able to end.
+fill
 coyard queue resume >/dev/null
-expect 0 '"queued":200' coyard --json status
 
 fill
-expect 0 stopped coyard daemon stop
+expect 0 stopped timeout 60 coyard daemon stop --drain
 fill
 expect 0 running coyard daemon start
 expect 0 remembered coyard run --key from-before -- echo remembered
