@@ -137,8 +137,7 @@ impl Run<'_> {
                 }
             },
         };
-        let tree =
-            Tree::find_since(OPERATION_VARIABLE, &self.operation.id.to_string(), leader, self.first_child);
+        let tree = Tree::find(OPERATION_VARIABLE, &self.operation.id.to_string(), leader, self.first_child);
         hooks::point("command.before_signal");
         // Work that completed before any signal keeps its own outcome.
         if exit.is_some_and(|exit| poll::is_readable(&exit)) {

@@ -113,18 +113,9 @@ struct Clues {
 }
 
 impl Tree {
-    /// Finds the processes of `leader`'s tree and those whose environment holds `variable=value`.
-    pub fn find(variable: &str, value: &str, leader: Option<Identity>) -> Self {
-        Self::gather(variable, value, leader, Clues::default())
-    }
-
-    /// Like [`Self::find`], and quicker for knowing that no member is older than `eldest`.
-    pub fn find_since(
-        variable: &str,
-        value: &str,
-        leader: Option<Identity>,
-        eldest: Option<Identity>,
-    ) -> Self {
+    /// Finds the processes of `leader`'s tree and those whose environment holds `variable=value`. It is quicker for
+    /// knowing that none is older than `eldest`.
+    pub fn find(variable: &str, value: &str, leader: Option<Identity>, eldest: Option<Identity>) -> Self {
         Self::gather(variable, value, leader, Clues { since: eldest.map_or(0, |it| it.started), pipe: 0 })
     }
 

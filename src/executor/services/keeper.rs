@@ -344,7 +344,7 @@ impl<'a> Keeper<'a> {
         if self.handle.order() == Order::Leave {
             return false;
         }
-        let tree = Tree::find_since(SERVICE_VARIABLE, &self.files.marker, leader, leader);
+        let tree = Tree::find(SERVICE_VARIABLE, &self.files.marker, leader, leader);
         if !tree.pids().is_empty() {
             self.capture.connect(&self.files).ok();
             self.enter(ServiceState::Stopping);

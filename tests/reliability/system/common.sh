@@ -50,7 +50,11 @@ hog() {
     read -r _ <&"${hogger[0]}"
 }
 
-unhog() { echo >&"${hogger[1]}"; }
+unhog() {
+    local pid=${hogger_PID:?}
+    echo >&"${hogger[1]}"
+    wait "$pid"
+}
 
 # From here on, `coyard` runs as nobody, with these further options of setpriv.
 become_nobody() {

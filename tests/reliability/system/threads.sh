@@ -7,6 +7,10 @@ become_nobody --no-new-privs
 pid=$(daemon_pid)
 limit() { setpriv --reuid 65534 --regid 65534 --clear-groups prlimit --pid "$pid" "--nproc=$1:"; }
 running=$(hold running)
+# This leaves spare threads for connections, so that the calls below get in.
+hog 8
+coyard status >/dev/null
+unhog
 limit 1
 
 expect 5 'temporarily unavailable' coyard --json run --parallel -- true
