@@ -64,6 +64,9 @@ words! {
     }
 }
 
+/// Stands in for [`Retry::SameId`]'s advice where repeating the request unchanged would fail again.
+const STILL_FREE: &str = "; nothing was recorded, so this ID or key is still free";
+
 impl Retry {
     /// How a message ends.
     fn advice(self) -> &'static str {
@@ -128,13 +131,14 @@ impl Error {
         if self.details.contains_key("retry") {
             return self;
         }
-        self.message += retry.advice();
+        let is_refusal = !matches!(self.code, Code::Internal | Code::CorruptState | Code::Unavailable);
+        self.message += if retry == Retry::SameId && is_refusal { STILL_FREE } else { retry.advice() };
         self.with("retry", retry)
     }
 
     /// The message as it was before [`Self::advise`].
     pub fn without_advice(&self) -> &str {
-        let advices = Retry::ALL.iter().map(|retry| retry.advice());
+        let advices = Retry::ALL.iter().map(|retry| retry.advice()).chain([STILL_FREE]);
         advices.filter_map(|advice| self.message.strip_suffix(advice)).next().unwrap_or(&self.message)
     }
 
