@@ -107,8 +107,12 @@ impl Actor {
         Self { name: "daemon".to_owned(), role: Role::Operator, door: Door::Daemon }
     }
 
-    /// A worker controls only its own operations.
+    /// Whether it may act on the operations and the work of `owner`.
     pub fn controls(&self, owner: &str) -> bool {
-        self.role > Role::Worker || self.name == owner
+        match self.role {
+            Role::Worker => self.name == owner,
+            Role::Lead => !matches!(owner, "operator" | "daemon"),
+            Role::Operator => true,
+        }
     }
 }

@@ -18,7 +18,9 @@ impl Admission {
         let (call, named) = (&self.call, tx.resolve(&request.operation_id)?);
         let last = tx.operation(tx.latest_attempt(named)?)?;
         if !call.actor.controls(&last.actor) || call.actor.role < executor::kind(&last.kind)?.policy.role {
-            return Err(Error::denied(format!("a {} cannot retry {}", call.actor.role, last.named())));
+            let message =
+                format!("a {} cannot retry {}, which is {}'s", call.actor.role, last.named(), last.actor);
+            return Err(Error::denied(message));
         }
         let answer = match last.state {
             State::Queued | State::Running | State::Succeeded => last.id,

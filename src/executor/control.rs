@@ -16,15 +16,16 @@ impl Cancel {
 
     fn targets(&self, tx: &Tx, call: &Call) -> Result<Vec<OperationId>> {
         let is_own = |id| {
-            Result::<_>::Ok(call.actor.role > Role::Worker || call.actor.controls(&tx.operation(id)?.actor))
+            Result::<_>::Ok(
+                call.actor.role == Role::Operator || call.actor.controls(&tx.operation(id)?.actor),
+            )
         };
         let mut targets = Vec::new();
         for reference in self.named() {
             let id = tx.resolve(reference)?;
             if !is_own(id)? {
-                return Err(Error::denied(format!(
-                    "a worker can cancel only its own operations, and {id} is not one"
-                )));
+                let (role, owner) = (call.actor.role, tx.operation(id)?.actor);
+                return Err(Error::denied(format!("a {role} cannot cancel {id}, which is {owner}'s")));
             }
             targets.push(id);
         }

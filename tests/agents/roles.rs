@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::cast::{Agent, column, create_task, repository, text};
-use crate::support::{Sandbox, json};
+use crate::support::{Coyard, Sandbox, json};
 
 /// Each kind that callers ask for, with the least role that may.
 const MATRIX: &[(&str, &str)] = &[
@@ -123,4 +123,29 @@ fn the_list_holds_this_projects_active_agents_unless_asked_for_more() {
     assert_eq!(column(&list(&["--all"]), "state"), ["active", "removed", "active"]);
     assert_eq!(column(&list(&["--all-projects"]), "name"), ["far", "eve", "ada"]);
     assert_eq!(column(&list(&["--after", &text(&list(&["--limit", "1"])["next_cursor"])]), "name"), ["ada"]);
+}
+
+#[test]
+fn a_lead_controls_other_agents_but_not_the_operator() {
+    let sandbox = repository("");
+    let (lee, ada) = (Agent::add(&sandbox, "lee", "lead"), Agent::add(&sandbox, "ada", "worker"));
+    let task = create_task(&sandbox, "The operator's own");
+    let worktree = text(&sandbox.coyard(["task", "claim", &task]).data()["worktree"]);
+    let refusal = lee.coyard(["task", "submit", &task, "--commit", "--summary", "Mine now"]).error(6);
+    assert!(text(&refusal["message"]).ends_with("still free") && refusal["details"]["retry"] == "same_id");
+
+    sandbox.coyard(["queue", "pause"]).ok();
+    sandbox.coyard(["queue", "pause"]).cwd(worktree).ok();
+    let queue = |command: Coyard| text(&command.data()["operation"]["id"]);
+    let run = ["run", "--detach", "--", "true"];
+    let close = ["task", "close", &task, "--detach", "--summary", "No", "--override", "No"];
+    let (operators, adas) =
+        ([queue(sandbox.coyard(run)), queue(sandbox.coyard(close))], queue(ada.coyard(run)));
+    assert_eq!(lee.coyard(["op", "cancel", "--all"]).data()["cancelled"], json!([adas]));
+    lee.coyard(["op", "retry", "--detach", &adas]).ok();
+    for id in &operators {
+        lee.coyard(["op", "cancel", id]).error(6);
+        sandbox.coyard(["op", "cancel", id]).ok();
+        lee.coyard(["op", "retry", id]).error(6);
+    }
 }

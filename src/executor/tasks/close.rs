@@ -7,6 +7,7 @@ use super::{
     LONGEST_SUMMARY, check_text, follow_up, refusal, settled_assignment, shared_policy, target, tidy, title,
     wrong_state,
 };
+use crate::contract::agent::OPERATOR;
 use crate::contract::command::Schedule;
 use crate::contract::request::Role;
 use crate::contract::task::{
@@ -69,6 +70,13 @@ impl CloseTask {
     }
 }
 
+fn check_may_override(actor: &str) -> Result<()> {
+    match actor {
+        OPERATOR => Ok(()),
+        _ => Err(Error::denied("only the operator can close a task whose work is not integrated")),
+    }
+}
+
 fn needs_override(task: &Task, why: &str) -> Error {
     refusal(
         task,
@@ -99,9 +107,7 @@ impl Executor for CloseTask {
         check_text("summary", &self.summary, LONGEST_SUMMARY)?;
         if let Some(reason) = &self.override_reason {
             check_text("override_reason", reason, LONGEST_SUMMARY)?;
-            if call.actor.role < Role::Operator {
-                return Err(Error::denied("only the operator can close a task whose work is not integrated"));
-            }
+            check_may_override(&call.actor.name)?;
         }
         let task = host.store.read(|db| db.resolve_task(&call.project, &self.task_id))?;
         host.store.read(|db| self.check_state(db, &task))?;
@@ -135,7 +141,10 @@ impl Executor for CloseTask {
         unfinished.map_or(Ok(()), |task| follow_up::tidy_task(tx, task, id))
     }
 
-    fn retrying(_: &Tx, _: &Operation, _: OperationId, _: bool) -> Result<()> {
-        Ok(())
+    fn retrying(tx: &Tx, last: &Operation, attempt: OperationId, _: bool) -> Result<()> {
+        match last.request.contains_key("override_reason") {
+            true => check_may_override(&tx.operation(attempt)?.actor),
+            false => Ok(()),
+        }
     }
 }
