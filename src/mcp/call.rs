@@ -27,6 +27,9 @@ const DEFAULTS: &[(&str, &str, &str, &[&str])] = &[
 /// An operation's request or plan of more bytes than this is left to `op_show`.
 const LONGEST_ECHO: usize = 1024;
 
+/// How many characters the messages on a page of an inbox share.
+const INBOX_CHARACTERS: usize = 16_000;
+
 /// The result of `tools/call`. Its text and its structured content are the same envelope.
 pub fn call(offer: &Offer, command: &'static Command, arguments: &Map<String, Json>) -> Json {
     let refuse = |error| failure_envelope(command.effect.mutates().then(OperationId::generate), error);
@@ -40,6 +43,11 @@ pub fn call(offer: &Offer, command: &'static Command, arguments: &Map<String, Js
     let mut envelope: Json = serde_json::from_str(&text).unwrap_or_default();
     if command.name != "op show" {
         abridge(&mut envelope);
+    }
+    if let Some(Json::Array(messages)) =
+        envelope.pointer_mut("/data/items").filter(|_| command.name == "inbox")
+    {
+        shorten(messages);
     }
     json!({
         "content": [{ "type": "text", "text": envelope.to_string() }],
@@ -150,5 +158,19 @@ fn abridge(value: &mut Json) {
         Json::Object(fields) => fields.values_mut().for_each(abridge),
         Json::Array(items) => items.iter_mut().for_each(abridge),
         _ => {}
+    }
+}
+
+/// Cuts the messages that take more than their share of a page, if the page is too long.
+fn shorten(messages: &mut [Json]) {
+    let length = |message: &Json| message["text"].as_str().map_or(0, |text| text.chars().count());
+    if messages.iter().map(length).sum::<usize>() <= INBOX_CHARACTERS {
+        return;
+    }
+    let share = INBOX_CHARACTERS / messages.len();
+    for message in messages.iter_mut().filter(|message| length(message) > share) {
+        let [id, text] = ["id", "text"].map(|field| message[field].as_str().unwrap_or_default());
+        let rest = format!("(`op_show` of {id} has all {} bytes, as `request.text`.)", text.len());
+        message["text"] = format!("{}\n{rest}", clip(text, share)).into();
     }
 }

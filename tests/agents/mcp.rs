@@ -180,3 +180,18 @@ fn the_server_outlives_a_daemon_and_reports_a_revoked_token() {
     sandbox.coyard(["agent", "remove", "ada"]).ok();
     assert_eq!(mcp.error("prime", json!({}))["code"], "unauthenticated");
 }
+
+#[test]
+fn a_long_message_is_cut_and_says_where_the_rest_is() {
+    let (sandbox, long) = (Sandbox::new(), "é".repeat(100_000));
+    sandbox.coyard(["inbox"]).ok().said("no unread messages");
+    sandbox.coyard(["send", "operator", "-"]).input(long.clone()).ok();
+    let mut mcp = Mcp::start(sandbox.coyard(["mcp"]));
+    let message = mcp.data("inbox", json!({}))["items"][0].take();
+    let shown = text(&message["text"]);
+    assert!(shown.len() < 40_000 && shown.contains("`op_show`"));
+    assert_eq!(
+        mcp.data("op_show", json!({ "operation": message["id"] }))["operation"]["request"]["text"],
+        long
+    );
+}

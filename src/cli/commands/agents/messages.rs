@@ -98,7 +98,7 @@ fn inbox(session: &Session) -> Result<Reply> {
         }
         if !page.items.is_empty() {
             screen.line(Tone::Dim.on(format!("To acknowledge these: coyard inbox ack {}", page.next_cursor)));
-        } else if screen.is_terminal() {
+        } else {
             say("no unread messages");
         }
         views::more(&page);

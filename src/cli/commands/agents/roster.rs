@@ -92,8 +92,8 @@ fn list(session: &Session) -> Result<Reply> {
         ]
     };
     session.show(&query, |screen, page| {
-        if page.items.is_empty() && screen.is_terminal() {
-            screen.line("No agents here. `coyard launch`, `coyard spawn` and `coyard agent add` make one.");
+        if page.items.is_empty() {
+            say("no agents; `coyard launch`, `coyard spawn` and `coyard agent add` make one");
         }
         let headings = ["NAME", "ROLE", "STATE", "UNREAD", "ADDED", "PROVIDER", "OPERATION", "PROJECT"];
         screen.table(&headings, page.items.iter().map(row));
