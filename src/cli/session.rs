@@ -133,6 +133,15 @@ impl Session {
         request: &R,
         draw: impl FnOnce(&mut Screen, R::Result),
     ) -> Result<Reply> {
+        self.perform_then(request, |receipt| self.reply_with_result(receipt, draw))
+    }
+
+    /// Like [`Self::perform`], where how to show the result depends on the operation.
+    pub fn perform_then<R: Request>(
+        &self,
+        request: &R,
+        reply: impl FnOnce(&Receipt) -> Result<Reply>,
+    ) -> Result<Reply> {
         if self.args.has("detach") {
             let receipt = self.submit(request)?;
             return self.reply(&receipt, |screen| {
@@ -152,7 +161,7 @@ impl Session {
         mutation.input = Some(stdio::stdin()).filter(|&stdin| lends && stdio::is_input(stdin));
         let receipt = attach::attach(self, &mutation)?;
         self.judge(&receipt.operation, receipt.output_tail.as_ref())?;
-        self.reply_with_result(&receipt, draw)
+        reply(&receipt)
     }
 
     /// Fails unless the operation has succeeded. A tool call whose time is up is no failure: it is asked again.

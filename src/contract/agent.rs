@@ -297,7 +297,7 @@ pub struct Duty {
     pub title: String,
     /// If it ends in an ellipsis, `task show` has the rest.
     pub description: String,
-    /// Why the work came back. If it ends in an ellipsis, `assignment show` has the rest.
+    /// Why the work came back. If it ends in an ellipsis, `task show` has the rest.
     pub feedback: Option<String>,
     /// Where to work.
     pub directory: OsText,
@@ -332,6 +332,8 @@ impl Query for FindTranscript {
 pub struct Transcript {
     pub assignment_id: AssignmentId,
     pub operation_id: OperationId,
+    /// The operations that claimed or resumed it before that one, oldest first.
+    pub earlier: Vec<OperationId>,
 }
 
 /// Claims a task for a new worker, or resumes one whose worker is gone, and runs a provider in its worktree.

@@ -299,3 +299,59 @@ fn the_built_in_providers_wire_in_a_server_that_acts_as_their_agent() {
         assert!(!recorded.contains(&token) && !sandbox.stores(&token));
     }
 }
+
+#[test]
+fn a_provider_does_not_get_the_secrets_that_setup_does() {
+    let sandbox =
+        repository("env_file = '.env'\n[actions.deps]\nrun = 'echo setup $SECRET'\n[tasks]\nsetup = 'deps'");
+    sandbox.write(".env", "SECRET=hush");
+    declare(&sandbox, &[("mine", "echo provider ${SECRET-none} ${COYARD_MERGED_ENV_FILE-none}")]);
+    spawn(&sandbox, "mine", &create_task(&sandbox, "Pry"))
+        .ok()
+        .printed("setup hush")
+        .printed("provider none none");
+}
+
+#[test]
+fn a_launched_workers_task_and_worktree_stay_until_it_exits_or_is_removed() {
+    for is_killed in [false, true] {
+        let sandbox = repository("");
+        let (task, mut latch) = (create_task(&sandbox, "Together"), sandbox.latch("provider"));
+        let wait = latch.wait();
+        declare(&sandbox, &[("mine", &format!("exec >/dev/null 2>&1; {wait}"))]);
+        let launched = sandbox.coyard(["launch", "mine", "--task", &task]).spawn();
+        latch.reached();
+        let worktree =
+            std::path::PathBuf::from(text(&sandbox.coyard(["task", "path", &task]).data()["path"]));
+        let agent = column(&sandbox.coyard(["agent", "list"]).data(), "name").remove(0);
+        let advice = format!("coyard agent remove {agent}");
+        sandbox.coyard(["task", "recover", &task]).run().exits(5).said(&advice);
+        sandbox.coyard(["task", "submit", &task, "--summary", "Nothing"]).ok();
+        sandbox.coyard(["integrate", &task, "--close"]).ok().printed(&advice);
+        assert!(worktree.exists());
+
+        if is_killed {
+            Watched::new(launched.pid()).signal(libc::SIGKILL);
+            sandbox.coyard(["agent", "remove", &agent]).cwd(sandbox.directory("elsewhere")).ok();
+        }
+        latch.release();
+        if !is_killed {
+            launched.finish().exits(0);
+        }
+        sandbox.event(|event| event["type"] == "assignment.worktree_removed");
+        assert!(!worktree.exists());
+    }
+}
+
+#[test]
+fn earlier_transcripts_are_named_and_a_rejection_outlives_recovery() {
+    let sandbox = repository("");
+    declare(&sandbox, &[("idle", "echo \"$1\""), ("mine", SUBMIT)]);
+    let task = create_task(&sandbox, "Again");
+    let first = text(&spawn(&sandbox, "idle", &task).data()["operation"]["id"]);
+    spawn(&sandbox, "mine", &task).ok();
+    sandbox.coyard(["logs", "--assignment", "last"]).ok().said(&first[first.len() - 8..]);
+    sandbox.coyard(["task", "reject", &task, "--message", "Say more"]).ok();
+    sandbox.coyard(["task", "recover", &task]).ok();
+    spawn(&sandbox, "idle", &task).ok().printed("Say more");
+}

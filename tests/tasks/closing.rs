@@ -33,7 +33,7 @@ fn work_without_commits_or_merged_by_hand_needs_no_integration() {
 #[test]
 fn a_worktree_that_holds_anything_more_is_kept() {
     let repo = Repository::new();
-    let nested = "git init -q lib; git -C lib commit -q --allow-empty -m only-here";
+    let nested = "git clone -q . lib";
     let cases = [
         (":", "echo more > a", "uncommitted changes: a"),
         (":", "mkdir new; touch new/file", "uncommitted changes: new/file"),
@@ -41,7 +41,7 @@ fn a_worktree_that_holds_anything_more_is_kept() {
         (":", "git checkout -q --detach; git commit -q --allow-empty -m more", "commits"),
         (":", "git commit -q --allow-empty -m more; git checkout -q --detach HEAD^", "commits"),
         (":", "git worktree lock .", "locked"),
-        (nested, ":", "repository inside"),
+        (nested, "cd lib; git branch more $(git commit-tree -m more HEAD^{tree})", "repository inside"),
     ];
     for (number, (before, after, reason)) in cases.into_iter().enumerate() {
         let work = repo.submitted(&format!("touch {number}; {before}"));

@@ -245,3 +245,53 @@ fn an_integration_that_was_undone_counts_for_nothing_but_one_that_was_rebased_do
     assert_eq!(repo.sh("cat a b c"), "new\nb\nnew");
     repo.has_worktrees(1);
 }
+
+#[test]
+fn a_commit_that_the_target_took_and_reverted_lands_again() {
+    let repo = Repository::new();
+    let work = repo.submitted("echo new > a");
+    repo.sh(&format!("git cherry-pick -x {}; git revert --no-edit HEAD", work.branch));
+    repo.integrate(&work).args(["--close"]).ok().printed("integrated");
+    assert_eq!(repo.read("a"), "new\n");
+}
+
+#[test]
+fn a_queued_integration_does_not_take_a_later_submission() {
+    let repo = Repository::new();
+    let (work, mut latch) = (repo.submitted("echo reviewed > a"), repo.latch("build"));
+    repo.detach(&[], &latch.wait());
+    let mut queued = repo.integrate(&work).spawn();
+    queued.says("waiting for");
+    repo.sh_in(&work.worktree, "echo unreviewed > a");
+    repo.submit(&work).args(["--commit"]).ok();
+    latch.release();
+    queued.finish().exits(5).said("has been replaced");
+    assert_eq!(repo.read("a"), "a\n");
+}
+
+#[test]
+fn a_git_failure_is_one_plain_line_and_its_retry_reports_the_outcome() {
+    let repo = Repository::new();
+    let work = repo.submitted("echo new > a");
+    repo.sh(
+        "git commit -q --allow-empty -m moved; git config commit.gpgsign true; git config gpg.program false",
+    );
+    let error = fails(repo.integrate(&work).args(["--close"]), "GIT_FAILED");
+    let message = text(&error["message"]);
+    assert!(
+        message.contains("gpg failed") && !message.contains("hint:") && !message.contains('\n'),
+        "{message}"
+    );
+    repo.sh("git config commit.gpgsign false");
+    repo.retry(&operation_of(&error)).ok().printed("integrated ct-").printed("closed ct-");
+}
+
+#[test]
+fn a_renamed_base_can_be_brought_back() {
+    let repo = Repository::new();
+    let work = repo.submitted("echo new > a");
+    repo.sh("git branch -m trunk");
+    mentions(&repo.integrate(&work).error(5), "git branch main NEW_NAME");
+    repo.sh("git branch main trunk");
+    repo.integrate(&work).ok();
+}

@@ -8,6 +8,7 @@ mod claiming;
 mod closing;
 mod crashes;
 mod integrating;
+mod layouts;
 mod repository;
 mod submitting;
 mod team;

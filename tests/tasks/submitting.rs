@@ -128,3 +128,44 @@ fn resuming_remakes_a_worktree_that_was_deleted() {
         repo.has_worktrees(1);
     }
 }
+
+#[test]
+fn a_copied_file_cannot_be_submitted() {
+    let repo = Repository::with("[tasks]\ncopy = ['.env']");
+    repo.write(".env", "SECRET=1");
+    let work = repo.worked("echo new > a; git add -A");
+    let submit = || repo.submit(&work).args(["--commit"]);
+    mentions(&fails(submit(), "LOCAL_CHANGES"), "unstage with `git reset`");
+    repo.sh_in(&work.worktree, "git commit -qm all; git rm -q --cached .env; git commit -qm hide");
+    mentions(&fails(submit(), "LOCAL_CHANGES"), "git reset $(git merge-base HEAD main)");
+    repo.sh_in(
+        &work.worktree,
+        "git reset $(git merge-base HEAD main); rm b c; mkdir b; touch b/in; ln -s b c",
+    );
+    submit().ok();
+    repo.integrate(&work).ok();
+    assert_eq!(repo.sh("git show --format= --name-only"), "a\nb\nb/in\nc");
+}
+
+#[test]
+fn the_diff_leaves_out_what_the_claimants_settings_ignore() {
+    let repo = Repository::new();
+    repo.sh("mkdir -p ../xdg/git; echo '*.swp' > ../xdg/git/ignore");
+    let task = repo.create("Edit");
+    let claimed = repo.coyard(["task", "claim", &task]).env("XDG_CONFIG_HOME", repo.root.join("xdg")).data();
+    repo.sh_in(text(&claimed["worktree"]).as_ref(), "echo x > a.swp; echo x > new");
+    assert!(!repo.coyard(["task", "diff", &task]).ok().printed("b/new").stdout().contains("a.swp"));
+}
+
+#[test]
+fn the_later_pages_of_a_long_diff_come_from_the_first_ones_patch() {
+    let repo = Repository::new();
+    let work = repo.worked("seq 100000 > long");
+    let diff = || repo.coyard(["task", "diff", &work.task]);
+    let revision = text(&diff().data()["revision"]);
+    let second = || diff().args(["--offset", "32768", "--revision", &revision]);
+    repo.sh_in(&work.worktree, "rm long");
+    assert_eq!(second().data()["next_offset"], 65536);
+    assert_eq!(diff().data()["text"], "");
+    second().error(5);
+}

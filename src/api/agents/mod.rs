@@ -94,6 +94,7 @@ impl Answer for FindTranscript {
     fn answer(self, api: &Api, _: &Caller) -> Result<Transcript> {
         let project = shared(self.project)?;
         let assignment = api.host.store.read(|db| db.find_assignment(project.as_ref(), &self.id))?;
-        Ok(Transcript { assignment_id: assignment.id, operation_id: assignment.operation_id })
+        let earlier = api.host.store.read(|db| db.earlier_claims(&assignment))?;
+        Ok(Transcript { assignment_id: assignment.id, operation_id: assignment.operation_id, earlier })
     }
 }

@@ -44,7 +44,7 @@ fn duty(db: &Db, assignment: Assignment) -> Result<Duty> {
         state: assignment.state,
         title: clip(&assignment.title, 200),
         description: clip(&db.task_description(assignment.task_id)?, 1200),
-        feedback: assignment.feedback.map(|feedback| clip(&feedback, 800)),
+        feedback: db.standing_feedback(&assignment)?.map(|feedback| clip(&feedback, 800)),
         directory: assignment.directory,
         branch: assignment.branch,
     })
@@ -59,7 +59,10 @@ impl Answer for Prime {
         let commands = COMMANDS.iter().filter(|(role, _)| *role <= actor.role);
         api.host.store.read(|db| {
             let mut held = db.assignments_held_by(&project, &actor.name, MOST_TASKS + 1)?;
-            let current = held.iter().position(|it| it.directory == here).unwrap_or(0);
+            let current = held
+                .iter()
+                .position(|it| here.path().starts_with(it.worktree.as_ref().unwrap_or(&it.directory).path()))
+                .unwrap_or(0);
             let assignment = (!held.is_empty()).then(|| duty(db, held.remove(current))).transpose()?;
             let to_review = if actor.role >= Role::Lead { MOST_TASKS } else { 0 };
             let submitted =

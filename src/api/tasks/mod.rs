@@ -1,5 +1,7 @@
 //! Reading tasks and assignments.
 
+mod patches;
+
 use super::{Answer, Api, Caller, Route, optional_project};
 use crate::contract::page::{self, Cursors};
 use crate::contract::task::{
@@ -7,7 +9,6 @@ use crate::contract::task::{
     Task, TaskPath, TextPage, TextQuery,
 };
 use crate::contract::{Error, OsText, Page, Result};
-use crate::executor::tasks::diff::{self, Patch};
 use crate::executor::tasks::main_project;
 use crate::store::sql::NEWEST;
 
@@ -24,8 +25,9 @@ fn shared_project(project: &Option<OsText>) -> Result<Option<OsText>> {
     Ok(optional_project(project.clone())?.map(|project| main_project(project.0.into()).into()))
 }
 
-fn document(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default()
+fn document_page(query: &impl TextQuery, value: &impl serde::Serialize) -> Result<TextPage> {
+    let text = serde_json::to_string(value).unwrap_or_default();
+    query.page_of(&text, TextPage::revision_of(&text))
 }
 
 /// The assignment with this ID, or the latest that anyone worked in of the task that `reference` names.
@@ -62,14 +64,14 @@ impl Answer for ShowTask {
     fn answer(self, api: &Api, _: &Caller) -> Result<TextPage> {
         let project = shared_project(&self.project)?;
         let task = api.host.store.read(|db| db.task_document(db.find_task(project.as_ref(), &self.id)?))?;
-        self.page_of(&document(&task))
+        document_page(&self, &task)
     }
 }
 
 impl Answer for ShowAssignment {
     fn answer(self, api: &Api, _: &Caller) -> Result<TextPage> {
         let project = shared_project(&self.project)?;
-        self.page_of(&document(&api.host.store.read(|db| db.find_assignment(project.as_ref(), &self.id))?))
+        document_page(&self, &api.host.store.read(|db| db.find_assignment(project.as_ref(), &self.id))?)
     }
 }
 
@@ -90,15 +92,6 @@ impl Answer for ShowPath {
 
 impl Answer for ShowDiff {
     fn answer(self, api: &Api, _: &Caller) -> Result<Diff> {
-        let assignment = latest_assignment(api, &self.project, &self.id)?;
-        let Patch { from, to, text, is_truncated } = diff::patch(&api.host, &assignment)?;
-        let page = self.page_of(&text)?;
-        Ok(Diff {
-            assignment_id: assignment.id,
-            from_commit: from,
-            to_commit: to,
-            truncated: is_truncated,
-            page,
-        })
+        patches::page(api, &self, &latest_assignment(api, &self.project, &self.id)?)
     }
 }

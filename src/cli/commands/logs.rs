@@ -73,7 +73,14 @@ fn run(session: &Session) -> Result<Reply> {
     }
     let reference = match args.text("assignment") {
         Some(id) => {
-            session.query(&FindTranscript { id, project: Some(session.project()?) })?.operation_id.to_string()
+            let transcript = session.query(&FindTranscript { id, project: Some(session.project()?) })?;
+            for earlier in transcript.earlier.iter().filter(|_| !session.json) {
+                say(format_args!(
+                    "for an earlier turn at this assignment, see `coyard logs {}`",
+                    earlier.short()
+                ));
+            }
+            transcript.operation_id.to_string()
         }
         None => args.text("operation").unwrap_or_else(|| "last".to_owned()),
     };

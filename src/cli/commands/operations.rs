@@ -196,5 +196,5 @@ fn retry(session: &Session) -> Result<Reply> {
         current_env: args.has("current_env"),
         no_input: args.has("no_input"),
     };
-    session.perform(&request, |_, _| {})
+    session.perform_then(&request, |receipt| super::tasks::reply_to_retry(session, receipt))
 }

@@ -36,8 +36,8 @@ pub trait TextQuery: Query {
         revision: Option<String>,
     ) -> Self;
 
-    /// The part of `text` that it asks for.
-    fn page_of(&self, text: &str) -> Result<TextPage>;
+    /// The part that it asks for of `text`, whose revision this is.
+    fn page_of(&self, text: &str, revision: String) -> Result<TextPage>;
 }
 
 macro_rules! text_query {
@@ -64,8 +64,8 @@ macro_rules! text_query {
                 Self { id, project: Some(project), offset, limit, revision }
             }
 
-            fn page_of(&self, text: &str) -> Result<TextPage> {
-                TextPage::cut(text, self.offset.unwrap_or(0), self.limit, self.revision.as_deref())
+            fn page_of(&self, text: &str, revision: String) -> Result<TextPage> {
+                TextPage::cut(text, revision, self.offset.unwrap_or(0), self.limit, self.revision.as_deref())
             }
         }
 
@@ -145,13 +145,22 @@ impl TextPage {
     const DEFAULT_BYTES: usize = 32 << 10;
     pub const MOST_BYTES: usize = 4 << 20;
 
-    fn cut(whole: &str, offset: usize, limit: Option<usize>, expected: Option<&str>) -> Result<Self> {
+    pub fn revision_of(whole: &str) -> String {
+        format!("{:016x}", fingerprint(whole))
+    }
+
+    fn cut(
+        whole: &str,
+        revision: String,
+        offset: usize,
+        limit: Option<usize>,
+        expected: Option<&str>,
+    ) -> Result<Self> {
         let limit = limit.unwrap_or(Self::DEFAULT_BYTES);
         if !(1..=Self::MOST_BYTES).contains(&limit) {
             let message = format!("a page holds 1 to {} bytes, not {limit}", Self::MOST_BYTES);
             return Err(Error::invalid(message).argument("limit"));
         }
-        let revision = format!("{:016x}", fingerprint(whole));
         if expected.is_some_and(|expected| expected != revision) {
             let message = "it has changed since that revision; read it again from offset 0";
             return Err(Error::conflict(message).with("revision", revision));

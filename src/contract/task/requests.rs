@@ -126,7 +126,7 @@ pub struct Claimed {
     pub directory: OsText,
     pub worktree: Option<OsText>,
     pub branch: Option<String>,
-    /// Why the work came back, if it is being resumed.
+    /// Why the work came back, if it has.
     pub feedback: Option<String>,
     /// The worktrees of earlier attempts, which may hold work worth keeping.
     pub earlier_worktrees: Vec<OsText>,

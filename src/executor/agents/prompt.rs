@@ -1,7 +1,7 @@
 //! The first words that a provider is given.
 
 use crate::contract::Result;
-use crate::contract::task::Assignment;
+use crate::contract::task::{Assignment, Claimed};
 use crate::contract::text::clip;
 use crate::executor::tasks::claim;
 use crate::store::Db;
@@ -18,15 +18,16 @@ fn quote(heading: &str, text: &str, whole_in: &str) -> String {
 }
 
 pub fn for_worker(db: &Db, assignment: &Assignment, reports_to: &str) -> Result<String> {
-    let Assignment { owner, task_id, title, directory, feedback, .. } = assignment;
+    let Assignment { owner, task_id, title, directory, .. } = assignment;
+    let Claimed { feedback, mut earlier_worktrees, .. } = claim::describe(db, assignment.clone())?;
     let mut paragraphs = vec![format!("You are {owner}, a coyard worker. Your task is {task_id}: {title}")];
     let description = db.task_description(*task_id)?;
     paragraphs
         .extend((!description.is_empty()).then(|| quote("Its description:", &description, "task_show")));
     paragraphs.extend(feedback.iter().map(|feedback| {
-        quote("Work on it was submitted and came back, for this reason:", feedback, "assignment_show")
+        quote("Work on it was submitted and came back, for this reason:", feedback, "task_show")
     }));
-    let earlier = claim::describe(db, assignment.clone())?.earlier_worktrees.pop();
+    let earlier = earlier_worktrees.pop();
     paragraphs
         .extend(earlier.map(|worktree| format!("An earlier attempt may have left work in {worktree}.")));
     paragraphs.push(format!(

@@ -8,7 +8,7 @@ use crate::contract::agent::{
 use crate::contract::request::{Actor, Role};
 use crate::contract::text::{check_name, clip, suggestion};
 use crate::contract::{Context, Error, OperationId, OsText, Result};
-use crate::executor::tasks::shared_policy;
+use crate::executor::tasks::{claim, shared_policy};
 use crate::executor::{Call, Host, Policy, Record, Recorder};
 use crate::platform::files;
 use crate::store::agents::roster::Recruit;
@@ -66,7 +66,9 @@ pub fn retire(
 ) -> Result<()> {
     let token_file = tx.retire_agent(agent, state, by, exit_code)?;
     token_file.map(|file| fs::remove_file(file.path()));
-    Ok(())
+    // An operation that retires its own agent goes on to see to the worktree.
+    let launch = agent.operation_id.filter(|&start| start != by && agent.state == AgentState::Active);
+    launch.map_or(Ok(()), |launch| claim::vacated(tx, launch))
 }
 
 /// The agent of this name, or an error that suggests one of `project`.

@@ -11,6 +11,7 @@ use crate::contract::request::{OPERATION_VARIABLE, Role, TOKEN_VARIABLE};
 use crate::contract::task::{Assignment, AssignmentState, TaskId};
 use crate::contract::{Code, Environment, Error, FailureCode, Operation, OperationId, OsText, Result};
 use crate::executor::tasks::claim::{Claim, Resume};
+use crate::executor::tasks::repository::configured_in;
 use crate::executor::{Call, Halt, Host, Run};
 use crate::platform::home::{self, SETTINGS_VARIABLE};
 use crate::store::Tx;
@@ -23,7 +24,8 @@ const NOT_FOUND: i32 = 127;
 /// Those of the settings and of the main checkout, whose own win. A task's worktree has no say.
 pub fn declared_providers(host: &Host, call: &Call) -> Result<BTreeMap<String, Provider>> {
     let mut declared = host.settings.current().providers.clone();
-    declared.extend(ProjectFile::load(call.project.path())?.providers);
+    let source = configured_in(call.project.path(), None);
+    declared.extend(ProjectFile::load(source.as_deref().unwrap_or(call.project.path()))?.providers);
     Ok(declared)
 }
 

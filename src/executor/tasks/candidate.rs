@@ -106,7 +106,11 @@ impl<'a> Bench<'a> {
         let (message, cleanup) =
             (format!("--message={}", commit_message(plan.strategy, work)), "--cleanup=whitespace");
         let join = match plan.strategy {
-            Strategy::Rebase => git(&["rebase", "--quiet", "--merge", "--onto", tip, upstream]),
+            // Git would skip a commit whose patch the target ever had, even if it was reverted since.
+            Strategy::Rebase => {
+                git(&["rebase", "--quiet", "--merge", "--reapply-cherry-picks", "--empty=drop"])
+                    .args(["--onto", tip, upstream])
+            }
             Strategy::Merge => {
                 git(&["merge", "--quiet", "--no-ff", "--no-edit", cleanup, &message, submitted])
             }

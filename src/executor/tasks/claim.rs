@@ -12,7 +12,7 @@ use super::git::{self, branch_ref};
 use super::preparation::Preparation;
 use super::repository::Checkout;
 use super::worktree::{self, Turn};
-use super::{follow_up, refusal, settled_assignment, shared_policy, tidy, title, wrong_state};
+use super::{diff, follow_up, refusal, settled_assignment, shared_policy, tidy, title, wrong_state};
 use crate::contract::command::Schedule;
 use crate::contract::request::Role;
 use crate::contract::task::{
@@ -42,6 +42,8 @@ pub struct Claim {
     worktree: OsText,
     /// The project's place in that worktree, whose gate the claim may hold.
     pub lane: OsText,
+    #[serde(skip)]
+    branch_prefix: String,
     preparation: Preparation,
 }
 
@@ -54,10 +56,20 @@ impl Claim {
         let assignment_id = current.unwrap_or_else(AssignmentId::generate);
         let (project, worktree) =
             (call.project.path(), worktree::place(host, &call.project, &assignment_id.short()));
-        let lane =
-            Checkout::holding(project).map_or(worktree.clone(), |main| main.counterpart(project, &worktree));
-        let (task_id, preparation) = (task.as_ref().map(|task| task.id), Preparation::for_claim(call)?);
-        Ok((Self { task_id, assignment_id, worktree: worktree.into(), lane: lane.into(), preparation }, task))
+        let main = Checkout::holding(project);
+        let lane = main.as_ref().map_or(worktree.clone(), |main| main.counterpart(project, &worktree));
+        // Git cannot have both a branch `coyard` and branches below `coyard/`.
+        let branch_prefix =
+            if main.is_some_and(|main| main.has_branch("coyard")) { "coyard-" } else { "coyard/" };
+        let claim = Self {
+            task_id: task.as_ref().map(|task| task.id),
+            assignment_id,
+            worktree: worktree.into(),
+            lane: lane.into(),
+            branch_prefix: branch_prefix.to_owned(),
+            preparation: Preparation::for_claim(call, task.as_ref().and_then(|task| task.base.as_deref()))?,
+        };
+        Ok((claim, task))
     }
 
     /// The named gates of the `setup` action.
@@ -88,7 +100,12 @@ impl Claim {
             return Err(refusal(task, "claimed", "it changed hands just now"));
         }
         let (id, has_git) = (self.assignment_id, task.base.is_some());
-        let branch = format!("coyard/{}{}", worktree::slug(&task.title), id.short().to_ascii_lowercase());
+        let branch = format!(
+            "{}{}{}",
+            self.branch_prefix,
+            worktree::slug(&task.title),
+            id.short().to_ascii_lowercase()
+        );
         let assignment = Assignment {
             id,
             task_id: task.id,
@@ -158,12 +175,16 @@ impl Claim {
         hooks::point("claim.before_worktree");
         let start = if has_branch { vec![branch] } else { vec!["-b", branch, &commit] };
         let new = worktree::add(run, main, root, &start)?;
+        diff::note_settings(&new, &run.inheritance.env)?;
         hooks::point("claim.after_worktree");
         if is_executable(hook.path()) {
             let argv = [hook, "0".repeat(commit.len()).into(), (&commit).into(), "1".into()];
             run.step("post-checkout hook", |run| run.command(Command::new(&argv, root)))?;
         }
         let copied = self.preparation.furnish(run, &new, assignment.directory.path())?;
+        if self.preparation.is_unknown_in(assignment.directory.path()) {
+            run.say("the worktree has no coyard.toml, so no actions or services: commit it, or list it in `copy` under [tasks]");
+        }
         hooks::point("claim.after_setup");
         let (id, by) = (assignment.id, run.operation.id);
         Ok(run.host.store.write(move |tx| {
@@ -216,7 +237,7 @@ fn may_resume(db: &Db, held: &Assignment, owner: &str, resume: Resume) -> Result
         Resume::Own => held.owner == owner && held.is_resumable(),
         Resume::Any => held.state == AssignmentState::Working || held.is_resumable(),
     };
-    Ok(is_allowed && !db.has_processes(held.operation_id)?)
+    Ok(is_allowed && !db.has_processes(held.operation_id)? && db.agent_at_work_on(held)?.is_none())
 }
 
 fn held_by(db: &Db, operation: OperationId) -> Result<Assignment> {
@@ -236,16 +257,20 @@ pub fn start_work(tx: &Tx, operation: OperationId) -> Result<Assignment> {
 
 /// Completes a claim that succeeded, and reopens the task of one that did not. Removes what is no longer needed.
 pub fn ended(tx: &Tx, operation: OperationId, state: State) -> Result<()> {
-    let Some(mut held) = tx.assignment_claimed_by(operation)? else { return Ok(()) };
+    let Some(held) = tx.assignment_claimed_by(operation)? else { return Ok(()) };
     if held.state == AssignmentState::Preparing {
         let next =
             if state == State::Succeeded { AssignmentState::Working } else { AssignmentState::Abandoned };
-        held = tx.change_assignment(held.id, operation, |it| it.state = next)?;
+        tx.change_assignment(held.id, operation, |it| it.state = next)?;
     }
-    if held.state.has_ended() && held.state != AssignmentState::Released {
-        follow_up::tidy(tx, &held, operation)?;
-    }
-    Ok(())
+    vacated(tx, operation)
+}
+
+/// Removes the worktree that was kept only for `operation`, or for the agent that it launched.
+pub fn vacated(tx: &Tx, operation: OperationId) -> Result<()> {
+    let held = tx.assignment_claimed_by(operation)?;
+    let done = held.filter(|it| it.state.has_ended() && it.state != AssignmentState::Released);
+    done.map_or(Ok(()), |done| follow_up::tidy(tx, &done, operation))
 }
 
 /// Passes the claim of `last` on to `attempt`, unless the task has gone another way since.
@@ -270,7 +295,8 @@ pub fn retrying(tx: &Tx, last: &Operation, attempt: OperationId) -> Result<Assig
 pub fn describe(db: &Db, assignment: Assignment) -> Result<Claimed> {
     let earlier = db.assignments_of(assignment.task_id)?.into_iter();
     let earlier = earlier.filter(|it| it.state == AssignmentState::Released && !it.worktree_removed);
-    let Assignment { id, task_id, title, directory, worktree, branch, feedback, .. } = assignment;
+    let feedback = db.standing_feedback(&assignment)?;
+    let Assignment { id, task_id, title, directory, worktree, branch, .. } = assignment;
     let earlier_worktrees = earlier.filter_map(|it| it.worktree).collect();
     Ok(Claimed {
         task_id,

@@ -1,16 +1,40 @@
 //! An assignment's work as a patch.
 
 use std::fs;
+use std::path::Path;
 
 use super::git::{Git, branch_ref};
 use super::repository::Checkout;
-use super::worktree;
 use crate::contract::task::{Assignment, AssignmentState, TaskState};
-use crate::contract::{Environment, Error, Result};
+use crate::contract::{Context, Environment, Error, OsText, Result};
 use crate::executor::Host;
 use crate::store::environments::Inheritance;
 
 const LONGEST: usize = 16 << 20;
+
+/// The variables that say where git's settings are, and with them which files are ignored.
+const SETTINGS: &[&str] =
+    &["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+/// In a worktree's git directory: their values, each ended by a NUL.
+const SETTINGS_NOTE: &str = "coyard-settings";
+
+/// A query brings no environment, so a diff is made with the settings of whoever claimed the task.
+pub(super) fn note_settings(worktree: &Checkout, env: &Environment) -> Result<()> {
+    let values =
+        SETTINGS.iter().flat_map(|name| [env.get(name).map_or(&[][..], OsText::bytes), b"\0"].concat());
+    fs::write(worktree.git_dir.join(SETTINGS_NOTE), Vec::from_iter(values)).cannot("mark the worktree")
+}
+
+fn claimants_settings(worktree: &Path) -> Environment {
+    let note = Checkout::at(worktree)
+        .and_then(|it| fs::read(it.git_dir.join(SETTINGS_NOTE)).ok())
+        .unwrap_or_default();
+    let mut env = Inheritance::bare().env;
+    for (name, value) in SETTINGS.iter().zip(note.split(|&byte| byte == 0)).filter(|it| !it.1.is_empty()) {
+        env.set(*name, OsText::from_bytes(value));
+    }
+    env
+}
 
 pub struct Patch {
     pub from: String,
@@ -28,7 +52,7 @@ pub fn patch(host: &Host, work: &Assignment) -> Result<Patch> {
             work.task_id
         )));
     };
-    let (main, env) = (Checkout::of(&work.project)?, &Inheritance::bare().env);
+    let (main, env) = (Checkout::of(&work.project)?, &claimants_settings(root.path()));
     let between =
         |from: String, to: &str| read(diff(&main, &from).args([to, "--"]), env, from, Some(to.into()));
     let merge_base = |checkout: &Checkout, tip: &str| {
@@ -66,7 +90,7 @@ fn in_progress(
     let index = host.home.root().join(format!(".index-{}", ulid::Ulid::generate()));
     let compare = || {
         checkout.copy_index(&index)?;
-        let add = checkout.git(["add", "--all", "--intent-to-add"]).args(worktree::all_but(&work.copied));
+        let add = checkout.git(["add", "--all", "--intent-to-add"]).args(all_but(&work.copied));
         // It complains of a copied file that is ignored, and of a nested repository, having added the rest.
         add.with_index(&index).without_hooks().read_line(env).ok();
         read(diff(checkout, &from).args(["--"]).with_index(&index), env, from, None)
@@ -74,6 +98,13 @@ fn in_progress(
     let patch = compare();
     fs::remove_file(&index).ok();
     patch
+}
+
+/// The pathspecs of a whole worktree but for `paths`.
+fn all_but(paths: &[OsText]) -> Vec<std::ffi::OsString> {
+    let excluded =
+        paths.iter().map(|path| OsText::from_bytes([b":(exclude,literal)", path.bytes()].concat()).0);
+    ["--".into(), ".".into()].into_iter().chain(excluded).collect()
 }
 
 /// Its options override the user's settings for colour, prefixes and external tools.

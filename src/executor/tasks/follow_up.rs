@@ -30,11 +30,12 @@ fn enqueue<R: Request>(
 }
 
 /// Has an ended assignment's worktree removed, if it still has one. While an operation supervises the assignment,
-/// that is left to the operation's end.
+/// or a launched agent works there, that is left to their end.
 pub fn tidy(tx: &Tx, assignment: &Assignment, cause: OperationId) -> Result<()> {
     if assignment.worktree.is_none()
         || assignment.worktree_removed
         || !tx.state_of(assignment.operation_id)?.is_terminal()
+        || tx.agent_at_work_on(assignment)?.is_some()
     {
         return Ok(());
     }

@@ -132,7 +132,14 @@ impl Git<'_> {
 
     fn complaint(&self, said: &str) -> String {
         let verb = self.words.first().cloned().unwrap_or_default();
-        format!("git {verb} failed in {}: {}", self.root.display(), clip(said.trim(), 2000))
+        // Hints are about commands that the user did not run, and a message is one line.
+        let lines =
+            said.split(['\n', '\r']).map(str::trim).filter(|it| !it.is_empty() && !it.starts_with("hint:"));
+        format!(
+            "git {verb} failed in {}: {}",
+            self.root.display(),
+            clip(&Vec::from_iter(lines).join("; "), 2000)
+        )
     }
 
     fn execute(&self, run: &mut Run, capture: Option<&mut Captured>) -> Result<(), Halt> {

@@ -18,11 +18,13 @@ use crate::contract::task::{
 use crate::contract::{Error, FailureCode, Operation, OperationId, Result, State, to_json};
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
 use crate::hooks;
-use crate::store::Tx;
+use crate::store::{Db, Tx};
 
 #[derive(Serialize, Deserialize)]
 struct Plan {
     task_id: TaskId,
+    /// What was submitted at acceptance. A later submission has not been reviewed.
+    requested_commit: Option<String>,
     #[serde(flatten)]
     preparation: Preparation,
     /// Added on getting the gate.
@@ -30,12 +32,12 @@ struct Plan {
     resolved: Option<IntegrationPlan>,
 }
 
-fn check_state(task: &Task) -> Result<()> {
-    match task.state {
+fn submitted_work(db: &Db, task: &Task) -> Result<Assignment> {
+    match (task.state, task.assignment_id) {
         _ if task.base.is_none() => {
             Err(refusal(task, "integrated", "it was made outside a git repository, so just close it"))
         }
-        TaskState::Submitted | TaskState::Integrated => Ok(()),
+        (TaskState::Submitted | TaskState::Integrated, Some(id)) => db.assignment(id),
         _ => Err(wrong_state(task, "integrated")),
     }
 }
@@ -123,19 +125,18 @@ impl IntegrateTask {
         Ok(Start::Pending(plan, target))
     }
 
-    fn plan_anew(&self, run: &mut Run, main: &Checkout, task: TaskId) -> Result<Start, Halt> {
-        let work = run.host.store.read(|db| {
-            let task = db.task(task)?;
-            check_state(&task)?;
-            db.assignment(task.assignment_id.ok_or_else(|| wrong_state(&task, "integrated"))?)
-        })?;
+    fn plan_anew(&self, run: &mut Run, main: &Checkout, planned: &Plan) -> Result<Start, Halt> {
+        let work = run.host.store.read(|db| submitted_work(db, &db.task(planned.task_id)?))?;
+        if work.submitted_commit() != planned.requested_commit.as_deref() {
+            return Err(target::replaced().into());
+        }
         if let Some(applied) = target::standing_integration(run, main, &work)? {
             return Ok(Start::Applied(applied.clone()));
         }
         let (branch, id, by) = (work.base.clone().unwrap_or_default(), work.id, run.operation.id);
         let target = Target::look_up(run, main, &branch)?;
         let target =
-            target.ok_or_else(|| Error::conflict(format!("its base, {branch}, is no longer a branch")))?;
+            target.ok_or_else(|| Error::conflict(format!("its base, {branch}, is no longer a branch; bring it back with `git branch {branch} NEW_NAME`, or merge {} by hand and close the task with --override", git::brief(work.submitted_commit().unwrap_or_default()))))?;
         if work.integration.is_some() {
             run.say(format_args!("its earlier integration has been taken off {branch}"));
             let resubmit = |it: &mut Assignment| {
@@ -163,10 +164,11 @@ impl Executor for IntegrateTask {
 
     fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
         let task = host.store.read(|db| db.resolve_task(&call.project, &self.task_id))?;
-        check_state(&task)?;
-        let preparation = Preparation::for_integration(call)?;
+        let work = host.store.read(|db| submitted_work(db, &task))?;
+        let requested_commit = work.submitted_commit().map(str::to_owned);
+        let preparation = Preparation::for_integration(call, work.base.as_deref().unwrap_or_default())?;
         let schedule = Schedule { gates: preparation.gates(), ..Schedule::default() };
-        let plan = Some(to_json(&Plan { task_id: task.id, preparation, resolved: None }));
+        let plan = Some(to_json(&Plan { task_id: task.id, requested_commit, preparation, resolved: None }));
         Ok(Work { plan, ..Work::new(title("integrate", &task), schedule) })
     }
 
@@ -174,9 +176,9 @@ impl Executor for IntegrateTask {
         git::forget_callers_repository(&mut run.inheritance.env);
         let (planned, main): (Plan, _) = (run.plan()?, Checkout::of(&run.operation.project)?);
         target::settle(run, &main)?;
-        let start = match planned.resolved {
+        let start = match planned.resolved.clone() {
             Some(kept) => Self::resume(run, &main, kept)?,
-            None => self.plan_anew(run, &main, planned.task_id)?,
+            None => self.plan_anew(run, &main, &planned)?,
         };
         let (has_moved, plan) = match start {
             Start::Applied(plan) => (false, plan),

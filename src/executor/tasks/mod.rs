@@ -15,6 +15,7 @@ mod preparation;
 mod records;
 pub mod repository;
 mod submit;
+mod submodules;
 mod target;
 mod tidy;
 mod worktree;
@@ -76,7 +77,10 @@ fn refusal(task: &Task, done: &str, why: impl std::fmt::Display) -> Error {
 
 fn wrong_state(task: &Task, done: &str) -> Error {
     let owner = task.assignment_state.filter(|state| !state.has_ended()).zip(task.owner.as_ref());
-    let held = owner.map(|(state, owner)| format!(" (held by {owner}, {state})")).unwrap_or_default();
+    let held = owner.map_or(String::new(), |(state, owner)| match state.as_str() == task.state.as_str() {
+        true => format!(" (held by {owner})"),
+        false => format!(" (held by {owner}, {state})"),
+    });
     refusal(task, done, format_args!("it is {}{held}", task.state))
 }
 

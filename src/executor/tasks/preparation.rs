@@ -5,16 +5,18 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::git::forget_callers_repository;
-use super::repository::Checkout;
+use super::git::{branch_ref, forget_callers_repository};
+use super::repository::{Checkout, configured_in};
 use crate::config::project::ProjectFile;
-use crate::contract::{Context, OsText, Result, is_default};
+use crate::contract::{Context, Environment, Error, OsText, Result, is_default};
 use crate::executor::action::{ActionPlan, Site};
 use crate::executor::{Call, Halt, Run};
-use crate::platform::home::canonical;
+use crate::platform::home::{PROJECT_FILE, canonical};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Preparation {
+    /// The project's place in the main checkout.
+    source: OsText,
     #[serde(default, skip_serializing_if = "is_default")]
     copy: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -24,31 +26,49 @@ pub struct Preparation {
 }
 
 impl Preparation {
-    pub fn for_claim(call: &mut Call) -> Result<Self> {
-        let mut file = ProjectFile::load(call.project.path())?;
+    pub fn for_claim(call: &mut Call, base: Option<&str>) -> Result<Self> {
+        let source = configured_in(call.project.path(), base);
+        let mut file = ProjectFile::load(source.as_deref().unwrap_or(call.project.path()))?;
         file.tasks.verify = None;
-        Self::resolve(&file, call)
+        forget_callers_repository(&mut call.inheritance.env);
+        // A provider inherits the operation's environment, so `setup` reads the `env_file` for itself.
+        Self::resolve(&file, source, &call.project, &mut call.inheritance.env.clone())
     }
 
-    pub fn for_integration(call: &mut Call) -> Result<Self> {
-        let mut file = ProjectFile::load(call.project.path())?;
+    pub fn for_integration(call: &mut Call, base: &str) -> Result<Self> {
+        let source = configured_in(call.project.path(), Some(base));
+        if source.is_none() {
+            check_nothing_is_skipped(call, base)?;
+        }
+        let mut file = ProjectFile::load(source.as_deref().unwrap_or(call.project.path()))?;
         if file.tasks.verify.is_none() {
             file.tasks = Default::default();
         }
-        Self::resolve(&file, call)
+        forget_callers_repository(&mut call.inheritance.env);
+        Self::resolve(&file, source, &call.project, &mut call.inheritance.env)
     }
 
-    fn resolve(file: &ProjectFile, call: &mut Call) -> Result<Self> {
-        let (root, env) = (call.project.path(), &mut call.inheritance.env);
-        forget_callers_repository(env);
+    fn resolve(
+        file: &ProjectFile,
+        source: Option<PathBuf>,
+        project: &OsText,
+        env: &mut Environment,
+    ) -> Result<Self> {
+        let source = source.map_or_else(|| project.clone(), OsText::from);
         let mut action = |name: &Option<String>| {
-            name.as_ref().map(|name| ActionPlan::resolve(file, root, name, env)).transpose()
+            name.as_ref().map(|name| ActionPlan::resolve(file, source.path(), name, env)).transpose()
         };
         Ok(Self {
             copy: file.tasks.copy.clone(),
             setup: action(&file.tasks.setup)?,
             verify: action(&file.tasks.verify)?,
+            source,
         })
+    }
+
+    /// Whether the main checkout has a project file that `directory` lacks.
+    pub fn is_unknown_in(&self, directory: &Path) -> bool {
+        self.source.path().join(PROJECT_FILE).exists() && !directory.join(PROJECT_FILE).exists()
     }
 
     /// The named gates of its actions.
@@ -69,7 +89,7 @@ impl Preparation {
         fs::create_dir_all(directory).cannot(format_args!("create {}", directory.display()))?;
         let mut made = Vec::new();
         for name in &self.copy {
-            let (from, to) = (run.operation.project.path().join(name), directory.join(name));
+            let (from, to) = (self.source.path().join(name), directory.join(name));
             if from.symlink_metadata().is_err() {
                 run.say(format_args!("{name} is not copied, since there is no {}", from.display()));
             } else if leads_outside(&to, &new.root) {
@@ -86,6 +106,20 @@ impl Preparation {
         }
         Ok(made.iter().filter_map(|path| path.strip_prefix(&new.root).ok()).map(OsText::from).collect())
     }
+}
+
+/// With no checkout to read it from, a committed project file's `verify` would be passed over.
+fn check_nothing_is_skipped(call: &Call, base: &str) -> Result<()> {
+    let main = Checkout::of(&call.project)?;
+    let mut committed = OsText::from(format!("{}:", branch_ref(base))).0;
+    committed.push(main.counterpart(call.project.path(), Path::new("")).join(PROJECT_FILE));
+    if main.git(["cat-file", "-e"]).args([committed]).read_line(&call.inheritance.env).is_err() {
+        return Ok(());
+    }
+    Err(Error::conflict(format!(
+        "{base} has a {PROJECT_FILE}, but no checkout to read its `verify` from; make one with `git worktree add`, or put a {PROJECT_FILE} in {}",
+        call.project
+    )))
 }
 
 fn perform(run: &mut Run, action: Option<&ActionPlan>, directory: &Path, prefix: &str) -> Result<(), Halt> {

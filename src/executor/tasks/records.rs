@@ -132,6 +132,12 @@ impl Recorder for RecoverTask {
                     format!("{} is still at work on it; cancel {} first", held.owner, held.operation_id);
                 return Err(refusal(task, "recovered", why));
             }
+            if let Some(agent) = tx.agent_at_work_on(held)? {
+                let why = format!(
+                    "{agent} is still at work on it; if it is gone, `coyard agent remove {agent}` first"
+                );
+                return Err(refusal(task, "recovered", why));
+            }
             tx.change_assignment(held.id, call.id, |it| it.state = AssignmentState::Released).map(drop)
         })
     }

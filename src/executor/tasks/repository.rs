@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::git::branch_ref;
 use crate::contract::{Context, Error, OsText, Result};
-use crate::platform::home::canonical;
+use crate::platform::home::{PROJECT_FILE, canonical};
 
-/// In the git directory of a worktree that coyard made: the main worktree, which git does not always know.
-pub const MAIN_NOTE: &str = "coyard-main";
+/// In the git directory of a worktree that coyard made: the project whose task it serves.
+pub const PROJECT_NOTE: &str = "coyard-project";
 
 /// One worktree of a repository, main or linked.
 #[derive(Debug, Clone)]
@@ -22,6 +23,12 @@ fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
     let text = file.is_file().then(|| fs::read(file).ok())??;
     let path = OsText::from_bytes(text.strip_prefix(prefix.as_bytes())?.trim_ascii_end());
     Some(canonical(&file.parent()?.join(path.path())))
+}
+
+fn current_branch(git_dir: &Path) -> Option<String> {
+    let head = fs::read_to_string(git_dir.join("HEAD")).ok()?;
+    // With a reftable, the file holds only this placeholder.
+    head.trim_end().strip_prefix("ref: refs/heads/").filter(|&name| name != ".invalid").map(str::to_owned)
 }
 
 impl Checkout {
@@ -78,16 +85,38 @@ impl Checkout {
     }
 
     pub fn was_made_for_a_task(&self) -> bool {
-        self.git_dir.join(MAIN_NOTE).exists()
+        self.git_dir.join(PROJECT_NOTE).exists()
     }
 
     fn main_root(&self) -> PathBuf {
         let common = self.common_dir();
+        let leads_here = |parent: &Path| Self::at(parent).is_some_and(|it| it.git_dir == common);
         match common.parent() {
-            _ if common == self.git_dir => self.root.clone(),
-            Some(parent) if common.ends_with(".git") => parent.to_owned(),
-            _ => path_in(&self.git_dir.join(MAIN_NOTE), "").unwrap_or(common),
+            _ if common == self.git_dir && self.root != common => self.root.clone(),
+            Some(parent) if common.ends_with(".git") || leads_here(parent) => parent.to_owned(),
+            _ => common,
         }
+    }
+
+    fn is_bare(&self) -> bool {
+        self.root == self.git_dir || !self.git_dir.join("index").exists()
+    }
+
+    /// The root of the user's own linked worktree that is on this branch.
+    fn root_on(&self, branch: &str) -> Option<PathBuf> {
+        let mut own = self.git_dirs().filter(|it| !it.join(PROJECT_NOTE).exists());
+        let git_dir = own.find(|it| current_branch(it).is_some_and(|it| it == branch))?;
+        Some(path_in(&git_dir.join("gitdir"), "").filter(|it| it.exists())?.parent()?.to_owned())
+    }
+
+    /// Whether there is such a branch, unless the refs are in a reftable.
+    pub fn has_branch(&self, branch: &str) -> bool {
+        let (common, name) = (self.common_dir(), branch_ref(branch));
+        let is_packed = |refs: Vec<u8>| {
+            let ending = format!(" {name}");
+            refs.split(|&byte| byte == b'\n').any(|line| line.ends_with(ending.as_bytes()))
+        };
+        common.join(&name).is_file() || fs::read(common.join("packed-refs")).is_ok_and(is_packed)
     }
 
     /// Where `directory`, which is in this checkout, is in the one at `root`.
@@ -96,7 +125,22 @@ impl Checkout {
     }
 }
 
-/// The project that holds the tasks, agents and messages of `project`: its counterpart in the main worktree.
+/// The project that holds the tasks, agents and messages of `project`: its counterpart in the main worktree, or
+/// anywhere in a task's worktree, that task's.
 pub fn main_project(project: PathBuf) -> PathBuf {
-    Checkout::holding(&project).map(|it| it.counterpart(&project, &it.main_root())).unwrap_or(project)
+    let Some(checkout) = Checkout::holding(&project) else { return project };
+    // A submodule's git directory is inside the worktree's.
+    let mut git_dirs = checkout.git_dir.ancestors().take_while(|it| !it.ends_with(".git"));
+    let noted = git_dirs.find_map(|it| path_in(&it.join(PROJECT_NOTE), ""));
+    noted.unwrap_or_else(|| checkout.counterpart(&project, &checkout.main_root()))
+}
+
+/// Where the project file is that governs the tasks of `project`. A bare repository with none of its own uses the
+/// checkout of `base` or else of its default branch, and may have neither.
+pub fn configured_in(project: &Path, base: Option<&str>) -> Option<PathBuf> {
+    let bare = Checkout::holding(project).filter(|it| it.is_bare() && !project.join(PROJECT_FILE).exists());
+    let Some(bare) = bare else { return Some(project.to_owned()) };
+    let root =
+        base.and_then(|base| bare.root_on(base)).or_else(|| bare.root_on(&current_branch(&bare.git_dir)?))?;
+    Some(bare.counterpart(project, &root))
 }

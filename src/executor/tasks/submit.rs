@@ -1,8 +1,9 @@
 //! Recording a worktree's commit as the work to integrate.
 
-use super::git::name_files;
+use super::git::{branch_ref, brief, name_files, records};
 use super::repository::Checkout;
-use super::worktree::{self, submission_ref};
+use super::submodules::{GITLINK_MODE, Submodules};
+use super::worktree::{self, Copies, submission_ref};
 use super::{LONGEST_SUMMARY, check_text, refusal, settled_assignment, shared_policy, title, wrong_state};
 use crate::contract::command::Schedule;
 use crate::contract::request::Role;
@@ -47,8 +48,8 @@ impl Executor for SubmitTask {
         };
         if !call.actor.controls(&owner) {
             return Err(Error::denied(format!(
-                "a worker can submit only its own work, and {} is {owner}'s",
-                task.id
+                "a {} cannot submit {}, which is {owner}'s work",
+                call.actor.role, task.id
             )));
         }
         let plan = Plan { assignment_id, owner };
@@ -91,39 +92,107 @@ impl SubmitTask {
             Error::conflict(format!("its worktree {root} is gone; `coyard task recover` reopens the task"))
         };
         let checkout = Checkout::at(root.path()).ok_or_else(gone)?;
-        let in_the_way = |what: String| Err(Halt::failed(FailureCode::LocalChanges, what));
         if let Some(command) = checkout.unfinished_command() {
             return in_the_way(format!("a {command} is under way in {root}; finish or abort it first"));
         }
-        let changes = worktree::changes(run, &checkout, &assignment.copied)?;
+        let copies = Copies::of(assignment);
+        let mut submodules = Submodules::of(run, &checkout, &copies)?;
+        if !submodules.with_stray_files.is_empty() {
+            return in_the_way(format!(
+                "git cannot see the files in {}, a submodule that is not checked out; move them away, and run `git submodule update --init`",
+                name_files(&submodules.with_stray_files)
+            ));
+        }
+        if self.commit_changes(run, &checkout, &copies)? {
+            submodules = Submodules::of(run, &checkout, &copies)?;
+        }
+        let commit = checkout.git(["rev-parse", "--verify", "HEAD"]).text(run)?;
+        if !copies.is_empty() || !submodules.are_absent() {
+            check_commits(run, &checkout, assignment, &copies, &submodules)?;
+        }
+        checkout.git(["update-ref", &submission_ref(assignment.id), &commit]).shielded().run(run)?;
+        Ok(commit)
+    }
+
+    /// Leaves the worktree clean, or fails. False if it already was.
+    fn commit_changes(&self, run: &mut Run, checkout: &Checkout, copies: &Copies) -> Result<bool, Halt> {
+        let changes = worktree::changes(run, checkout, copies)?;
         if !changes.unmerged.is_empty() {
             return in_the_way(format!(
                 "the worktree has unresolved conflicts in {}",
                 name_files(&changes.unmerged)
             ));
         }
-        if !changes.uncommitted.is_empty() {
-            if !self.commit {
-                let files = name_files(&changes.uncommitted);
-                return in_the_way(format!(
-                    "the worktree has uncommitted changes in {files}; commit them, or pass --commit"
-                ));
-            }
-            checkout.git(["add", "--all"]).args(worktree::all_but(&changes.copies)).run(run)?;
-            let message = format!("--message={}", self.summary);
-            checkout.git(["commit", "--quiet", "--cleanup=whitespace", &message]).aloud(run)?;
-            hooks::point("submit.after_commit");
-            // A hook may have rewritten files, and a submodule's own changes cannot be committed from outside it.
-            let left = worktree::changes(run, &checkout, &assignment.copied)?.uncommitted;
-            if !left.is_empty() {
-                return in_the_way(format!(
-                    "after the commit, there are still changes in {}",
-                    name_files(&left)
-                ));
-            }
+        if !changes.staged_copies.is_empty() {
+            let files = name_files(&changes.staged_copies);
+            return in_the_way(format!(
+                "{files}, which `copy` brought in, must not be committed; unstage with `git reset`"
+            ));
         }
-        let commit = checkout.git(["rev-parse", "--verify", "HEAD"]).text(run)?;
-        checkout.git(["update-ref", &submission_ref(assignment.id), &commit]).shielded().run(run)?;
-        Ok(commit)
+        if changes.uncommitted.is_empty() {
+            return Ok(false);
+        }
+        if !self.commit {
+            let files = name_files(&changes.uncommitted);
+            return in_the_way(format!(
+                "the worktree has uncommitted changes in {files}; commit them, or pass --commit"
+            ));
+        }
+        // `git add --all` would match every file against a pathspec for each copy.
+        checkout.git(["add", "--update"]).run(run)?;
+        if !changes.untracked.is_empty() {
+            checkout.git(["update-index", "--add", "--replace"]).paths(&changes.untracked).run(run)?;
+        }
+        let message = format!("--message={}", self.summary);
+        checkout.git(["commit", "--quiet", "--cleanup=whitespace", &message]).aloud(run)?;
+        hooks::point("submit.after_commit");
+        // A hook may have rewritten files, and a submodule's own changes cannot be committed from outside it.
+        let left = worktree::changes(run, checkout, copies)?.uncommitted;
+        if !left.is_empty() {
+            return in_the_way(format!("after the commit, there are still changes in {}", name_files(&left)));
+        }
+        Ok(true)
     }
+}
+
+fn in_the_way<T>(what: String) -> Result<T, Halt> {
+    Err(Halt::failed(FailureCode::LocalChanges, what))
+}
+
+/// Refuses work of which any commit adds a copy, or names a submodule's commit that would go with the worktree.
+fn check_commits(
+    run: &mut Run,
+    checkout: &Checkout,
+    assignment: &Assignment,
+    copies: &Copies,
+    submodules: &Submodules,
+) -> Result<(), Halt> {
+    let base = assignment.base.as_deref().unwrap_or_default();
+    let log = checkout
+        .git(["log", "--format=", "--raw", "-c", "-z", "--no-abbrev", "--no-renames", "--no-show-signature"])
+        .args(["--ignore-submodules=none", "--ignore-missing", "HEAD", "--not", &branch_ref(base)])
+        .args(&assignment.base_commit)
+        .args(["--"]);
+    let log = log.output(run)?;
+    let mut records = records(&log);
+    while let (Some(change), Some(path)) = (records.next(), records.next()) {
+        // The modes before and after, then the objects likewise, then what happened.
+        let change = change.lossy();
+        let fields: Vec<_> = change.split(' ').collect();
+        let [.., object, status] = fields[..] else { continue };
+        if status.bytes().all(|letter| letter == b'A') && copies.include(path.path()) {
+            return in_the_way(format!(
+                "a commit adds {}, which `copy` brought in; `git reset $(git merge-base HEAD {base})` undoes the commits and keeps the files, for --commit",
+                path.quoted()
+            ));
+        }
+        if fields[fields.len() / 2 - 1] == GITLINK_MODE && submodules.alone_hold(run, object)? {
+            return in_the_way(format!(
+                "the work names commit {} of the submodule {}, which is only in this worktree; push that commit first",
+                brief(object),
+                path.quoted()
+            ));
+        }
+    }
+    Ok(())
 }

@@ -105,14 +105,15 @@ pub fn record_applied(tx: &Tx, plan: &IntegrationPlan, by: OperationId) -> Resul
 /// Fails unless what `plan` integrates is still submitted.
 pub fn check_submitted(db: &Db, plan: &IntegrationPlan) -> Result<()> {
     let now = db.assignment(plan.assignment_id)?;
-    let what = match now.state {
-        AssignmentState::Submitted if now.submitted_commit() == Some(&plan.submitted_commit) => return Ok(()),
-        AssignmentState::Submitted => {
-            "has been replaced; a new `coyard integrate` takes the new one".to_owned()
-        }
-        state => format!("no longer stands: its assignment is {state}"),
-    };
-    Err(Error::conflict(format!("the submission {what}")))
+    match now.state {
+        AssignmentState::Submitted if now.submitted_commit() == Some(&plan.submitted_commit) => Ok(()),
+        AssignmentState::Submitted => Err(replaced()),
+        state => Err(Error::conflict(format!("the submission no longer stands: its assignment is {state}"))),
+    }
+}
+
+pub fn replaced() -> Error {
+    Error::conflict("the submission has been replaced; a new `coyard integrate` takes the new one")
 }
 
 /// Adds what an integration resolved on getting the gate to its operation's plan.

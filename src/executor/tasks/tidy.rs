@@ -2,7 +2,8 @@
 
 use super::git::{branch_ref, name_files};
 use super::repository::Checkout;
-use super::worktree::{self, Turn, submission_ref};
+use super::submodules::Submodules;
+use super::worktree::{self, Copies, Turn, submission_ref};
 use super::{follow_up, shared_policy, target};
 use crate::contract::command::Schedule;
 use crate::contract::fields::from_json;
@@ -11,7 +12,7 @@ use crate::contract::task::{Assignment, AssignmentState, KeptWorktree, TidyAssig
 use crate::contract::{FailureCode, Operation, OperationId, Request, Result, State};
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work, services};
 use crate::hooks;
-use crate::store::Tx;
+use crate::store::{Db, Tx};
 
 /// Stops the worktree's services and removes it, or says why it is kept.
 pub fn tidy(run: &mut Run, assignment: &Assignment) -> Result<Option<KeptWorktree>, Halt> {
@@ -29,6 +30,15 @@ pub fn tidy(run: &mut Run, assignment: &Assignment) -> Result<Option<KeptWorktre
 }
 
 fn remove_unless_needed(run: &mut Run, assignment: &Assignment) -> Result<Option<String>, Halt> {
+    let launched = |db: &Db| match db.state_of(assignment.operation_id)?.is_terminal() {
+        true => db.agent_at_work_on(assignment),
+        false => Ok(None),
+    };
+    if let Some(agent) = run.host.store.read(launched)? {
+        return Ok(Some(format!(
+            "{agent} is still running there; if it is gone, `coyard agent remove {agent}`"
+        )));
+    }
     if let Some(user) = current_user(run, assignment)? {
         return Ok(Some(format!("{user} is still running there")));
     }
@@ -92,19 +102,21 @@ fn loose_work_in(
     checkout: &Checkout,
     assignment: &Assignment,
 ) -> Result<Option<String>, Halt> {
-    const HAS_NOTHING_UNPUSHED: &str = r#"test -z "$(git rev-list -1 HEAD --branches --not --remotes)""#;
     if checkout.git_dir.join("locked").exists() {
         return Ok(Some("it is locked".to_owned()));
     }
     if let Some(command) = checkout.unfinished_command() {
         return Ok(Some(format!("a {command} is under way there")));
     }
-    let uncommitted = worktree::changes(run, checkout, &assignment.copied)?.uncommitted;
+    let copies = Copies::of(assignment);
+    let mut submodules = Submodules::of(run, checkout, &copies)?;
+    let mut uncommitted = worktree::changes(run, checkout, &copies)?.uncommitted;
+    uncommitted.append(&mut submodules.with_stray_files);
     if !uncommitted.is_empty() {
         return Ok(Some(format!("it has uncommitted changes: {}", name_files(&uncommitted))));
     }
-    let nested = checkout.git(["submodule", "foreach", "--quiet", "--recursive", HAS_NOTHING_UNPUSHED]);
-    Ok((!nested.succeeds(run)?)
+    Ok(submodules
+        .may_have_unpushed_commits(run)?
         .then(|| "a repository inside it may have commits that are nowhere else".to_owned()))
 }
 

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use parking_lot::{Condvar, Mutex};
 
 use super::git::{self, records};
-use super::repository::{Checkout, MAIN_NOTE};
-use crate::contract::task::AssignmentId;
+use super::repository::{Checkout, PROJECT_NOTE};
+use crate::contract::task::{Assignment, AssignmentId};
 use crate::contract::{Context, OsText, Result};
 use crate::executor::{Halt, Host, Run, services};
 use crate::platform::{files, home};
@@ -78,7 +77,7 @@ pub fn add(run: &mut Run, main: &Checkout, root: &Path, start: &[&str]) -> Resul
     drop(turn);
     let made = Checkout::at(root)
         .ok_or_else(|| git::failed(format!("git made no worktree in {}", root.display())))?;
-    fs::write(made.git_dir.join(MAIN_NOTE), main.root.as_os_str().as_bytes()).cannot("mark the worktree")?;
+    fs::write(made.git_dir.join(PROJECT_NOTE), run.operation.project.bytes()).cannot("mark the worktree")?;
     made.git(["reset", "--quiet", "--hard"]).without_hooks().run(run)?;
     Ok(made)
 }
@@ -125,32 +124,54 @@ pub struct Changes {
     pub uncommitted: Vec<OsText>,
     /// Those of the uncommitted that have conflicts.
     pub unmerged: Vec<OsText>,
-    /// What coyard copied in, and git does not ignore.
-    pub copies: BTreeSet<OsText>,
+    /// Those that git does not track yet.
+    pub untracked: Vec<OsText>,
+    /// Those that coyard copied in, and someone has staged.
+    pub staged_copies: Vec<OsText>,
 }
 
-pub fn changes(run: &mut Run, checkout: &Checkout, copied: &[OsText]) -> Result<Changes, Halt> {
+/// What `[tasks] copy` put in an assignment's worktree.
+pub struct Copies(BTreeSet<OsText>);
+
+impl Copies {
+    pub fn of(assignment: &Assignment) -> Self {
+        Self(
+            assignment
+                .copied
+                .iter()
+                .map(|copy| copy.path().components().collect::<PathBuf>().into())
+                .collect(),
+        )
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `path` is from the worktree's root.
+    pub fn include(&self, path: &Path) -> bool {
+        path.ancestors().any(|part| self.0.contains(&part.into()))
+    }
+}
+
+pub fn changes(run: &mut Run, checkout: &Checkout, copies: &Copies) -> Result<Changes, Halt> {
     // Each option overrides a setting that would hide work.
     let options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"];
     let mut changes = Changes::default();
     for record in records(&checkout.git(["status"]).args(options).output(run)?) {
         let Some((code, path)) = record.bytes().split_at_checked(3) else { continue };
-        let path = OsText::from_bytes(path);
-        match copied.iter().find(|copy| code == b"?? " && path.path().starts_with(copy.path())) {
-            Some(copy) => drop(changes.copies.insert(copy.clone())),
-            None => {
-                let has_conflict = code.contains(&b'U') || matches!(code, b"AA " | b"DD ");
-                changes.unmerged.extend(has_conflict.then(|| path.clone()));
-                changes.uncommitted.push(path);
+        // A nested repository is shown as a directory.
+        let path = OsText::from_bytes(path.strip_suffix(b"/").unwrap_or(path));
+        match code {
+            b"?? " if copies.include(path.path()) => continue,
+            b"?? " => changes.untracked.push(path.clone()),
+            b"AA " | b"DD " | [b'U', ..] | [_, b'U', _] => changes.unmerged.push(path.clone()),
+            _ if code.contains(&b'A') && copies.include(path.path()) => {
+                changes.staged_copies.push(path.clone())
             }
+            _ => {}
         }
+        changes.uncommitted.push(path);
     }
     Ok(changes)
-}
-
-/// The pathspecs of a whole worktree but for `paths`.
-pub fn all_but<'a>(paths: impl IntoIterator<Item = &'a OsText>) -> Vec<std::ffi::OsString> {
-    let excluded =
-        paths.into_iter().map(|path| OsText::from_bytes([b":(exclude,literal)", path.bytes()].concat()).0);
-    ["--".into(), ".".into()].into_iter().chain(excluded).collect()
 }

@@ -4,6 +4,7 @@ use rusqlite::{Params, Row, params};
 use serde_json::json;
 
 use super::{Named, PROJECT};
+use crate::contract::agent::AgentState;
 use crate::contract::task::{Assignment, AssignmentId, TaskId, TaskState};
 use crate::contract::text::clip;
 use crate::contract::{OperationId, OsText, Result};
@@ -67,6 +68,18 @@ impl Db<'_> {
     /// Oldest first.
     pub fn assignments_of(&self, task: TaskId) -> Result<Vec<Assignment>> {
         self.assignments_where("task = ? ORDER BY it.number", [self.task_number(task)?])
+    }
+
+    /// Why the task's latest submission came back, even if that was made in an earlier assignment.
+    pub fn standing_feedback(&self, current: &Assignment) -> Result<Option<String>> {
+        let latest = self.assignments_of(current.task_id)?.into_iter().rfind(|it| it.submission.is_some());
+        Ok(latest.and_then(|it| it.feedback))
+    }
+
+    /// The agent that was spawned or launched for an assignment, until it exits or is removed.
+    pub fn agent_at_work_on(&self, assignment: &Assignment) -> Result<Option<String>> {
+        let agent = self.agent_started_by(assignment.operation_id)?;
+        Ok(agent.filter(|agent| agent.state == AgentState::Active).map(|agent| agent.name))
     }
 
     /// The assignments of `owner` that have not ended, newest first.

@@ -19,7 +19,8 @@ pub const COMMANDS: &[Command] = &[
         about: "When it is the project's turn, the submission is joined to the branch in a temporary worktree, where \
                 the action that `verify` under [tasks] names is run. Only then does the branch move, and its checkout \
                 with it. A conflict, a failed check or local changes in the way leave both untouched.\n\n\
-                `coyard op retry` keeps the plan, so it fails if the branch has moved. Integrating again plans anew.",
+                `coyard op retry` keeps the plan, so it fails if the branch has moved. Integrating again plans anew. \
+                If the work is submitted again while this waits its turn, it fails.",
         params: &[
             &[
                 TASK.required(),
@@ -77,7 +78,7 @@ pub const COMMANDS: &[Command] = &[
         name: "task recover",
         summary: "Reopen a task whose agent is gone",
         about: "The old worktree and branch are kept as they are. The next claim gets new ones, and is told where the \
-                old worktree is.",
+                old worktree is. If `launch` was killed and left its agent active, remove that agent first.",
         params: &[&[TASK.required()]],
         examples: &[("coyard task recover Q69G5FAV", "Let someone else claim it")],
         effect: Effect::Mutates,
@@ -101,17 +102,22 @@ fn integrate(session: &Session) -> Result<Reply> {
     let strategy = session.args.parsed("strategy")?.unwrap_or_default();
     let request =
         IntegrateTask { task_id: given(session, "task_id"), strategy, close: session.args.has("close") };
-    session.perform(&request, |screen, Integrated { task_id, plan, already_applied, closed }| {
-        let (branch, candidate) = (plan.target_branch, plan.candidate_commit.unwrap_or_default());
-        let check = if plan.verified { "verified" } else { "not verified: [tasks] names no `verify`" };
-        screen.line(match already_applied {
-            true => format!("{branch} already holds the work of {task_id}"),
-            false => {
-                format!("integrated {task_id}: {branch} {:.10}..{candidate:.10} ({check})", plan.expected_tip)
-            }
-        });
-        closed.into_iter().for_each(|closed| draw_closed(screen, closed));
-    })
+    session.perform(&request, draw_integrated)
+}
+
+pub fn draw_integrated(
+    screen: &mut Screen,
+    Integrated { task_id, plan, already_applied, closed }: Integrated,
+) {
+    let (branch, candidate) = (plan.target_branch, plan.candidate_commit.unwrap_or_default());
+    let check = if plan.verified { "verified" } else { "not verified: [tasks] names no `verify`" };
+    screen.line(match already_applied {
+        true => format!("{branch} already holds the work of {task_id}"),
+        false => {
+            format!("integrated {task_id}: {branch} {:.10}..{candidate:.10} ({check})", plan.expected_tip)
+        }
+    });
+    closed.into_iter().for_each(|closed| draw_closed(screen, closed));
 }
 
 fn reject(session: &Session) -> Result<Reply> {
@@ -125,7 +131,7 @@ fn close(session: &Session) -> Result<Reply> {
         .perform(&CloseTask { task_id, summary, override_reason: session.args.text("override") }, draw_closed)
 }
 
-fn draw_closed(screen: &mut Screen, closed: Closed) {
+pub fn draw_closed(screen: &mut Screen, closed: Closed) {
     screen.line(format!("closed {}", closed.task_id));
     closed.released.iter().for_each(|task| screen.line(format!("{task} is now ready")));
     for KeptWorktree { worktree, reason } in closed.kept_worktrees {

@@ -83,7 +83,7 @@ fn create(session: &Session) -> Result<Reply> {
     session.record(&request, |screen, created| screen.line(created.task_id.to_string()))
 }
 
-fn draw_claim(screen: &mut Screen, claimed: Claimed) {
+pub fn draw_claim(screen: &mut Screen, claimed: Claimed) {
     let earlier = claimed.earlier_worktrees.iter().map(|path| ("earlier work", Some(path.lossy().into())));
     let fields = [
         ("task", Some(Tone::Bold.on(claimed.task_id.to_string()))),
@@ -98,11 +98,10 @@ fn draw_claim(screen: &mut Screen, claimed: Claimed) {
 
 fn submit(session: &Session) -> Result<Reply> {
     let (task_id, summary) = (given(session, "task_id"), given(session, "summary"));
-    session.perform(
-        &SubmitTask { task_id, summary, commit: session.args.has("commit") },
-        |screen, submitted| {
-            let commit = submitted.commit.map(|commit| format!(" at {commit:.10}")).unwrap_or_default();
-            screen.line(format!("submitted {}{commit}", submitted.task_id));
-        },
-    )
+    session.perform(&SubmitTask { task_id, summary, commit: session.args.has("commit") }, draw_submitted)
+}
+
+pub fn draw_submitted(screen: &mut Screen, submitted: Submitted) {
+    let commit = submitted.commit.map(|commit| format!(" at {commit:.10}")).unwrap_or_default();
+    screen.line(format!("submitted {}{commit}", submitted.task_id));
 }

@@ -1,0 +1,73 @@
+//! Paging a patch. A long one is kept while it is being read, so that each page does not make it again.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::api::Api;
+use crate::contract::task::{Assignment, AssignmentId, Diff, ShowDiff, TextPage, TextQuery};
+use crate::contract::{Result, Timestamp};
+use crate::executor::tasks::diff::{self, Patch};
+use crate::platform::threads;
+
+const SHORTEST_KEPT: usize = 256 << 10;
+/// A patch that no one has read for this long is dropped.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+static KEPT: Mutex<Option<Snapshot>> = Mutex::new(None);
+
+struct Snapshot {
+    /// The assignment, and when it last changed.
+    of: (AssignmentId, Timestamp),
+    patch: Patch,
+    revision: String,
+    was_read_lately: bool,
+}
+
+impl Snapshot {
+    fn page(&mut self, query: &ShowDiff) -> Result<Diff> {
+        self.was_read_lately = true;
+        Ok(Diff {
+            assignment_id: self.of.0,
+            from_commit: self.patch.from.clone(),
+            to_commit: self.patch.to.clone(),
+            truncated: self.patch.is_truncated,
+            page: query.page_of(&self.patch.text, self.revision.clone())?,
+        })
+    }
+}
+
+pub fn page(api: &Api, query: &ShowDiff, assignment: &Assignment) -> Result<Diff> {
+    let of = (assignment.id, assignment.updated_at);
+    if let Some(kept) = KEPT.lock().as_mut()
+        && query.offset.unwrap_or(0) > 0
+        && kept.of == of
+        && query.revision.as_ref().is_none_or(|revision| *revision == kept.revision)
+    {
+        return kept.page(query);
+    }
+    let patch = diff::patch(&api.host, assignment)?;
+    let mut fresh =
+        Snapshot { of, revision: TextPage::revision_of(&patch.text), patch, was_read_lately: true };
+    let page = fresh.page(query);
+    let mut kept = KEPT.lock();
+    let is_worth_keeping = fresh.patch.text.len() >= SHORTEST_KEPT;
+    match &*kept {
+        Some(older) if is_worth_keeping || older.of == of => *kept = Some(fresh),
+        None if is_worth_keeping && threads::spawn("patch", drop_when_unread).is_ok() => *kept = Some(fresh),
+        _ => {}
+    }
+    page
+}
+
+/// One of these runs for as long as a patch is kept.
+fn drop_when_unread() {
+    loop {
+        std::thread::sleep(PATIENCE);
+        let mut kept = KEPT.lock();
+        if !kept.as_mut().is_some_and(|it| std::mem::take(&mut it.was_read_lately)) {
+            *kept = None;
+            return;
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The repositories inside a worktree. They are deleted with it, and `git status` shows only part of their work.
+
+use std::fs;
+use std::path::Path;
+
+use super::git::records;
+use super::repository::Checkout;
+use super::worktree::Copies;
+use crate::contract::OsText;
+use crate::executor::{Halt, Run};
+
+pub const GITLINK_MODE: &str = "160000";
+
+#[derive(Default)]
+pub struct Submodules {
+    repositories: Vec<Checkout>,
+    /// Those that are not checked out and yet hold files, which git does not see.
+    pub with_stray_files: Vec<OsText>,
+}
+
+impl Submodules {
+    pub fn of(run: &mut Run, worktree: &Checkout, copies: &Copies) -> Result<Self, Halt> {
+        let (mut found, mut unread) = (Self::default(), vec![worktree.clone()]);
+        while let Some(outer) = unread.pop() {
+            let index = outer.git(["ls-files", "--stage", "-z"]).output(run)?;
+            for link in records(&index).filter(|entry| entry.bytes().starts_with(GITLINK_MODE.as_bytes())) {
+                let name = link.bytes().splitn(2, |&byte| byte == b'\t').nth(1).unwrap_or_default();
+                let directory = outer.root.join(OsText::from_bytes(name).path());
+                let path = directory.strip_prefix(&worktree.root).unwrap_or(&directory);
+                match Checkout::at(&directory) {
+                    _ if directory.is_symlink() => {}
+                    Some(inner) => {
+                        found.repositories.push(inner.clone());
+                        unread.push(inner);
+                    }
+                    None if holds_files(&worktree.root, path, copies) => {
+                        found.with_stray_files.push(path.into())
+                    }
+                    None => {}
+                }
+            }
+        }
+        found.add_dormant(&worktree.git_dir.join("modules"));
+        Ok(found)
+    }
+
+    /// `git submodule deinit` and `git rm` leave a submodule's commits in the worktree's git directory.
+    fn add_dormant(&mut self, directory: &Path) {
+        for path in fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            let Some(stored) = Checkout::at(&path) else {
+                self.add_dormant(&path);
+                continue;
+            };
+            if self.repositories.iter().all(|it| it.git_dir != stored.git_dir) {
+                self.repositories.push(stored);
+            }
+            self.add_dormant(&path.join("modules"));
+        }
+    }
+
+    pub fn are_absent(&self) -> bool {
+        self.repositories.is_empty()
+    }
+
+    /// Whether `commit` is in one of them, and as far as that one knows, nowhere else.
+    pub fn alone_hold(&self, run: &mut Run, commit: &str) -> Result<bool, Halt> {
+        for repository in &self.repositories {
+            let unpushed = repository.git(["rev-list", "-1", commit, "--not", "--remotes", "--tags", "--"]);
+            if unpushed.attempt(run)?.is_ok_and(|found| !found.is_empty()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn may_have_unpushed_commits(&self, run: &mut Run) -> Result<bool, Halt> {
+        for repository in &self.repositories {
+            let unpushed =
+                repository.git(["rev-list", "-1", "HEAD", "--branches", "--not", "--remotes", "--"]);
+            if !unpushed.attempt(run)?.is_ok_and(|found| found.is_empty()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn holds_files(root: &Path, directory: &Path, copies: &Copies) -> bool {
+    fs::read_dir(root.join(directory)).into_iter().flatten().flatten().any(|entry| {
+        let (path, is_directory) =
+            (directory.join(entry.file_name()), entry.file_type().is_ok_and(|it| it.is_dir()));
+        !copies.include(&path) && (!is_directory || holds_files(root, &path, copies))
+    })
+}

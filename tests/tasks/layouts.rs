@@ -1,0 +1,88 @@
+//! Submodules, bare repositories, projects in subdirectories, and branches in the way.
+
+use crate::repository::{Repository, fails, mentions, text};
+use crate::support::json;
+
+const INIT: &str = "git -c protocol.file.allow=always submodule update -q --init";
+
+fn with_submodule() -> Repository {
+    let repo = Repository::new();
+    repo.sh("git init -q -b main ../lib; git -C ../lib commit -q --allow-empty -m lib
+             git -c protocol.file.allow=always submodule add -q \"$HOME/lib\" lib; git commit -qm lib");
+    repo
+}
+
+#[test]
+fn files_in_a_submodule_that_is_not_checked_out_are_uncommitted_work() {
+    let repo = with_submodule();
+    let work = repo.submitted("echo new > a");
+    repo.sh_in(&work.worktree, "echo code > lib/new.c");
+    mentions(&fails(repo.submit(&work).args(["--commit"]), "LOCAL_CHANGES"), "files in lib");
+    repo.integrate(&work).args(["--close"]).ok().printed("uncommitted changes: lib");
+    assert!(work.worktree.join("lib/new.c").exists());
+}
+
+#[test]
+fn a_submodules_commit_must_be_pushed_before_work_that_names_it_is_submitted() {
+    let repo = with_submodule();
+    let work = repo.worked(&format!("{INIT}; git -C lib commit -q --allow-empty -m mine"));
+    mentions(&fails(repo.submit(&work).args(["--commit"]), "LOCAL_CHANGES"), "push that commit");
+    repo.sh_in(&work.worktree, "git submodule deinit -q -f lib");
+    mentions(&fails(repo.submit(&work), "LOCAL_CHANGES"), "push that commit");
+    repo.sh_in(&work.worktree, &format!("{INIT}; git -C lib push -q origin HEAD:refs/heads/mine"));
+    repo.submit(&work).cwd(work.worktree.join("lib")).ok();
+    assert_eq!(repo.integrate(&work).args(["--close"]).data()["closed"]["kept_worktrees"], json!([]));
+}
+
+#[test]
+fn a_worktree_is_kept_for_the_commits_of_a_submodule_that_was_put_away() {
+    let repo = with_submodule();
+    let script =
+        format!("{INIT}; git -C lib commit -q --allow-empty -m mine; git submodule deinit -q -f lib");
+    repo.close(&repo.submitted(&script).task).ok().printed("repository inside");
+}
+
+#[test]
+fn every_place_in_a_worktree_finds_a_project_that_is_in_a_subdirectory() {
+    let repo = Repository::empty();
+    repo.sh("git commit -q --allow-empty -m start");
+    let project = repo.write("sub/coyard.toml", "").parent().unwrap().to_owned();
+    let task = text(&repo.coyard(["task", "create", "Deep"]).cwd(&project).data()["task_id"]);
+    repo.coyard(["task", "claim", &task]).cwd(&project).ok().said("the worktree has no coyard.toml");
+    let found = repo.coyard(["task", "path", &task]).data();
+    for place in ["worktree", "path"].map(|field| text(&found[field])) {
+        assert_eq!(repo.coyard(["task", "list"]).cwd(&place).data()["items"][0]["id"], task);
+        assert_eq!(repo.coyard(["prime"]).cwd(&place).data()["assignment"]["task_id"], task);
+        repo.coyard(["task", "submit", &task, "--summary", "Done"]).cwd(&place).ok();
+    }
+}
+
+#[test]
+fn a_bare_repository_is_verified_as_the_checkout_of_the_base_says() {
+    for (git_dir, layout) in [("b.git", ":"), (".bare", "echo 'gitdir: ./.bare' > .git")] {
+        let repo = Repository::verified_by("test ! -e broken");
+        repo.sh(&format!(
+            "git clone -q --bare . ../db/{git_dir}; cd ../db; {layout}; git -C {git_dir} worktree add -q ../main main"
+        ));
+        let (bare, main) = (repo.root.join("db").join(git_dir), repo.root.join("db/main"));
+        let task = text(&repo.coyard(["task", "create", "Break it"]).cwd(&main).data()["task_id"]);
+        let top = if git_dir == ".bare" { repo.root.join("db") } else { bare.clone() };
+        let claimed = repo.coyard(["task", "claim"]).cwd(top).data();
+        let script = format!("touch broken; coyard task submit {task} --commit --summary Broken");
+        repo.sh_in(text(&claimed["worktree"]).as_ref(), &script);
+        fails(repo.coyard(["integrate", &task]).cwd(&main), "VERIFY_FAILED");
+
+        repo.sh_in(&bare, "git worktree remove ../main");
+        let refusal = repo.coyard(["integrate", &task, "--project"]).args([&bare]).error(5);
+        mentions(&refusal, "no checkout to read its `verify` from");
+    }
+}
+
+#[test]
+fn a_branch_called_coyard_is_not_in_the_way() {
+    let repo = Repository::new();
+    for script in ["git branch coyard", "git pack-refs --all"] {
+        repo.sh(script);
+        assert!(repo.worked(":").branch.starts_with("coyard-change-things-"));
+    }
+}
