@@ -8,7 +8,7 @@ use super::{Api, Caller};
 use crate::bus::Topic;
 use crate::contract::operation::Step;
 use crate::contract::status::Waiting;
-use crate::contract::stream::{Format, Frame, Notice, Watch};
+use crate::contract::stream::{Format, Frame, Notice, SubmitOptions, Watch};
 use crate::contract::{Context, Operation, OperationId, Result, Span, State};
 use crate::engine::Admitted;
 use crate::output::{Piece, Reader};
@@ -43,18 +43,19 @@ impl Api {
         caller: &Caller,
         mutation: Mutation,
         format: Format,
-        explains: bool,
+        options: &SubmitOptions,
     ) -> Result<Following> {
         let attach = |id: OperationId| {
-            (format != Format::Notices)
-                .then(|| self.host.logs.open(id).read_from(0).follow(&caller.waiter.bell, true))
+            let log = (format != Format::Notices).then(|| self.host.logs.open(id))?;
+            options.joined.then(|| log.join_streams());
+            Some(log.read_from(0).follow(&caller.waiter.bell, true))
         };
         // Attached before it can start, so that no output is dropped unread.
         let (proposed, wait) = (mutation.id, mutation.wait);
         let early = attach(proposed);
         let admitted = self.submit(caller, mutation)?;
         let reader = if admitted.id == proposed { early } else { attach(admitted.id) };
-        Ok(Following::new(admitted, reader, wait, explains))
+        Ok(Following::new(admitted, reader, wait, options.explain))
     }
 
     /// `input` is the standard input of a caller that has come back after a restart.

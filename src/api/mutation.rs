@@ -11,7 +11,7 @@ use crate::contract::service::{AWAITED_VARIABLE, SERVICE_VARIABLE};
 use crate::contract::{Error, Operation, OperationId, Result, Span, id};
 use crate::engine::{Admission, Admitted};
 use crate::executor::{self, Call};
-use crate::platform::process;
+use crate::platform::traits::{self, Traits};
 use crate::store::environments::Inheritance;
 
 pub struct Mutation {
@@ -41,7 +41,7 @@ impl Api {
         let named_parent = env.remove(OPERATION_VARIABLE).or(awaiting).and_then(|id| id.lossy().parse().ok());
         // Or stopping a service would stop what it has queued too.
         env.remove(SERVICE_VARIABLE);
-        let umask = submission.umask.unwrap_or_else(process::umask);
+        let umask = submission.umask.unwrap_or_else(traits::umask);
         if umask > 0o777 {
             return Err(Error::invalid("`umask` must be a number from 0 to 511 (0o777)").argument("umask"));
         }
@@ -53,7 +53,7 @@ impl Api {
             project,
             origin,
             actor: caller.actor.clone(),
-            inheritance: Inheritance { env, umask },
+            inheritance: Inheritance { env, traits: Traits { umask, limits: submission.limits } },
         };
         let admitted = self.engine.admit(Admission {
             kind,
@@ -62,6 +62,7 @@ impl Api {
             call,
             input: input.map(Arc::new),
             parent,
+            output: waits.then(|| caller.waiter.caller.peer_output()).flatten(),
             waits,
         });
         // A caller outside any operation will ask the next daemon, so there is no use in telling it before that one can start.

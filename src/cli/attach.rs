@@ -10,7 +10,7 @@ use crate::client::Mutation;
 use crate::contract::log::Stream;
 use crate::contract::operation::{Step, StepState};
 use crate::contract::request::{Door, Receipt};
-use crate::contract::stream::{Format, Frame, Notice};
+use crate::contract::stream::{Format, Frame, Notice, SubmitOptions};
 use crate::contract::{Result, Span};
 use crate::platform::stdio;
 
@@ -21,7 +21,9 @@ pub fn attach(session: &Session, mutation: &Mutation) -> Result<Receipt> {
         (session.door == Door::Cli).then(|| Interrupts::catch(mutation, session.json)).transpose()?;
     let format = if session.json { Format::Notices } else { Format::Frames };
     let mut narrator = Narrator::new(session);
-    let receipt = client.submit_and_follow(mutation, format, narrator.is_live, deadline, &mut |frame| {
+    let (explain, joined) = (narrator.is_live, stdio::are_outputs_joined());
+    let options = SubmitOptions { format: Some(format), explain, joined, wait: None };
+    let receipt = client.submit_and_follow(mutation, options, deadline, &mut |frame| {
         if let Frame::Notice(Notice::Following { operation_id, .. }) = frame {
             session.operation_id.set(Some(operation_id));
             interrupts.iter().for_each(|interrupts| interrupts.aim_at(operation_id));

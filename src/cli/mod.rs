@@ -56,7 +56,7 @@ fn conclude(session: &Session, error: Error) -> u8 {
         return fail(error, true, session.operation_id());
     }
     let operation =
-        error.details.get("operation").and_then(|it| serde_json::from_value::<Operation>(it.clone()).ok());
+        error.details.get("operation").and_then(|it| crate::contract::json::read::<Operation>(it).ok());
     let child = operation.as_ref().filter(|_| effect == Effect::StandsIn).and_then(child_status);
     let status = child.unwrap_or(error.code.exit_status());
     // A command that fails has spoken for itself.
@@ -93,7 +93,7 @@ fn for_a_person(session: &Session, error: Error, operation: Option<&Operation>) 
         }
         (_, Some(_)) if session.args.has("key") || session.args.has("operation_id") => {
             let advice = operation.map_or(Retry::SameId, Operation::advice);
-            error.advise(advice).message
+            error.advise(advice).to_string()
         }
         (None, Some(id)) if error.code == Code::Unavailable => {
             format!(
@@ -118,7 +118,7 @@ fn fail(error: Error, json: bool, operation_id: Option<OperationId>) -> u8 {
 /// A mutation's error, which is one with an `operation_id`, always says how to go on.
 pub fn failure_envelope(operation_id: Option<OperationId>, error: Error) -> String {
     let operation =
-        error.details.get("operation").and_then(|it| serde_json::from_value::<Operation>(it.clone()).ok());
+        error.details.get("operation").and_then(|it| crate::contract::json::read::<Operation>(it).ok());
     let advice = operation.as_ref().map_or(Retry::SameId, Operation::advice);
     envelope::failure(operation_id, if operation_id.is_some() { error.advise(advice) } else { error })
 }

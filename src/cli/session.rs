@@ -13,7 +13,7 @@ use super::{attach, say};
 use crate::client::{Client, Mutation};
 use crate::contract::request::{Door, Receipt, Submission};
 use crate::contract::{Context, Error, OperationId, OsText, Query, Request, Result, Span, envelope, fields};
-use crate::platform::{home, process, stdio};
+use crate::platform::{home, stdio, traits};
 
 /// The longest that a tool call waits, which is below what MCP clients allow.
 const LONGEST_TOOL_WAIT: Span = Span::seconds(25);
@@ -100,7 +100,8 @@ impl Session {
             project: self.project()?,
             request: fields::to_fields(request),
             env: Some(std::env::vars_os().collect()),
-            umask: Some(process::umask()),
+            umask: Some(traits::umask()),
+            limits: Some(traits::limits()),
             operation_id: Some(id),
         };
         Ok(Mutation { submission, key: self.args.text("key").unwrap_or_else(|| id.to_string()), input: None })

@@ -131,7 +131,7 @@ pub fn operations<'a>(
 
 pub fn operation(screen: &mut Screen, operation: &Operation) {
     let moment = |time: Timestamp| Cell::from(format!("{} ({})", clock(time), ago(time)));
-    let cwd = operation.request.get("cwd").and_then(|cwd| serde_json::from_value::<OsText>(cwd.clone()).ok());
+    let cwd = operation.request.get("cwd").and_then(|cwd| crate::contract::json::read::<OsText>(cwd).ok());
     let lost = if operation.output_lost { ", of which some could not be stored" } else { "" };
     screen.fields([
         ("id", Some(Tone::Bold.on(operation.id.to_string()))),

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use super::Fault;
 use crate::contract::Context;
-use crate::contract::envelope::Envelope;
+use crate::contract::envelope;
 use crate::hooks;
 use crate::platform::home::{self, Home};
 use crate::platform::manager;
@@ -29,8 +29,8 @@ pub(super) fn start(home: &Home) -> Result<(), Fault> {
     let mut report = String::new();
     starter.stdout.take().map(|stdout| BufReader::new(stdout).read_line(&mut report));
     starter.wait().ok();
-    match serde_json::from_str::<Envelope<bool>>(&report) {
-        Ok(envelope) => Ok(envelope.into_result().map(drop)?),
+    match envelope::open(report.as_bytes()) {
+        Ok(outcome) => Ok(outcome.map(drop)?),
         Err(_) => Err(Fault::Broken(io::Error::other("it died while starting"))),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::{Call, Client, Fault, Mutation, encode, unintelligible};
 use crate::contract::request::Receipt;
-use crate::contract::stream::{Format, Frame, Notice, SubmitOptions, Watch};
+use crate::contract::stream::{Frame, Notice, SubmitOptions, Watch};
 use crate::contract::{Result, Span, fields};
 
 /// Takes each frame but the last. An error from it ends the following.
@@ -17,19 +17,15 @@ impl Client {
     pub fn submit_and_follow(
         &self,
         mutation: &Mutation,
-        format: Format,
-        explain: bool,
+        options: SubmitOptions,
         deadline: Instant,
         on_frame: OnFrame,
     ) -> Result<Receipt> {
-        let (body, format) = (encode(&mutation.submission)?, Some(format));
+        let (body, SubmitOptions { format, explain, .. }) = (encode(&mutation.submission)?, options);
         let watch = Watch { format, explain, attached: true, ..Watch::default() };
         let mut progress = Progress { watch, replayed: None, on_frame };
         self.persist(|| match progress.replayed {
-            None => {
-                let options = SubmitOptions { format, explain, wait: None };
-                progress.read(self.send(&mutation.call(&body, options, Some(deadline)))?)
-            }
+            None => progress.read(self.send(&mutation.call(&body, options, Some(deadline)))?),
             // Once it is acknowledged it is only looked up, so not even a lost database could run it again.
             Some(_) => progress.resume(self, Some(deadline), mutation.input),
         })

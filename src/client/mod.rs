@@ -13,11 +13,10 @@ use serde::de::DeserializeOwned;
 use ureq::http::{self, Method};
 
 use crate::contract::daemon::StopDaemon;
-use crate::contract::envelope::Envelope;
 use crate::contract::request::{self, API_ROOT, Door, Receipt, Submission, TOKEN_VARIABLE};
 use crate::contract::service::AWAITED_VARIABLE;
 use crate::contract::stream::SubmitOptions;
-use crate::contract::{Code, Context, Error, Query, Result, Span, VERSION, fields};
+use crate::contract::{Code, Context, Error, Query, Result, Span, VERSION, envelope, fields, json};
 use crate::platform::endpoint;
 use crate::platform::home::Home;
 use crate::platform::socket::Socket;
@@ -123,7 +122,7 @@ impl Client {
             let cause = match attempt() {
                 Ok(answer) => return Ok(answer),
                 Err(Fault::Refused(error)) if !StopDaemon::is_restart(&error) => return Err(error),
-                Err(Fault::Refused(restarting)) => restarting.message,
+                Err(Fault::Refused(restarting)) => restarting.to_string(),
                 Err(Fault::Broken(cause)) => cause.to_string(),
             };
             breaks = if began.elapsed() > Duration::from_secs(1) { 1 } else { breaks + 1 };
@@ -199,10 +198,10 @@ impl Client {
         }
         let version =
             reply.headers().get(request::VERSION_HEADER).and_then(|it| it.to_str().ok()).map(str::to_owned);
-        match read_data::<()>(reply.into_body().into_reader()) {
+        match open_envelope(&mut reply.into_body().into_reader()) {
             Err(Fault::Refused(error)) => Err(explain_skew(error, version.as_deref()).into()),
             Err(broken) => Err(broken),
-            Ok(()) => Err(Error::internal("the daemon refused without saying why").into()),
+            Ok(_) => Err(Error::internal("the daemon refused without saying why").into()),
         }
     }
 }
@@ -254,9 +253,13 @@ fn encode(body: &impl serde::Serialize) -> Result<Vec<u8>> {
 }
 
 fn read_data<T: DeserializeOwned>(mut body: impl io::Read) -> Result<T, Fault> {
-    let mut json = Vec::new();
-    body.read_to_end(&mut json)?;
-    Ok(serde_json::from_slice::<Envelope<T>>(&json).map_err(unintelligible)?.into_result()?)
+    Ok(json::read(&open_envelope(&mut body)?).map_err(unintelligible)?)
+}
+
+fn open_envelope(body: &mut dyn io::Read) -> Result<serde_json::Value, Fault> {
+    let mut text = Vec::new();
+    body.read_to_end(&mut text)?;
+    Ok(envelope::open(&text).map_err(unintelligible)??)
 }
 
 const RESTART_ADVICE: &str = "`coyard daemon restart --drain` replaces it without disturbing any work";

@@ -25,7 +25,9 @@ pub fn exchange(
     let config =
         Config::builder().proxy(None).http_status_as_error(false).max_redirects(0).max_idle_connections(0);
     let config = config.user_agent(AutoHeaderValue::None).accept(AutoHeaderValue::None).build();
-    let wire = Wire { socket, input, unsent: Vec::new(), buffers: LazyBuffers::new(64 << 10, 16 << 10) };
+    // The request line has to fit whole.
+    let room = (16 << 10) + head.uri().path_and_query().map_or(0, |target| target.as_str().len());
+    let wire = Wire { socket, input, unsent: Vec::new(), buffers: LazyBuffers::new(64 << 10, room) };
     let agent = Agent::with_parts(config, Connected(Some(wire).into()), NoLookup);
     let reply = match body {
         Some(body) => agent.run(head.map(|()| body)),

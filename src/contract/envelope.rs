@@ -1,27 +1,30 @@
 //! The four envelopes that wrap every reply, on the socket and under `--json`.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde_json::Value;
 
-use super::{Error, OperationId};
+use super::{Error, OperationId, json};
 
 const SCHEMA_VERSION: u32 = 1;
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Envelope<T> {
-    pub schema_version: u32,
+#[derive(Serialize)]
+struct Envelope<T> {
+    schema_version: u32,
     /// Present for a mutation.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub operation_id: Option<OperationId>,
+    operation_id: Option<OperationId>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub data: Option<T>,
+    data: Option<T>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<Error>,
+    error: Option<Error>,
 }
 
-impl<T> Envelope<T> {
-    pub fn into_result(self) -> Result<T, Error> {
-        let empty = || Error::internal("the reply holds neither data nor an error");
-        self.data.ok_or_else(|| self.error.unwrap_or_else(empty))
+/// The data or the error in an envelope, if `text` is one.
+pub fn open(text: &[u8]) -> serde_json::Result<Result<Value, Error>> {
+    let mut envelope: Value = serde_json::from_slice(text)?;
+    match envelope.get_mut("data") {
+        Some(data) => Ok(Ok(data.take())),
+        None => json::read(&envelope["error"]).map(Err),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The one error type, its nine codes and what each means as an exit or HTTP status.
 
+use std::ops::{Deref, DerefMut};
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
@@ -78,18 +79,43 @@ impl Retry {
     }
 }
 
+// Boxed, so that every `Result` is small.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Error {
+#[serde(transparent)]
+pub struct Error(Box<Report>);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Error"))]
+pub struct Report {
     pub code: Code,
     pub message: String,
     #[serde(default)]
     pub details: Map<String, Value>,
 }
 
+impl Deref for Error {
+    type Target = Report;
+
+    fn deref(&self) -> &Report {
+        &self.0
+    }
+}
+
+impl DerefMut for Error {
+    fn deref_mut(&mut self) -> &mut Report {
+        &mut self.0
+    }
+}
+
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), details: Map::new() }
+        Self(Box::new(Report { code, message: message.into(), details: Map::new() }))
+    }
+
+    pub fn coded(mut self, code: Code) -> Self {
+        self.code = code;
+        self
     }
 
     pub fn internal(message: impl Into<String>) -> Self {

@@ -8,6 +8,7 @@ use serde::de::value::{Error as FieldError, MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, IntoDeserializer, Visitor};
 use serde_json::{Map, Value};
 
+use super::json::{self, Tree};
 use super::text::clip;
 use super::{Error, OsText, Result, to_json};
 
@@ -28,7 +29,7 @@ fn parse<'a, T: DeserializeOwned, V: IntoDeserializer<'a, E>, E: de::Error>(
 }
 
 pub fn from_json<T: DeserializeOwned>(fields: &Map<String, Value>) -> Result<T> {
-    parse::<T, _, serde_json::Error>(fields.iter().map(|(name, value)| (name.as_str(), value)))
+    parse::<T, _, serde_json::Error>(fields.iter().map(|(name, value)| (name.as_str(), Tree(value))))
 }
 
 pub fn to_fields(value: &impl Serialize) -> Map<String, Value> {
@@ -65,7 +66,7 @@ pub fn to_target(pattern: &str, fields: &impl Serialize) -> String {
     fn text(value: &Value) -> Vec<u8> {
         match value {
             Value::String(text) => text.clone().into_bytes(),
-            Value::Array(items) => match serde_json::from_value::<OsText>(value.clone()) {
+            Value::Array(items) => match json::read::<OsText>(value) {
                 Ok(bytes) => bytes.bytes().to_vec(),
                 Err(_) => items.iter().map(text).collect::<Vec<_>>().join(&b','),
             },

@@ -10,6 +10,7 @@ pub mod error;
 pub mod event;
 pub mod fields;
 pub mod id;
+pub mod json;
 pub mod log;
 pub mod operation;
 pub mod page;

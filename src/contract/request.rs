@@ -52,12 +52,31 @@ pub struct Submission {
     /// Without it, a command gets the daemon's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub umask: Option<u32>,
+    /// Without it, a command gets the daemon's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Limits>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operation_id: Option<OperationId>,
 }
 
 impl Submission {
     pub const PATH: &str = "/operations";
+}
+
+/// A process's niceness, and its soft limits in the units of setrlimit(2). One that is left out is unlimited.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub nice: i32,
+    pub core: Option<u64>,
+    pub cpu: Option<u64>,
+    pub data: Option<u64>,
+    pub file_size: Option<u64>,
+    pub memory: Option<u64>,
+    pub open_files: Option<u64>,
+    pub processes: Option<u64>,
+    pub stack: Option<u64>,
 }
 
 /// The `data` of a mutation's reply.

@@ -54,7 +54,7 @@ impl Watch {
 }
 
 /// The parameters of `POST /api/v1/operations`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct SubmitOptions {
@@ -64,6 +64,8 @@ pub struct SubmitOptions {
     pub format: Option<Format>,
     /// With `format`, say what it waits for each time that changes, and not just once.
     pub explain: bool,
+    /// With `format`, send the command's standard error to its standard output, which keeps them in order.
+    pub joined: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -115,7 +117,7 @@ impl Frame {
         Ok(match tag {
             1 => Self::Output(Stream::Stdout, body.into()),
             2 => Self::Output(Stream::Stderr, body.into()),
-            _ => Self::Notice(serde_json::from_slice(&body)?),
+            _ => Self::Notice(super::json::parse(&body)?),
         })
     }
 }

@@ -12,6 +12,7 @@ use crate::contract::operation::check_queue_length;
 use crate::contract::{Error, Operation, OperationId, Result};
 use crate::executor::kind::{Plan, needs};
 use crate::executor::{Call, Kind};
+use crate::platform::stdio::PipeId;
 use crate::store::Tx;
 use crate::store::environments::Packed;
 use crate::store::operations::Precedent;
@@ -28,6 +29,8 @@ pub struct Admission {
     pub input: Option<Arc<OwnedFd>>,
     /// The running operation from inside which this call is made.
     pub parent: Option<OperationId>,
+    /// The pipe that the caller writes to.
+    pub output: Option<PipeId>,
     /// The caller waits for the outcome.
     pub waits: bool,
 }
@@ -85,7 +88,8 @@ impl Engine {
         }
         // Whoever waits for a batch waits for what it queues.
         let target = first.as_ref().map_or(id, |ticket| ticket.id);
-        let waiter = admission.parent.filter(|_| admission.waits);
+        let reader = || self.reader_of(admission.output?).filter(|&reader| reader != id);
+        let waiter = admission.parent.or_else(reader).filter(|_| admission.waits);
         let nested = waiter.map(|parent| self.begin_wait(tx, parent, target, first.as_ref())).transpose()?;
         if let Some(waiting) =
             first.as_ref().filter(|_| if_idle).and_then(|ticket| self.would_wait(tx, ticket))
@@ -97,6 +101,7 @@ impl Engine {
             let mut state = self.state.lock();
             if takes_input {
                 state.inputs.insert(id, Arc::clone(input));
+                state.readers.extend(PipeId::of(&**input).map(|pipe| (id, pipe)));
             } else {
                 state.relend(id, input);
             }

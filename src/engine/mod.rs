@@ -28,6 +28,7 @@ use crate::contract::daemon::StopDaemon;
 use crate::executor::Host;
 use crate::executor::run::Control;
 use crate::platform::poll::Bell;
+use crate::platform::stdio::PipeId;
 use crate::platform::threads::Pool;
 
 pub struct Engine {
@@ -52,6 +53,8 @@ struct State {
     effects: Vec<scheduler::Effect>,
     /// The lent standard input of queued operations.
     inputs: HashMap<OperationId, Arc<OwnedFd>>,
+    /// The active operations whose standard input is a pipe.
+    readers: Vec<(OperationId, PipeId)>,
     /// The operations that have a worker.
     controls: HashMap<OperationId, Arc<Control>>,
     /// Operations that are `running` on disk but could not be given a worker, and why.

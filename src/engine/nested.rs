@@ -1,10 +1,11 @@
-//! Calls made from inside a running operation.
+//! Calls that an operation waits for: those made from inside it, and those that are piped into it.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::Engine;
 use crate::contract::{Error, OperationId, Result};
+use crate::platform::stdio::PipeId;
 use crate::store::Db;
 use crate::store::queues::Ticket;
 
@@ -32,6 +33,11 @@ impl Engine {
                 .find(|(_, control)| control.session.load(SeqCst) == session)
                 .map(|(&id, _)| id)
         })
+    }
+
+    /// The active operation whose standard input is `pipe`.
+    pub(super) fn reader_of(&self, pipe: PipeId) -> Option<OperationId> {
+        self.state.lock().readers.iter().find(|&&(_, input)| input == pipe).map(|&(id, _)| id)
     }
 
     /// Lets `parent` wait for `target`, unless that wait could never end.
@@ -63,11 +69,14 @@ impl Engine {
         let holder = self.state.lock().gates.deadlock(parent, target, unfiled, &self.host.settings.current());
         let Some(holder) = holder else { return Ok(()) };
         let relation = match holder == parent {
-            true => "which this call is running inside".to_owned(),
-            false => format!("which is itself waiting for {parent}, inside which this call runs"),
+            true => "which this call runs inside or is piped into".to_owned(),
+            false => {
+                format!("which is itself waiting for {parent}, which this call runs inside or is piped into")
+            }
         };
         let message = format!(
-            "this wait could never end: it is held up by {}, {relation}. Run the command directly, or with --detach",
+            "this wait could never end: it is held up by {}, {relation}. Run the command directly or with --detach, \
+             and a whole pipeline as `coyard run -- sh -c 'A | B'`",
             db.operation(holder)?.named()
         );
         Err(Error::conflict(message).with("holder", holder))

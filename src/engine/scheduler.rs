@@ -58,12 +58,20 @@ impl Follower for Engine {
                 Effect::Cancel { id, kill } => {
                     state.controls.get(&id).into_iter().for_each(|it| it.cancel(kill))
                 }
-                Effect::Forget(id) => drop((state.inputs.remove(&id), state.stillborn.remove(&id))),
+                Effect::Forget(id) => {
+                    state.readers.retain(|&(reader, _)| reader != id);
+                    drop((state.inputs.remove(&id), state.stillborn.remove(&id)));
+                }
                 Effect::Recheck => state.gates.wait_targets().for_each(|id| self.host.store.bus.nudge(id)),
             }
         }
         state.recovery_is_on_disk = state.is_recovered;
         self.sweep_leftovers(&mut state);
+    }
+
+    fn active(&self) -> usize {
+        let gates = &self.state.lock().gates;
+        gates.queued_count() + gates.running_count()
     }
 
     fn rolled_back(&self) {
@@ -90,6 +98,7 @@ impl State {
         tx.queued_tickets()?.into_iter().try_for_each(|ticket| self.enqueue(tx, ticket))?;
         let gates = &self.gates;
         self.inputs.retain(|&id, _| gates.is_active(id));
+        self.readers.retain(|&(id, _)| gates.is_active(id));
         self.is_loaded = true;
         Ok(())
     }

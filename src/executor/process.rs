@@ -15,7 +15,8 @@ use crate::contract::request::OPERATION_VARIABLE;
 use crate::contract::{Context, Environment, FailureCode, OperationId, OsText, Span};
 use crate::hooks;
 use crate::platform::poll::{self, Interest};
-use crate::platform::process::{Child, Spawn, signal_name};
+use crate::platform::process::{Child, signal_name};
+use crate::platform::spawn::Spawn;
 use crate::platform::tree::{Identity, Stopping, Tree};
 use crate::platform::{stdio, threads};
 
@@ -98,10 +99,11 @@ impl Run<'_> {
         let stdin = command.stdin.take();
         let start = || {
             let ((stdout, out), (stderr, err)) = (io::pipe()?, io::pipe()?);
+            let err = if self.log.is_joined() && command.capture.is_none() { &out } else { &err };
             let stdio = [stdin.as_ref().map(AsFd::as_fd), Some(out.as_fd()), Some(err.as_fd())];
-            let (env, umask) = (command.env.unwrap_or(&self.inheritance.env), self.inheritance.umask);
+            let (env, traits) = (command.env.unwrap_or(&self.inheritance.env), self.inheritance.traits);
             let (argv, cwd, is_shielded) = (command.argv, command.cwd, command.is_shielded);
-            let child = Spawn { argv, cwd, env, umask, stdio, is_shielded }.start()?;
+            let child = Spawn { argv, cwd, env, traits, stdio, is_shielded }.start()?;
             io::Result::Ok((child, [Pipe::new(Stream::Stdout, stdout), Pipe::new(Stream::Stderr, stderr)]))
         };
         start().map_err(|cause| {

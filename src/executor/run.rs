@@ -76,7 +76,7 @@ impl From<Error> for Halt {
         let is_refusal = matches!(error.code, Conflict | NotFound);
         Self::failed(
             if is_refusal { FailureCode::PreconditionFailed } else { FailureCode::ExecutorFailed },
-            error.message,
+            error.to_string(),
         )
     }
 }
@@ -123,7 +123,7 @@ pub struct Run<'a> {
 impl Run<'_> {
     /// The plan that the operation was accepted with, or that the attempt before it left.
     pub fn plan<T: DeserializeOwned>(&self) -> Result<T> {
-        T::deserialize(self.operation.plan.as_ref().unwrap_or(&Value::Null))
+        crate::contract::json::read(self.operation.plan.as_ref().unwrap_or(&Value::Null))
             .map_err(|error| Error::internal(format!("the stored plan cannot be read: {error}")))
     }
 

@@ -19,12 +19,6 @@ use crate::contract::{Error, OperationId, Result, envelope, fields};
 /// Reads a JSON object. An empty body is an empty one.
 pub fn json_body<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    if body.trim_ascii_start().starts_with(b"{")
-        && let Ok(parsed) = serde_json::from_slice(body)
-    {
-        return Ok(parsed);
-    }
-    // Read again in two steps, since serde's message for a body of the wrong shape would quote it.
     match serde_json::from_slice(if body.is_empty() { b"{}" } else { body }) {
         Ok(serde_json::Value::Object(object)) => fields::from_json(&object),
         Ok(_) => Err(Error::invalid("the request's body must be a JSON object")),
@@ -72,7 +66,7 @@ pub fn mutate(
         let mut submission = submission?;
         let actor = admit(exchange, &mut submission)?;
         let target = &exchange.request.target[API_ROOT.len()..];
-        let SubmitOptions { wait, format, explain } =
+        let options @ SubmitOptions { wait, format, .. } =
             fields::from_target(Submission::PATH, target).transpose()?.unwrap_or_default();
         let missing =
             || Error::invalid(format!("a mutation needs an {KEY_HEADER} header")).argument(KEY_HEADER);
@@ -81,7 +75,7 @@ pub fn mutate(
         let caller = exchange.caller(actor.clone());
         let status = |replayed| if replayed { 200 } else { 202 };
         if let Some(format) = format {
-            let following = api.submit_and_follow(&caller, mutation, format, explain)?;
+            let following = api.submit_and_follow(&caller, mutation, format, &options)?;
             let status = status(following.admitted.replayed);
             return Ok(relay(api, exchange, actor, following, format, status));
         }

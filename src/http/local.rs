@@ -62,13 +62,13 @@ impl exchange::Router for Router {
                 Ok(Reply::wrong_method(request, "GET").into())
             }
             Some("") => {
-                let names: Vec<_> = embedded::SCHEMAS.iter().map(|(name, _)| name).collect();
+                let names = embedded::SCHEMAS.names();
                 Ok(Reply::json(200, envelope::success(None, &serde_json::json!({ "items": names }))).into())
             }
             Some(name) => {
-                let schema = embedded::find(embedded::SCHEMAS, name)
-                    .ok_or_else(|| api_routes::no_such_route(exchange))?;
-                Ok(Reply::new("application/json", schema).into())
+                let schema =
+                    embedded::SCHEMAS.find(name).ok_or_else(|| api_routes::no_such_route(exchange))?;
+                Ok(Reply::json(200, schema).into())
             }
             None => api_routes::query(&self.api, exchange, actor),
         }

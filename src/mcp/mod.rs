@@ -89,7 +89,7 @@ impl Server {
 
     fn begin_call(self: &Arc<Self>, request: &Request) -> Result<(), Fault> {
         let name = request.params.get("name").and_then(Value::as_str).unwrap_or_default();
-        let command = self.offer.find(name).map_err(|error| Fault::invalid_params(error.message))?;
+        let command = self.offer.find(name).map_err(|error| Fault::invalid_params(error.to_string()))?;
         let arguments = match request.params.get("arguments") {
             None | Some(Value::Null) => Map::new(),
             Some(Value::Object(arguments)) => arguments.clone(),

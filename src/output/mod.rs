@@ -109,6 +109,7 @@ struct Contents {
     followers: Vec<Arc<Follower>>,
     /// The writer's bell, while it waits for an attached reader.
     held_writer: Option<Arc<Bell>>,
+    is_joined: bool,
 }
 
 struct Follower {
@@ -128,6 +129,11 @@ impl Log {
     /// How many bytes have been written to it, as far as what is kept can tell.
     pub fn end(&self) -> u64 {
         self.contents.lock().end
+    }
+
+    /// Asks its writer for both streams as one, for as long as the log stays open.
+    pub fn join_streams(&self) {
+        self.contents.lock().is_joined = true;
     }
 
     pub fn disk_bytes(&self) -> u64 {

@@ -57,6 +57,10 @@ impl Writer {
         Self { log, caps, file: None, recent_bytes, counted: 0, lost: false, is_held: false }
     }
 
+    pub fn is_joined(&self) -> bool {
+        self.log.contents.lock().is_joined
+    }
+
     pub fn append(&mut self, stream: Stream, mut bytes: Bytes) {
         while !bytes.is_empty() {
             let piece = bytes.split_to(bytes.len().min(self.segment_bytes() as usize));

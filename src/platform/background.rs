@@ -3,9 +3,9 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 
-use super::{checked, os};
+use super::{checked, os, traits};
 
-/// Leaves the starter's session, process tree and descriptors. Call it before any thread exists.
+/// Leaves the starter's session, process tree, descriptors and limits. Call it before any thread exists.
 pub fn detach() -> io::Result<()> {
     // SAFETY: with one thread the forked copy is whole, and no Rust value owns a descriptor above 2 yet.
     unsafe {
@@ -16,6 +16,14 @@ pub fn detach() -> io::Result<()> {
             libc::_exit(0);
         }
     }
+    // What one caller chose for itself would otherwise hold back everyone's work.
+    for resource in
+        [libc::RLIMIT_AS, libc::RLIMIT_CPU, libc::RLIMIT_DATA, libc::RLIMIT_FSIZE, libc::RLIMIT_NPROC]
+    {
+        traits::set_limit(resource as _, libc::RLIM_INFINITY);
+    }
+    traits::set_niceness(0);
+    os::use_every_processor();
     Ok(())
 }
 
@@ -36,13 +44,11 @@ pub fn normalize() {
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         // A file size limit then gives an error to report instead of killing the daemon.
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-
-        // Every connection may hold a socket, a bell and lent input.
-        let mut limits = super::descriptor_limits();
-        limits.rlim_cur = limits.rlim_cur.max(8192).min(limits.rlim_max);
-        libc::setrlimit(libc::RLIMIT_NOFILE, &limits);
-        libc::umask((super::process::umask() & 0o077) as _);
+        libc::umask((traits::umask() & 0o077) as _);
     }
+    // Every connection may hold a socket, a bell and lent input.
+    let open_files = libc::RLIMIT_NOFILE as _;
+    traits::set_limit(open_files, traits::limit(open_files).rlim_cur.max(8192));
     os::tune_allocator();
 }
 

@@ -82,3 +82,8 @@ pub fn plain_lines(text: &[u8]) -> Vec<u8> {
     let ends_a_line = |index: usize| text[index] == b'\r' && text.get(index + 1) == Some(&b'\n');
     (0..text.len()).filter(|&index| !ends_a_line(index)).map(|index| text[index]).collect()
 }
+
+/// Lengthens `file`, with disk space that is really its own.
+pub fn allocate(file: &File, length: u64) -> io::Result<()> {
+    super::os::allocate(file, length)
+}

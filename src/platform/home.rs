@@ -72,7 +72,7 @@ impl Home {
         files::create_private_dir(&self.0).map_err(|cause| {
             let error = Error::io(format_args!("create the data directory {shown}"), &cause);
             let misconfigured = matches!(error.code, Code::Internal | Code::NotFound);
-            if misconfigured { Error { code: Code::InvalidConfiguration, ..error } } else { error }
+            if misconfigured { error.coded(Code::InvalidConfiguration) } else { error }
         })?;
         let found = fs::metadata(&self.0).cannot(format_args!("read {shown}"))?;
         // A sticky directory, such as /tmp, is everyone's whoever owns it.

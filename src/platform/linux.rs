@@ -8,14 +8,60 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-pub use libc::posix_spawn_file_actions_addchdir_np;
-
 use super::checked;
 use super::poll::Interest;
+use super::process::Child;
+use super::spawn::Image;
 use super::tree::{Identity, Process};
 
 pub const RECEIVE_FLAGS: i32 = libc::MSG_CMSG_CLOEXEC;
-pub const SPAWN_FLAGS: i32 = libc::POSIX_SPAWN_SETSID as i32;
+
+/// Does what glibc's `posix_spawn` does, which cannot set a umask or limits: the child borrows this process's memory,
+/// and this thread sleeps, until the exec. A fork would copy the page tables, which takes ten times as long.
+pub fn spawn(image: Image) -> io::Result<Child> {
+    extern "C" fn enter(shared: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: the pointer is to `shared` below, whose owner sleeps.
+        unsafe {
+            let (image, failure) = &mut *shared.cast::<(Image, Option<io::Error>)>();
+            *failure = image.assume().err();
+            libc::_exit(127)
+        }
+    }
+
+    let mut shared = (image, None::<io::Error>);
+    let mut stack = std::mem::MaybeUninit::<[u128; 2048]>::uninit();
+    // SAFETY: the child has a stack of its own, and no handler of the daemon's can run on it, since signals stay
+    // blocked until it has reset them.
+    let pid = unsafe {
+        let (mut every, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut every);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &every, &mut before);
+        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+        let pid =
+            checked(libc::clone(enter, stack.as_mut_ptr().add(1).cast(), flags, (&raw mut shared).cast()));
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        pid?
+    };
+    match shared.1 {
+        Some(failure) => Child { pid }.reap().and(Err(failure)),
+        None => Ok(Child { pid }),
+    }
+}
+
+pub fn use_every_processor() {
+    let every = [u8::MAX; size_of::<libc::cpu_set_t>()];
+    // SAFETY: it reads as many bytes as it is told.
+    unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, every.len(), every.as_ptr()) };
+}
+
+/// Takes blocks for `file` up to `length` without writing them.
+pub fn allocate(file: &File, length: u64) -> io::Result<()> {
+    // SAFETY: it takes no pointer.
+    match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, length as _) } {
+        0 => Ok(()),
+        code => Err(io::Error::from_raw_os_error(code)),
+    }
+}
 
 pub fn boot_id() -> String {
     insist(|| fs::read_to_string("/proc/sys/kernel/random/boot_id")).unwrap_or_default().trim().to_owned()

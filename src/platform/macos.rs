@@ -2,26 +2,48 @@
 
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 use std::ptr::{null, null_mut};
 use std::{io, mem};
 
 use super::checked;
 use super::poll::Interest;
+use super::process::Child;
+use super::spawn::Image;
 use super::tree::{Identity, Process};
 
 unsafe extern "C" {
-    pub fn posix_spawn_file_actions_addchdir_np(
-        actions: *mut libc::posix_spawn_file_actions_t,
-        path: *const libc::c_char,
-    ) -> libc::c_int;
     fn pthread_fchdir_np(fd: libc::c_int) -> libc::c_int;
 }
 
 pub const RECEIVE_FLAGS: i32 = 0;
-const POSIX_SPAWN_SETSID: i32 = 0x0400;
-/// Pipes and sockets cannot be opened close-on-exec in one step here, so the spawn closes them itself.
-pub const SPAWN_FLAGS: i32 = POSIX_SPAWN_SETSID | libc::POSIX_SPAWN_CLOEXEC_DEFAULT;
+
+/// The standard library forks, and reports a failure from the child, whose own exec is never reached.
+pub fn spawn(image: Image) -> io::Result<Child> {
+    let mut command = Command::new("/");
+    // SAFETY: the closure runs in the new child.
+    unsafe { command.pre_exec(move || image.assume().map(drop)) };
+    Ok(Child { pid: command.spawn()?.id() as i32 })
+}
+
+/// macOS does not pin processes.
+pub fn use_every_processor() {}
+
+/// Takes blocks for `file` up to `length` without writing them.
+pub fn allocate(file: &File, length: u64) -> io::Result<()> {
+    let mut request = libc::fstore_t {
+        fst_flags: libc::F_ALLOCATEALL,
+        fst_posmode: libc::F_PEOFPOSMODE,
+        fst_offset: 0,
+        fst_length: length.saturating_sub(file.metadata()?.len()) as _,
+        fst_bytesalloc: 0,
+    };
+    // SAFETY: it is given one `fstore_t`.
+    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_PREALLOCATE, &raw mut request) })?;
+    file.set_len(length)
+}
 
 pub fn boot_id() -> String {
     let mut id = [0u8; 64];

@@ -14,8 +14,10 @@ pub mod poll;
 pub mod process;
 pub mod service;
 pub mod socket;
+pub mod spawn;
 pub mod stdio;
 pub mod threads;
+pub mod traits;
 pub mod tree;
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
@@ -37,13 +39,6 @@ fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
             result => return result,
         }
     }
-}
-
-fn descriptor_limits() -> libc::rlimit {
-    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: it writes one `rlimit`.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limits) };
-    limits
 }
 
 pub fn user_id() -> u32 {

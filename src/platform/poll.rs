@@ -78,7 +78,7 @@ impl Bell {
     pub fn new() -> io::Result<Arc<Self>> {
         const KEPT_BACK: u64 = 8;
         let (clapper, ear) = UnixStream::pair()?;
-        if ear.as_raw_fd() as u64 + KEPT_BACK >= super::descriptor_limits().rlim_cur {
+        if ear.as_raw_fd() as u64 + KEPT_BACK >= super::traits::limit(libc::RLIMIT_NOFILE as _).rlim_cur {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
         ear.set_nonblocking(true)?;

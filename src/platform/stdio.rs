@@ -1,6 +1,6 @@
 //! This process's standard streams, and pipes from others.
 
-use std::fs::File;
+use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -14,14 +14,46 @@ pub fn stdin() -> BorrowedFd<'static> {
     unsafe { BorrowedFd::borrow_raw(0) }
 }
 
+fn inspect(fd: BorrowedFd) -> Option<Metadata> {
+    File::from(fd.try_clone_to_owned().ok()?).metadata().ok()
+}
+
+fn is_null(found: &Metadata) -> bool {
+    found.file_type().is_char_device()
+        && fs::metadata("/dev/null").is_ok_and(|null| null.rdev() == found.rdev())
+}
+
+/// Whether standard output and error go to one terminal, pipe or file, where their order shows.
+pub fn are_outputs_joined() -> bool {
+    let both = inspect(io::stdout().as_fd()).zip(inspect(io::stderr().as_fd()));
+    both.is_some_and(|(out, err)| (out.dev(), out.ino()) == (err.dev(), err.ino()) && !is_null(&out))
+}
+
+/// A pipe, the same from both its ends.
+#[derive(Clone, Copy, PartialEq)]
+pub struct PipeId(u64, u64);
+
+impl PipeId {
+    fn from(found: Metadata) -> Option<Self> {
+        found.file_type().is_fifo().then(|| Self(found.dev(), found.ino()))
+    }
+
+    pub fn of(fd: &impl AsFd) -> Option<Self> {
+        Self::from(inspect(fd.as_fd())?)
+    }
+
+    /// The standard output of another process. Where there is no `/proc`, it is not to be had.
+    pub(super) fn written_by(pid: i32) -> Option<Self> {
+        Self::from(fs::metadata(format!("/proc/{pid}/fd/1")).ok()?)
+    }
+}
+
 /// Whether `fd` could give a command anything: not a terminal, `/dev/null`, or a pipe that has run dry for good.
 pub fn is_input(fd: BorrowedFd) -> bool {
-    let Ok(found) = fd.try_clone_to_owned().and_then(|copy| File::from(copy).metadata()) else {
-        return false;
-    };
+    let Some(found) = inspect(fd) else { return false };
     let kind = found.file_type();
     if kind.is_char_device() {
-        !fd.is_terminal() && !std::fs::metadata("/dev/null").is_ok_and(|null| null.rdev() == found.rdev())
+        !fd.is_terminal() && !is_null(&found)
     } else if kind.is_fifo() {
         let mut pipe = [Interest::readable(&fd)];
         poll::wait(&mut pipe, Some(Instant::now())).ok();

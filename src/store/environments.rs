@@ -3,22 +3,24 @@
 use rusqlite::params;
 
 use super::open::PAGE_SIZE;
+use super::sql::corrupt;
 use super::{Db, Tx};
 use crate::contract::{Environment, Result, Timestamp};
-use crate::platform::process;
+use crate::platform::traits::{self, Traits};
 
 /// What a child inherits from the caller.
 #[derive(Debug, Clone, Default)]
 pub struct Inheritance {
     pub env: Environment,
-    pub umask: u32,
+    pub traits: Traits,
 }
 
 /// An [`Inheritance`] as it is stored. Converting takes long enough to be worth keeping off the writer thread.
 #[derive(Clone)]
 pub struct Packed {
     variables: String,
-    umask: u32,
+    /// The umask and the limits.
+    traits: String,
 }
 
 impl Inheritance {
@@ -27,19 +29,21 @@ impl Inheritance {
         let own = |name| Some((name, std::env::var_os(name)?));
         Self {
             env: ["PATH", "HOME", "USER", "LANG"].into_iter().filter_map(own).collect(),
-            umask: process::umask(),
+            traits: Traits { umask: traits::umask(), limits: None },
         }
     }
 
     pub fn pack(&self) -> Packed {
-        Packed { variables: serde_json::to_string(&self.env).unwrap_or_default(), umask: self.umask }
+        let traits = serde_json::to_string(&(self.traits.umask, self.traits.limits)).unwrap_or_default();
+        Packed { variables: serde_json::to_string(&self.env).unwrap_or_default(), traits }
     }
 }
 
 impl Packed {
     pub fn unpack(&self) -> Result<Inheritance> {
-        let env = serde_json::from_str(&self.variables).map_err(super::sql::corrupt)?;
-        Ok(Inheritance { env, umask: self.umask })
+        let env = serde_json::from_slice(self.variables.as_bytes()).map_err(corrupt)?;
+        let (umask, limits) = serde_json::from_slice(self.traits.as_bytes()).map_err(corrupt)?;
+        Ok(Inheritance { env, traits: Traits { umask, limits } })
     }
 }
 
@@ -50,10 +54,10 @@ impl Db<'_> {
     /// The environment that `holder` holds, unless its time has run out.
     pub fn held_environment(&self, holder: impl ToString) -> Result<Option<(EnvironmentId, Packed)>> {
         let sql =
-            "SELECT number, variables, umask FROM environment_holds JOIN environments ON number = environment
+            "SELECT number, variables, traits FROM environment_holds JOIN environments ON number = environment
                    WHERE holder = ? AND (expires_at IS NULL OR expires_at > ?)";
         self.first(sql, params![holder.to_string(), Timestamp::now()], |row| {
-            Ok((EnvironmentId(row.get(0)?), Packed { variables: row.get(1)?, umask: row.get(2)? }))
+            Ok((EnvironmentId(row.get(0)?), Packed { variables: row.get(1)?, traits: row.get(2)? }))
         })
     }
 }
@@ -62,8 +66,8 @@ impl Tx<'_> {
     /// Stores an environment, or finds it among the latest few. Hold it in the same write, or it is erased.
     pub fn store_environment(&self, packed: &Packed) -> Result<EnvironmentId> {
         let find = "SELECT number FROM environments
-                    WHERE number > (SELECT max(number) FROM environments) - 4 AND umask = ? AND variables = ?";
-        if let Some(number) = self.value(find, params![packed.umask, packed.variables])? {
+                    WHERE number > (SELECT max(number) FROM environments) - 4 AND traits = ? AND variables = ?";
+        if let Some(number) = self.value(find, params![packed.traits, packed.variables])? {
             return Ok(EnvironmentId(number));
         }
         let latest: u64 = self.value("SELECT max(number) FROM environments", ())?.unwrap_or(0);
@@ -77,9 +81,9 @@ impl Tx<'_> {
     /// used, so a secret written any earlier could outlive its refused request.
     pub(super) fn write_environments(&self) -> Result<()> {
         let sql =
-            "INSERT INTO environments (number, umask, padding, variables) VALUES (?, ?, zeroblob(?), ?)";
+            "INSERT INTO environments (number, traits, padding, variables) VALUES (?, ?, zeroblob(?), ?)";
         self.unwritten_environments.take().iter().try_for_each(|(id, packed)| {
-            self.run(sql, params![id.0, packed.umask, PAGE_SIZE, packed.variables]).map(drop)
+            self.run(sql, params![id.0, packed.traits, PAGE_SIZE, packed.variables]).map(drop)
         })
     }
 

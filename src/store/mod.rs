@@ -32,8 +32,8 @@ use rusqlite::Connection;
 use self::environments::{EnvironmentId, Packed};
 pub use self::queues::Change;
 use self::reserve::Reserve;
+use self::writer::{Answer, Job, Message};
 pub use self::writer::{Follower, Writer};
-use self::writer::{Job, Message};
 use crate::bus::Bus;
 use crate::contract::event::Event;
 use crate::contract::{Error, Result, Timestamp};
@@ -64,9 +64,9 @@ struct Readers {
 impl Store {
     /// Opens and migrates the database. Nothing can be written until the [`Writer`] is started.
     pub fn open(home: &Home) -> Result<(Self, Writer)> {
-        let reserve = Reserve::new(home.reserve());
+        let mut reserve = Reserve::open(&home.reserve())?;
         let connection = open::for_writing(&home.database()).or_else(|error| {
-            if sql::is_storage_failure(&error) && reserve.spend() {
+            if sql::is_storage_failure(&error) && reserve.spend(512 << 10) {
                 open::for_writing(&home.database())
             } else {
                 Err(error)
@@ -84,18 +84,22 @@ impl Store {
     /// space, `change` is run again, so its only effects must be through the [`Tx`].
     pub fn write<T: Send + 'static>(
         &self,
-        change: impl FnMut(&Tx) -> Result<T> + Send + 'static,
+        mut change: impl FnMut(&Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.write_then(change, |_, changed| Ok(changed))
+        reveal(self.commit(Job::new(Box::new(move |tx| change(tx).map(hide)), None))?)
     }
 
     /// Like [`Self::write`], and `then` reads what came of it, which costs far less than a [`Self::read`] afterwards.
-    pub fn write_then<A: Send + 'static, T: Send + 'static>(
+    pub fn write_then<T: Send + 'static>(
         &self,
-        change: impl FnMut(&Tx) -> Result<A> + Send + 'static,
-        then: impl Fn(&Db, A) -> Result<T> + Send + 'static,
+        mut change: impl FnMut(&Tx) -> Result<T> + Send + 'static,
+        then: impl Fn(&Db, T) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (job, outcome) = Job::new(change, then);
+        let then = Box::new(move |db: &Db, changed| then(db, reveal(changed)?).map(hide));
+        reveal(self.commit(Job::new(Box::new(move |tx| change(tx).map(hide)), Some(then)))?)
+    }
+
+    fn commit(&self, (job, outcome): (Job, Receiver<Result<Answer>>)) -> Result<Answer> {
         self.writes.send(Message::Write(job)).map_err(|_| closed())?;
         outcome.recv().map_err(|_| closed())?
     }
@@ -112,19 +116,9 @@ impl Store {
 
     /// Runs `query` against one consistent snapshot. It must not call `read` again.
     pub fn read<T>(&self, query: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
-        let _turn = self.readers.take_turn();
-        if self.readers.is_closed.load(Ordering::SeqCst) {
-            return Err(closed());
-        }
-        let idle = self.readers.idle.lock().pop();
-        let connection = idle.map_or_else(|| open::for_reading(&self.readers.path), Ok)?;
-        let db = Db { connection: &connection };
-        db.run("BEGIN", ())?;
-        let answer = query(&db);
-        if db.run("ROLLBACK", ()).is_ok() {
-            self.readers.idle.lock().push(connection);
-        }
-        answer
+        let (mut query, mut answer) = (Some(query), None);
+        self.readers.lend(&mut |db| answer = query.take().map(|query| query(db)))?;
+        answer.unwrap_or_else(|| Err(closed()))
     }
 
     /// Closes the readers, then has the writer erase what it should and close. Join its thread to wait for that.
@@ -137,6 +131,22 @@ impl Store {
 }
 
 impl Readers {
+    fn lend(&self, query: &mut dyn FnMut(&Db)) -> Result<()> {
+        let _turn = self.take_turn();
+        if self.is_closed.load(Ordering::SeqCst) {
+            return Err(closed());
+        }
+        let idle = self.idle.lock().pop();
+        let connection = idle.map_or_else(|| open::for_reading(&self.path), Ok)?;
+        let db = Db { connection: &connection };
+        db.run("BEGIN", ())?;
+        query(&db);
+        if db.run("ROLLBACK", ()).is_ok() {
+            self.idle.lock().push(connection);
+        }
+        Ok(())
+    }
+
     fn take_turn(&self) -> impl Drop {
         struct Turn<'a>(&'a Receiver<()>);
 
@@ -151,8 +161,19 @@ impl Readers {
     }
 }
 
-fn unawaited(change: impl FnMut(&Tx) -> Result<()> + Send + 'static) -> Message {
-    Message::Write(Job::new(change, |_: &Db, (): ()| Ok(())).0)
+fn unawaited(mut change: impl FnMut(&Tx) -> Result<()> + Send + 'static) -> Message {
+    Message::Write(Job::new(Box::new(move |tx| change(tx).map(hide)), None).0)
+}
+
+fn hide(answer: impl Send + 'static) -> Answer {
+    Box::new(answer)
+}
+
+fn reveal<T: 'static>(answer: Answer) -> Result<T> {
+    answer
+        .downcast()
+        .map(|answer| *answer)
+        .map_err(|_| Error::internal("a write gave an answer of another type"))
 }
 
 fn closed() -> Error {

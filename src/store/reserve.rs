@@ -1,24 +1,28 @@
-//! A file whose only purpose is to be deleted when the disk fills, so that work can still be cancelled and finished.
+//! A file whose only purpose is to shrink when the disk fills, so that work can still be cancelled and finished.
 
-use std::fs;
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::contract::{Context, Result};
 use crate::platform::files;
 
-const BYTES: usize = 1 << 20;
+const LEAST: u64 = 2 << 20;
+/// Enough to record the rest of an operation's life, in the WAL and then in the database.
+const FOR_EACH_ACTIVE: u64 = 2 << 10;
 
 pub struct Reserve {
-    path: PathBuf,
+    file: File,
+    bytes: u64,
     is_spent: Arc<AtomicBool>,
 }
 
 impl Reserve {
-    pub fn new(path: PathBuf) -> Self {
-        let is_whole = fs::metadata(&path).is_ok_and(|found| found.len() == BYTES as u64);
-        Self { path, is_spent: Arc::new((!is_whole).into()) }
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = files::private().open(path).cannot(format_args!("open {}", path.display()))?;
+        let bytes = file.metadata().map_or(0, |found| found.len());
+        Ok(Self { file, bytes, is_spent: Arc::new((bytes < LEAST).into()) })
     }
 
     pub fn is_spent(&self) -> Arc<AtomicBool> {
@@ -29,28 +33,29 @@ impl Reserve {
         !self.is_spent.load(Ordering::SeqCst)
     }
 
-    /// Frees the space. False if there was none to free.
-    pub fn spend(&self) -> bool {
-        self.is_spent.store(true, Ordering::SeqCst);
-        fs::remove_file(&self.path).is_ok()
+    /// How much to spend before each further try. It starts small, since whatever filled the disk takes what is left over.
+    pub fn portions() -> impl Iterator<Item = u64> {
+        std::iter::successors(Some(64 << 10), |bytes: &u64| bytes.checked_mul(4))
     }
 
-    /// Sets the space aside again if it is spent and the disk has room.
-    pub fn refill(&self) {
-        let fill = || -> io::Result<()> {
-            // Random, because some file systems compress.
-            let mut block = [0; BYTES / 16];
-            let mut file = files::private().truncate(true).open(&self.path)?;
-            (0..16).try_for_each(|_| {
-                getrandom::fill(&mut block).map_err(|error| io::Error::other(error.to_string()))?;
-                file.write_all(&block)
-            })
-        };
-        if !self.is_intact() {
-            match fill() {
-                Ok(()) => self.is_spent.store(false, Ordering::SeqCst),
-                Err(_) => drop(self.spend()),
+    /// Frees up to `bytes`. False if there was nothing left to free.
+    pub fn spend(&mut self, bytes: u64) -> bool {
+        self.is_spent.store(true, Ordering::SeqCst);
+        let before = self.bytes;
+        self.bytes = before.saturating_sub(bytes);
+        self.file.set_len(self.bytes).is_ok() && before > 0
+    }
+
+    /// Sets aside what this many active operations need, if the disk has room for it.
+    pub fn keep_for(&mut self, active: usize) {
+        let wanted = LEAST + active as u64 * FOR_EACH_ACTIVE / LEAST * LEAST;
+        // Shrinking lags by a step, so that a queue which hovers around one does not resize it each time.
+        if self.bytes < wanted || self.bytes > wanted + LEAST {
+            if self.bytes > wanted || files::allocate(&self.file, wanted).is_ok() {
+                self.bytes = wanted;
             }
+            self.file.set_len(self.bytes).ok();
         }
+        self.is_spent.store(self.bytes < wanted, Ordering::SeqCst);
     }
 }

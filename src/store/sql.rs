@@ -16,13 +16,30 @@ impl Db<'_> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)?)
     }
 
+    /// Calls `visit` with each row for as long as it returns true. Not generic over rows, which keeps the program small.
+    fn each(
+        &self,
+        sql: &str,
+        params: impl Params,
+        visit: &mut dyn FnMut(&Row) -> rusqlite::Result<bool>,
+    ) -> Result<()> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let mut rows = statement.query(params)?;
+        while let Some(row) = rows.next()?
+            && visit(row)?
+        {}
+        Ok(())
+    }
+
     pub(super) fn first<T>(
         &self,
         sql: &str,
         params: impl Params,
-        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+        mut read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query(params)?.next()?.map(read).transpose()?)
+        let mut found = None;
+        self.each(sql, params, &mut |row| read(row).map(|value| found = Some(value)).map(|()| false))?;
+        Ok(found)
     }
 
     /// The first column of the first row, unless there is no row or it is NULL.
@@ -34,9 +51,11 @@ impl Db<'_> {
         &self,
         sql: &str,
         params: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+        mut read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+        let mut found = Vec::new();
+        self.each(sql, params, &mut |row| read(row).map(|value| found.push(value)).map(|()| true))?;
+        Ok(found)
     }
 
     /// The first column of every row.
@@ -100,7 +119,6 @@ macro_rules! stored_as_text {
         }
     )+};
 }
-#[allow(unused_imports)]
 pub(super) use stored_as_text;
 
 stored_as_text!(OperationId, State, StepState, FailureCode, Door, Role);
@@ -142,7 +160,7 @@ impl<T: Serialize> ToSql for Json<T> {
 impl<T: DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef) -> FromSqlResult<Self> {
         let text = if value == ValueRef::Null { "null" } else { value.as_str()? };
-        serde_json::from_str(text).map(Self).map_err(FromSqlError::other)
+        crate::contract::json::parse(text.as_bytes()).map(Self).map_err(FromSqlError::other)
     }
 }
 

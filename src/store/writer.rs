@@ -1,5 +1,6 @@
 //! The one thread that writes. Whatever is waiting commits together, under one fsync, and never on a timer.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -29,50 +30,45 @@ pub trait Follower: Send + Sync {
     fn committed(&self);
     /// All that it followed since the last commit is undone.
     fn rolled_back(&self);
+    /// How many operations have yet to end.
+    fn active(&self) -> usize;
 }
 
 pub(super) enum Message {
-    Write(Box<dyn Pending>),
+    Write(Job),
     Close,
 }
 
-pub(super) trait Pending: Send {
-    /// Makes the change.
-    fn run(&mut self, tx: &Tx) -> Result<()>;
-    /// Works out the answer, once the follower has acted on the change, and keeps it.
-    fn conclude(&mut self, db: &Db);
-    fn answer(self: Box<Self>, committed: Result<()>);
+/// What a write returns, with its type hidden so that the writer is compiled once.
+pub(super) type Answer = Box<dyn Any + Send>;
+type Changing = Box<dyn FnMut(&Tx) -> Result<Answer> + Send>;
+type Concluding = Box<dyn Fn(&Db, Answer) -> Result<Answer> + Send>;
+
+pub(super) struct Job {
+    change: Changing,
+    /// Completes the answer, once the follower has acted on the change.
+    then: Option<Concluding>,
+    outcome: Option<Result<Answer>>,
+    caller: Sender<Result<Answer>>,
 }
 
-pub(super) struct Job<A, T, F, G> {
-    change: F,
-    then: G,
-    changed: Option<Result<A>>,
-    outcome: Option<Result<T>>,
-    caller: Sender<Result<T>>,
-}
-
-impl<A, T, F, G> Job<A, T, F, G> {
-    pub fn new(change: F, then: G) -> (Box<Self>, Receiver<Result<T>>) {
+impl Job {
+    pub fn new(change: Changing, then: Option<Concluding>) -> (Self, Receiver<Result<Answer>>) {
         let (caller, outcome) = bounded(1);
-        (Box::new(Self { change, then, changed: None, outcome: None, caller }), outcome)
+        (Self { change, then, outcome: None, caller }, outcome)
     }
-}
 
-impl<A: Send, T: Send, F, G> Pending for Job<A, T, F, G>
-where
-    F: FnMut(&Tx) -> Result<A> + Send,
-    G: Fn(&Db, A) -> Result<T> + Send,
-{
     fn run(&mut self, tx: &Tx) -> Result<()> {
-        self.changed.insert(contained(|| (self.change)(tx))).as_ref().map(drop).map_err(Clone::clone)
+        self.outcome.insert(contained(|| (self.change)(tx))).as_ref().map(drop).map_err(Clone::clone)
     }
 
     fn conclude(&mut self, db: &Db) {
-        self.outcome = self.changed.take().map(|changed| contained(|| (self.then)(db, changed?)));
+        if let Some(then) = &self.then {
+            self.outcome = self.outcome.take().map(|changed| contained(|| then(db, changed?)));
+        }
     }
 
-    fn answer(self: Box<Self>, committed: Result<()>) {
+    fn answer(self, committed: Result<()>) {
         committed.err().map(Err).or(self.outcome).map(|outcome| self.caller.send(outcome));
     }
 }
@@ -145,14 +141,23 @@ impl Writer {
         }
     }
 
-    fn commit(&mut self, mut group: Vec<Box<dyn Pending>>, follower: &dyn Follower) {
-        self.reserve.refill();
+    fn commit(&mut self, mut group: Vec<Job>, follower: &dyn Follower) {
+        self.reserve.keep_for(follower.active());
         let mut committed = self.attempt(&mut group, follower);
-        if committed.as_ref().is_err_and(is_storage_failure) {
-            self.reserve.spend();
+        for portion in Reserve::portions() {
+            if !committed.as_ref().is_err_and(is_storage_failure) {
+                break;
+            }
+            let has_freed = self.reserve.spend(portion);
             // After a checkpoint the WAL is written again from its start, in blocks that it already has.
             self.connection.execute_batch("PRAGMA wal_checkpoint(RESTART)").ok();
             committed = self.attempt(&mut group, follower);
+            if !has_freed {
+                break;
+            }
+        }
+        if self.reserve.is_intact() {
+            self.reserve.keep_for(follower.active());
         }
         if let Some(error) = committed.as_ref().err().filter(|_| !self.last_commit_failed) {
             crate::note!("cannot commit: {error}");
@@ -176,12 +181,12 @@ impl Writer {
         })
     }
 
-    fn attempt(&mut self, group: &mut [Box<dyn Pending>], follower: &dyn Follower) -> Result<()> {
+    fn attempt(&mut self, group: &mut [Job], follower: &dyn Follower) -> Result<()> {
         let written = contained(|| {
             let tx = self.begin()?;
             tx.settle(follower)?;
             for job in group.iter_mut() {
-                tx.isolate(job.as_mut())?;
+                tx.isolate(job)?;
                 tx.settle(follower)?;
                 job.conclude(&tx);
             }
@@ -232,7 +237,7 @@ impl Writer {
 
 impl Tx<'_> {
     /// Runs one job so that its failure undoes only itself. An error here fails the whole group.
-    fn isolate(&self, job: &mut dyn Pending) -> Result<()> {
+    fn isolate(&self, job: &mut Job) -> Result<()> {
         let events_before = self.events.borrow().len();
         self.now.set(Timestamp::now());
         self.run("SAVEPOINT job", ())?;

@@ -115,3 +115,29 @@ fn a_batch_that_could_never_be_awaited_queues_nothing() {
     sandbox.sh(&[], "echo true | coyard batch --wait 1h -").run().exits(5).said("never end");
     assert_eq!(sandbox.list(&[]).len(), 1);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_call_that_is_piped_into_an_operation_ahead_of_it_is_refused() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("writer");
+    let pipeline =
+        format!("({}; coyard run -- touch ran) | coyard run -- sh -c 'echo reading; cat'", latch.wait());
+    let mut running = sandbox.shell(&pipeline).spawn();
+    running.prints("reading");
+    latch.release();
+    running.finish().said("never end").said("sh -c 'A | B'");
+
+    let mut latch = sandbox.latch("queued");
+    sandbox.coyard(["queue", "pause"]).ok();
+    let mut queued =
+        sandbox.shell(&format!("({}; coyard run -- touch ran) | coyard run -- cat", latch.wait())).spawn();
+    queued.says("waiting");
+    latch.release();
+    queued.says("never end");
+    sandbox.coyard(["queue", "resume"]).ok();
+    queued.finish();
+    assert!(!sandbox.project.join("ran").exists());
+
+    sandbox.shell("coyard run --parallel -- echo through | coyard run -- cat").ok().printed("through");
+}

@@ -210,3 +210,13 @@ fn three_hundred_jobs_two_at_a_time() {
     assert_eq!(ran, (1..=101).chain([300]).collect::<Vec<_>>());
     assert_eq!(sandbox.read("overlap"), "");
 }
+
+#[test]
+fn more_operations_can_be_awaited_than_one_request_names() {
+    let sandbox = Sandbox::new();
+    sandbox.coyard(["queue", "pause"]).ok();
+    sandbox.coyard(["batch", "--label", "many", "-"]).input("true\n".repeat(1200)).ok();
+    sandbox.coyard(["op", "wait", "--label", "many", "--wait", "1ms"]).run().exits(7).said("queued");
+    sandbox.coyard(["op", "cancel", "--all"]).ok();
+    sandbox.coyard(["op", "wait", "--label", "many"]).run().exits(5).said("1200");
+}

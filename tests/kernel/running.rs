@@ -59,6 +59,28 @@ fn the_environment_and_umask_are_the_callers_and_never_the_daemons() {
 }
 
 #[test]
+fn niceness_and_limits_are_the_callers_and_never_the_daemons() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("ulimit -St 100; ulimit -Sf 200000; exec coyard daemon start").ok();
+    let report = "sh -c 'nice; ulimit -n; ulimit -t; ulimit -f; ulimit -s; ulimit -c'";
+    for caller in ["", "ulimit -Sn 333; ulimit -St 500; ulimit -Ss 4000; nice -n 7"] {
+        let through = |prefix| sandbox.shell(&format!("{caller} {prefix} {report}")).ok().stdout();
+        assert_eq!(through("coyard run --"), through(""));
+    }
+}
+
+#[test]
+fn streams_that_go_to_one_place_keep_their_order() {
+    let sandbox = Sandbox::new();
+    let script = "sh -c 'for i in 1 2 3 4 5; do echo out$i; echo err$i >&2; done'";
+    let through = |prefix| sandbox.shell(&format!("{prefix} {script} 2>&1")).ok().stdout();
+    assert_eq!(through("coyard run --"), through(""));
+
+    sandbox.shell(&format!("coyard run -- {script} >/dev/null 2>&1")).ok();
+    assert_eq!(sandbox.coyard(["logs"]).ok().stderr(), "err1\nerr2\nerr3\nerr4\nerr5\n");
+}
+
+#[test]
 fn signals_that_the_daemon_ignores_reach_the_command() {
     let sandbox = Sandbox::new();
     sandbox.shell("trap '' USR1 CHLD; umask 022; exec coyard daemon start").ok();

@@ -141,6 +141,8 @@ def test_each_read_can_succeed(path, ids):
     names = [parameter["name"] for parameter in operation.definition.raw["parameters"]]
     known = {"project": PROJECT, "service": "s", "text": "up", "operation_id": ids["operations"]}
     query = {name: value for name, value in known.items() if name in names}
+    if path.endswith("log-search"):
+        del query["operation_id"]
     parameters = {"id": ids[path.split("/")[3]]} if "{id}" in path else {}
     response = exchange(operation.Case(path_parameters=parameters, query=query))
     assert response.status_code == 200, response.text

@@ -51,7 +51,11 @@ impl Api {
         key: Option<&str>,
         invite: Option<&Invite>,
     ) -> Result<()> {
-        let given = [("env", submission.env.is_some()), ("umask", submission.umask.is_some())];
+        let given = [
+            ("env", submission.env.is_some()),
+            ("umask", submission.umask.is_some()),
+            ("limits", submission.limits.is_some()),
+        ];
         if let Some((field, _)) = given.into_iter().find(|&(_, is_given)| is_given) {
             return Err(Error::denied(format!("the browser cannot supply `{field}`")).argument(field));
         }

@@ -48,7 +48,7 @@ pub const COMMANDS: &[Command] = &[
     Command {
         name: "run",
         summary: "Run a command when it is the project's turn",
-        about: "The command gets your arguments, directory, environment, umask and piped input, and its output and \
+        about: "The command gets your arguments, directory, environment, umask, limits and piped input, and its output and \
                 exit status are passed on. It has no terminal, so it cannot prompt.\n\n\
                 Ctrl-C cancels it, and a second Ctrl-C kills it. If coyard ends in any other way, the command goes \
                 on: pick it up with `coyard logs --follow` or `coyard op wait`.",
@@ -127,7 +127,7 @@ fn read_commands(file: &OsText) -> Result<Vec<OsText>> {
     };
     let text = files::plain_lines(&read.map_err(|cause| {
         let error = Error::io(format_args!("read {name}"), &cause).argument("file");
-        if error.code == Code::Internal { Error { code: Code::InvalidArgument, ..error } } else { error }
+        if error.code == Code::Internal { error.coded(Code::InvalidArgument) } else { error }
     })?);
     let mut commands = Vec::new();
     for (number, line) in (1..).zip(text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start)) {

@@ -10,7 +10,7 @@ use crate::config::source::Source;
 use crate::contract::text::clip;
 use crate::contract::{Context, Error, Result, to_json};
 use crate::platform::home::PROJECT_FILE;
-use crate::platform::{files, process};
+use crate::platform::{files, traits};
 
 pub const LOCK_FILE: &str = "coyard.lock";
 const VERSION: u32 = 1;
@@ -50,7 +50,7 @@ pub fn write(root: &Path) -> Result<PathBuf> {
         ))
     })?;
     let (path, lock) = (root.join(LOCK_FILE), Lock { version: VERSION, project: resolved(&file) });
-    files::replace(&path, format!("{:#}\n", to_json(&lock)).as_bytes(), 0o666 & !process::umask())
+    files::replace(&path, format!("{:#}\n", to_json(&lock)).as_bytes(), 0o666 & !traits::umask())
         .cannot(format_args!("write {}", path.display()))?;
     Ok(path)
 }
@@ -64,8 +64,8 @@ pub(super) fn verify(root: &Path, file: &ProjectFile) -> Result<()> {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(()),
         read => files::plain_lines(&read.map_err(|cause| fault(format!("cannot be read: {cause}")))?),
     };
-    let lock: Lock<ProjectFile> =
-        serde_json::from_slice(&text).map_err(|cause| fault(format!("this is not a valid lock: {cause}")))?;
+    let lock: Lock<ProjectFile> = crate::contract::json::parse(&text)
+        .map_err(|cause| fault(format!("this is not a valid lock: {cause}")))?;
     if lock.version != VERSION {
         return Err(fault(format!("this lock has version {}, and coyard reads {VERSION}", lock.version)));
     }

@@ -58,7 +58,7 @@ impl GateMap {
         // Suppose that everyone who waits is stuck, then free each whose waits can all end.
         let waiters = self.waits.iter().map(|&(waiter, _)| waiter);
         let mut stuck: HashSet<_> =
-            waiters.chain([parent]).filter(|&waiter| self.is_running(waiter)).collect();
+            waiters.chain([parent]).filter(|&waiter| self.is_active(waiter)).collect();
         loop {
             let holder = self.stuck_holder(target, unfiled, &stuck, settings)?;
             let can_end = |waiter: &OperationId| {
@@ -93,6 +93,7 @@ impl GateMap {
             lane_holder
                 .into_iter()
                 .chain(ticket.after.iter().copied())
+                .chain([ticket.id])
                 .find(|id| stuck.contains(id))
                 .or(exhausted_gate)
         })

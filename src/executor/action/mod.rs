@@ -64,7 +64,7 @@ impl Executor for RunAction {
 }
 
 pub fn stored_plan<T: serde::de::DeserializeOwned>(operation: &Operation) -> Result<T> {
-    serde_json::from_value(operation.plan.clone().unwrap_or_default())
+    crate::contract::json::read(operation.plan.as_ref().unwrap_or_default())
         .map_err(|error| Error::internal(format!("the plan of {} cannot be read: {error}", operation.id)))
 }
 
@@ -81,7 +81,8 @@ impl Executor for InitProject {
     }
 
     fn execute(self, run: &mut Run) -> Result<WrittenFile, Halt> {
-        let (path, mode) = (run.operation.project.path().join(PROJECT_FILE), 0o666 & !run.inheritance.umask);
+        let (path, mode) =
+            (run.operation.project.path().join(PROJECT_FILE), 0o666 & !run.inheritance.traits.umask);
         hooks::point("init.before_write");
         let created = files::private().create_new(true).mode(mode).open(&path);
         let mut file = created.cannot(format_args!("create {}", path.display()))?;

@@ -20,8 +20,9 @@ use crate::executor::run::Timeout;
 use crate::hooks;
 use crate::platform::files;
 use crate::platform::poll::{self, Interest};
-use crate::platform::process::{Child, Spawn};
+use crate::platform::process::Child;
 use crate::platform::service::{is_port_taken, open_fifo};
+use crate::platform::spawn::Spawn;
 use crate::platform::tree::{Identity, Tree};
 use crate::store::Tx;
 use crate::store::environments::Inheritance;
@@ -62,7 +63,7 @@ fn not_ready(message: impl Into<String>) -> Failure {
 
 impl From<Error> for End {
     fn from(error: Error) -> Self {
-        Self::Trouble(failure(FailureCode::ExecutorFailed, error.message))
+        Self::Trouble(failure(FailureCode::ExecutorFailed, error.to_string()))
     }
 }
 
@@ -258,7 +259,7 @@ impl<'a> Keeper<'a> {
 
     fn spawn(&mut self) -> Result<Child, End> {
         let lost = || End::Fatal(not_ready("its environment is no longer stored; use `coyard up`"));
-        let Inheritance { env, umask } = self.inheritance.as_ref().ok_or_else(lost)?;
+        let Inheritance { env, traits } = self.inheritance.as_ref().ok_or_else(lost)?;
         if let Some(port) = self.handle.instance.port.filter(|&port| is_port_taken(port)) {
             let why =
                 failure(FailureCode::PortInUse, format!("its port {port} is in use by another program"));
@@ -270,7 +271,7 @@ impl<'a> Keeper<'a> {
         let (stdout, stderr) = (stdout.cannot("open its output")?, stderr.cannot("open its output")?);
         let (argv, cwd) = (&self.definition.run.argv(), &self.cwd());
         let stdio = [None, Some(stdout.as_fd()), Some(stderr.as_fd())];
-        Spawn { argv, cwd, env, umask: *umask, stdio, is_shielded: false }.start().map_err(|cause| {
+        Spawn { argv, cwd, env, traits: *traits, stdio, is_shielded: false }.start().map_err(|cause| {
             let why = failure(FailureCode::SpawnFailed, explain_spawn_failure(argv, cwd, &cause).1);
             if self.has_been_ready && cwd.is_dir() { End::Trouble(why) } else { End::Fatal(why) }
         })

@@ -7,12 +7,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use ureq::config::Config;
+use ureq::http::Uri;
+use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{NextTimeout, TcpConnector};
 
 use crate::config::project::Ready;
 use crate::contract::OsText;
 use crate::executor::process::{explain_spawn_failure, judge};
 use crate::platform::poll::{self, Bell, Interest};
-use crate::platform::process::Spawn;
+use crate::platform::spawn::Spawn;
 use crate::platform::threads;
 use crate::store::environments::Inheritance;
 
@@ -21,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 pub enum Question {
     Port(SocketAddr),
-    Http(String),
+    Http(SocketAddr, String),
     Command { argv: Vec<OsText>, cwd: PathBuf, inheritance: Inheritance },
 }
 
@@ -35,7 +39,7 @@ impl Question {
             (Some(script), _) => {
                 Some(Self::Command { argv: script.argv(), cwd, inheritance: inheritance.clone() })
             }
-            (_, Some(path)) => Some(Self::Http(format!("http://{}{path}", address?))),
+            (_, Some(path)) => Some(Self::Http(address?, path.clone())),
             _ => address.filter(|_| ready.port).map(Self::Port),
         }
     }
@@ -46,18 +50,23 @@ impl Question {
             Self::Port(address) => TcpStream::connect_timeout(address, patience)
                 .map(drop)
                 .map_err(|cause| format!("connecting to {address} gave: {cause}")),
-            Self::Http(url) => {
+            Self::Http(address, path) => {
+                let url = format!("http://{address}{path}");
                 let config =
                     ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-                match config.timeout_global(Some(patience)).build().new_agent().get(url).call() {
+                let config = config.timeout_global(Some(patience)).build();
+                match ureq::Agent::with_parts(config, TcpConnector::default(), Resolved(*address))
+                    .get(&url)
+                    .call()
+                {
                     Ok(reply) if reply.status().as_u16() < 400 => Ok(()),
                     Ok(reply) => Err(format!("{url} answered {}", reply.status())),
                     Err(cause) => Err(format!("{url} gave: {cause}")),
                 }
             }
-            Self::Command { argv, cwd, inheritance: Inheritance { env, umask } } => {
+            Self::Command { argv, cwd, inheritance: Inheritance { env, traits } } => {
                 let child =
-                    Spawn { argv, cwd, env, umask: *umask, stdio: [None; 3], is_shielded: false }.start();
+                    Spawn { argv, cwd, env, traits: *traits, stdio: [None; 3], is_shielded: false }.start();
                 let child = child.map_err(|cause| explain_spawn_failure(argv, cwd, &cause).1)?;
                 if let Ok(Some(exit)) = child.watch_exit() {
                     poll::wait(&mut [Interest::readable(&exit), Interest::readable(dismissed)], None).ok();
@@ -68,6 +77,18 @@ impl Question {
                     .map_err(|halt| halt.failure().map(|failure| failure.message.clone()).unwrap_or_default())
             }
         }
+    }
+}
+
+/// In place of ureq's own resolver, which would link the C library's.
+#[derive(Debug)]
+struct Resolved(SocketAddr);
+
+impl Resolver for Resolved {
+    fn resolve(&self, _: &Uri, _: &Config, _: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let mut addresses = self.empty();
+        addresses.push(self.0);
+        Ok(addresses)
     }
 }
 

@@ -125,12 +125,13 @@ impl Launch {
         }
         let log_offset = run.host.logs.open(instance.key()).end();
         let status = Status { log_offset, ..Status::new(ServiceState::Waiting) };
-        Self { instance, status, inheritance: Inheritance { env, umask: run.inheritance.umask } }
+        Self { instance, status, inheritance: Inheritance { env, traits: run.inheritance.traits } }
     }
 
     fn go(self, run: &Run) -> Stage {
         let Self { instance, status, inheritance } = self;
-        let own_fault = |error: Error| Failure { code: FailureCode::ExecutorFailed, message: error.message };
+        let own_fault =
+            |error: Error| Failure { code: FailureCode::ExecutorFailed, message: error.to_string() };
         let go = || {
             if let Some(rival) = run.host.services.rival(&instance) {
                 let Instance { name, project, port, .. } = &rival.instance;

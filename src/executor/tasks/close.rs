@@ -50,7 +50,7 @@ pub fn close(run: &mut Run, task: Task, closure: Closure) -> Result<Closed, Halt
 
 /// The task in the plan of an operation that closes one.
 pub fn planned_task(operation: &Operation) -> Option<TaskId> {
-    Some(Plan::deserialize(operation.plan.as_ref()?).ok()?.task_id)
+    Some(crate::contract::json::read::<Plan>(operation.plan.as_ref()?).ok()?.task_id)
 }
 
 impl CloseTask {

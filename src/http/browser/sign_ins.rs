@@ -90,7 +90,7 @@ pub struct SignIns {
 
 impl SignIns {
     pub fn load(file: PathBuf, clock: Clock) -> Self {
-        let saved = std::fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        let saved = std::fs::read(&file).ok().and_then(|json| crate::contract::json::parse(&json).ok());
         Self { file, state: State { clock, tokens: Vec::new(), saved: saved.unwrap_or_default() }.into() }
     }
 

@@ -124,7 +124,7 @@ CREATE TRIGGER audit_stays BEFORE DELETE ON audit BEGIN SELECT RAISE(ABORT, 'the
 -- could outlive the row when SQLite rebalances.
 CREATE TABLE environments (
     number    INTEGER PRIMARY KEY,
-    umask     INTEGER NOT NULL,
+    traits    TEXT    NOT NULL,  -- [umask, limits]
     padding   BLOB    NOT NULL,
     variables TEXT    NOT NULL
 ) STRICT;

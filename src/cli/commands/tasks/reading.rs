@@ -194,7 +194,7 @@ fn show_document<Q: TextQuery<Data = TextPage>, T: DeserializeOwned>(
     if wants_one_page(session) {
         return reply_with_text(session, &page, &page.text, |screen, text| screen.paragraph("", text));
     }
-    let document = serde_json::from_str(&page.text)
+    let document = crate::contract::json::parse(page.text.as_bytes())
         .map_err(|error| Error::internal(format!("the daemon's answer cannot be read: {error}")))?;
     session.reply(&page, |screen| draw(screen, &document))
 }

@@ -22,7 +22,7 @@ use crate::contract::request::TOKEN_VARIABLE;
 use crate::contract::shape::Shape;
 use crate::contract::{Code, Context, Error, OsText, Result, VERSION, words};
 use crate::platform::home::{self, Home};
-use crate::platform::{self, inspect, process};
+use crate::platform::{self, inspect, spawn};
 use crate::store::upkeep::{self, Snapshot};
 
 pub const COMMAND: Command = Command {
@@ -84,7 +84,7 @@ fn warning(message: impl Into<String>, fix: impl Into<String>) -> Finding {
 }
 
 fn problem(error: Error, fix: impl Into<String>) -> Finding {
-    Finding { status: Health::Problem, code: Some(error.code), ..warning(error.message, fix) }
+    Finding { status: Health::Problem, code: Some(error.code), ..warning(error.to_string(), fix) }
 }
 
 fn run(session: &Session) -> Result<Reply> {
@@ -275,7 +275,7 @@ fn providers(project: &Path) -> Finding {
     declared.extend(ProjectFile::load(project).unwrap_or_default().providers);
     let env = std::env::vars_os().collect();
     let is_installed = |program: &str| {
-        process::find_program(&program.into(), &env, project).is_ok_and(|path| project.join(path).is_file())
+        spawn::find_program(&program.into(), &env, project).is_ok_and(|path| project.join(path).is_file())
     };
     for (name, provider) in &declared {
         let mut programs =
