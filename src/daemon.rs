@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use crate::config::settings::SettingsFile;
 use crate::contract::daemon::StopDaemon;
 use crate::contract::{Context, Error, Result, VERSION, envelope};
 use crate::engine::Engine;
+pub use crate::executor::survivors::survivors;
 use crate::executor::{Host, services};
 use crate::http::Server;
 use crate::note;
@@ -26,7 +28,7 @@ use crate::store::Store;
 /// Runs the daemon in the foreground until it is stopped.
 pub fn serve(home: &Home) -> Result<()> {
     let running = || Error::conflict(format!("a daemon is already running for {}", home.root().display()));
-    let daemon = Daemon::start(home)?.ok_or_else(running)?;
+    let daemon = Daemon::start(home, false)?.ok_or_else(running)?;
     manager::announce_ready();
     daemon.run();
     Ok(())
@@ -36,7 +38,7 @@ pub fn serve(home: &Home) -> Result<()> {
 /// to learn whether a daemon is ready.
 pub fn serve_detached(home: &Home) -> Result<()> {
     background::detach().cannot("detach the daemon")?;
-    let started = open_log(home).and_then(|()| Daemon::start(home));
+    let started = open_log(home).and_then(|()| Daemon::start(home, false));
     let report = match &started {
         Ok(_) => envelope::success(None, &true),
         Err(error) => envelope::failure(None, error.clone()),
@@ -45,6 +47,15 @@ pub fn serve_detached(home: &Home) -> Result<()> {
     background::redirect(1, &io::stderr()).cannot("close the daemon's standard output")?;
     started?.into_iter().for_each(Daemon::run);
     Ok(())
+}
+
+/// Stops what a daemon that died left running, by being its successor for just that long. Nothing queued starts. If
+/// another daemon has taken over meanwhile, this does nothing.
+pub fn stop_survivors(home: &Home) -> Result<()> {
+    let stderr = io::stderr().as_fd().try_clone_to_owned().cannot("keep standard error")?;
+    let stopped = open_log(home).and_then(|()| Daemon::start(home, true)).map(|it| it.map(Daemon::run));
+    background::redirect(2, &stderr).ok();
+    stopped.map(drop)
 }
 
 fn open_log(home: &Home) -> Result<()> {
@@ -74,7 +85,7 @@ struct Daemon {
 
 impl Daemon {
     /// `None` if another daemon is serving.
-    fn start(home: &Home) -> Result<Option<Self>> {
+    fn start(home: &Home, only_to_stop: bool) -> Result<Option<Self>> {
         background::normalize();
         home.create()?;
         let lock_file = |path: std::path::PathBuf| {
@@ -106,9 +117,15 @@ impl Daemon {
         // Bound before anything can start, since what starts may call back.
         let socket = endpoint::bind(home).cannot(format_args!("listen on {}", home.socket().display()))?;
         let own_files = own_files(home);
+        let lifecycle = Lifecycle::new(Arc::clone(&bell));
+        if only_to_stop {
+            // A drain keeps the queues still, and leaves interrupted operations for recovery to settle.
+            engine.begin_stop(StopDaemon { drain: true, restart: false });
+            lifecycle.request(StopDaemon::default());
+        }
         services::adopt(&engine.host)?;
         engine.recover()?;
-        let api = Api::new(Arc::clone(&engine), Lifecycle::new(Arc::clone(&bell)));
+        let api = Api::new(Arc::clone(&engine), lifecycle);
         let server = Server::start(socket, Arc::clone(&api))?;
         note!(
             "coyard {VERSION} is listening on {} as process {}",

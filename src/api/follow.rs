@@ -7,7 +7,7 @@ use super::mutation::Mutation;
 use super::{Api, Caller};
 use crate::bus::Topic;
 use crate::contract::operation::Step;
-use crate::contract::status::Waiting;
+use crate::contract::status::{WaitReason, Waiting};
 use crate::contract::stream::{Format, Frame, Notice, SubmitOptions, Watch};
 use crate::contract::{Context, Operation, OperationId, Result, Span, State};
 use crate::engine::Admitted;
@@ -97,10 +97,13 @@ impl Following {
             // Both are asked before the record is read, so that the record accounts for them.
             let (closed, printed) = (bus.closed(), self.printed());
             let has_news = watch.has_fired() | obstacle.as_ref().is_some_and(|obstacle| obstacle.has_fired());
-            let operation = match seen.take().filter(|_| !has_news) {
+            let mut operation = match seen.take().filter(|_| !has_news) {
                 Some(operation) => operation,
                 None => api.look_at(id, self.admitted.nested.as_ref())?,
             };
+            // After a stop the caller does not wait for another daemon, so it is not told that it does.
+            let is_last_daemon = || api.lifecycle.wanted().is_some_and(|stop| !stop.restart);
+            operation.waiting_for.take_if(|it| it.reason == WaitReason::Daemon && is_last_daemon());
             let in_the_way = operation.waiting_for.as_ref().and_then(|waiting| waiting.operation_id);
             obstacle =
                 in_the_way.filter(|_| self.explains).map(|other| bus.watch(Topic::Operation(other), bell));
@@ -108,7 +111,13 @@ impl Following {
             if operation.state.is_terminal() {
                 return Ok(operation);
             }
-            closed.map_or(Ok(()), |stop| Err(stop.refusal()))?;
+            if let Some(stop) = closed {
+                let mut refusal = stop.refusal();
+                if operation.state == State::Queued {
+                    refusal.message += &format!(", and {} stays queued until its next start", id.short());
+                }
+                return Err(refusal);
+            }
             sink.flush().cannot("reach the caller")?;
             if !api.sleep(caller, deadline)? {
                 return Ok(operation);

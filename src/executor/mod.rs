@@ -11,6 +11,7 @@ pub mod kind;
 pub mod process;
 pub mod run;
 pub mod services;
+pub mod survivors;
 pub mod tasks;
 
 pub use self::host::Host;

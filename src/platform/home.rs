@@ -92,10 +92,14 @@ impl Home {
     /// What the lock file holds after a deliberate stop.
     pub const STOPPED: &str = "stopped\n";
 
+    pub fn was_stopped(&self) -> bool {
+        fs::read(self.lock()).is_ok_and(|note| note == Self::STOPPED.as_bytes())
+    }
+
     /// Whether a caller that lost its connection may start another daemon: not after a deliberate stop, and not
     /// when the record of what already ran has been deleted.
     pub fn may_restart(&self) -> bool {
-        self.database().exists() && fs::read(self.lock()).is_ok_and(|note| note != Self::STOPPED.as_bytes())
+        self.database().exists() && self.lock().exists() && !self.was_stopped()
     }
 }
 

@@ -100,8 +100,8 @@ impl Store {
     }
 
     fn commit(&self, (job, outcome): (Job, Receiver<Result<Answer>>)) -> Result<Answer> {
-        self.writes.send(Message::Write(job)).map_err(|_| closed())?;
-        outcome.recv().map_err(|_| closed())?
+        self.writes.send(Message::Write(job)).map_err(|_| closed(&self.bus))?;
+        outcome.recv().map_err(|_| closed(&self.bus))?
     }
 
     /// Like [`Self::write`], but does not wait. It commits no later than any write that follows it.
@@ -118,7 +118,7 @@ impl Store {
     pub fn read<T>(&self, query: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
         let (mut query, mut answer) = (Some(query), None);
         self.readers.lend(&mut |db| answer = query.take().map(|query| query(db)))?;
-        answer.unwrap_or_else(|| Err(closed()))
+        answer.unwrap_or_else(|| Err(closed(&self.bus)))
     }
 
     /// Closes the readers, then has the writer erase what it should and close. Join its thread to wait for that.
@@ -131,10 +131,11 @@ impl Store {
 }
 
 impl Readers {
+    /// Once the readers are closed, `query` is not called.
     fn lend(&self, query: &mut dyn FnMut(&Db)) -> Result<()> {
         let _turn = self.take_turn();
         if self.is_closed.load(Ordering::SeqCst) {
-            return Err(closed());
+            return Ok(());
         }
         let idle = self.idle.lock().pop();
         let connection = idle.map_or_else(|| open::for_reading(&self.path), Ok)?;
@@ -176,8 +177,9 @@ fn reveal<T: 'static>(answer: Answer) -> Result<T> {
         .map_err(|_| Error::internal("a write gave an answer of another type"))
 }
 
-fn closed() -> Error {
-    Error::unavailable("the daemon has closed its database")
+/// The store closes only when the daemon stops, and a caller has to know whether another follows.
+fn closed(bus: &Bus) -> Error {
+    bus.closed().unwrap_or_default().refusal()
 }
 
 /// What can be read, from a snapshot or inside a transaction.

@@ -80,6 +80,21 @@ impl Snapshot {
         Ok(self.connection.query_row("SELECT count(*) FROM operations", (), |row| row.get(0))?)
     }
 
+    /// The IDs of all that may have processes, each after whether it is a service's instance or an operation.
+    pub fn unfinished(&self) -> Result<Vec<(bool, String)>> {
+        // A running operation without an environment came from a backup.
+        let mut select = self.connection.prepare(
+            "SELECT 1, instance FROM services WHERE state NOT IN ('stopped', 'exited', 'failed')
+             UNION ALL SELECT 0, id FROM leftovers JOIN operations ON number = operation
+             UNION ALL SELECT 0, id FROM operations JOIN environment_holds ON holder = id WHERE state = 'running'",
+        )?;
+        let (mut rows, mut found) = (select.query(())?, Vec::new());
+        while let Some(row) = rows.next()? {
+            found.push((row.get(0)?, row.get(1)?));
+        }
+        Ok(found)
+    }
+
     /// Reads every page, index and reference.
     pub fn verify(&self) -> Result<()> {
         let verdict: String = self.connection.query_row("PRAGMA integrity_check(1)", (), |row| row.get(0))?;
@@ -159,6 +174,15 @@ impl Snapshot {
         })?;
         Ok(Some(aside).filter(|aside| aside.exists()))
     }
+}
+
+/// Rewrites a database that no daemon uses as a backup of itself, which holds no environment.
+pub fn erase_environments(database: &Path) -> Result<()> {
+    let [_, wal, shm] = family(database);
+    Snapshot::of_file(database)?.copy_to(database, |draft| {
+        [wal, shm].map(fs::remove_file).into_iter().try_for_each(unless_missing)?;
+        fs::rename(draft, database)
+    })
 }
 
 fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {

@@ -17,8 +17,9 @@ fn a_stop_cancels_what_runs_keeps_what_is_queued_and_answers_everyone() {
     sandbox.coyard(["daemon", "stop"]).ok();
     assert!(!daemon.is_alive() && !command.is_alive());
     running.finish().exits(128 + libc::SIGTERM).said("cancelled");
-    queued.finish().exits(7);
-    follower.finish().exits(7);
+    assert!(!queued.finish().exits(7).said("stays queued").stderr().contains("next daemon"));
+    let farewell = follower.finish().exits(7).stderr();
+    assert!(farewell.contains("is stopping") || farewell.contains("has been stopped"), "{farewell}");
     assert!(!sandbox.is_serving() && !sandbox.home.join("coyard.sock").exists());
     assert_eq!(sandbox.read("ran"), "");
 
@@ -114,4 +115,40 @@ fn a_stop_leaves_nothing_of_an_interrupted_operation_running() {
     sandbox.daemon();
     sandbox.coyard(["daemon", "stop"]).ok();
     assert!(!leftover.is_alive());
+}
+
+#[test]
+fn a_stop_after_a_crash_stops_what_survived_and_starts_nothing() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("running");
+    let running = sandbox.detach(&[], &format!("echo $$ > pid; {}", latch.wait()));
+    let queued = sandbox.detach(&[], "echo x >> ran");
+    latch.reached();
+    let survivor = sandbox.process("pid");
+    sandbox.kill_daemon();
+    assert_eq!(sandbox.coyard(["daemon", "stop"]).ok().stderr(), "");
+    assert!(!survivor.is_alive() && !sandbox.is_serving());
+    let sql = "SELECT state FROM operations WHERE id = ?";
+    assert_eq!(
+        sandbox.database().query_row(sql, [&queued], |row| row.get::<_, String>(0)).unwrap(),
+        "queued"
+    );
+    assert_eq!(sandbox.ended(&queued)["state"], "succeeded");
+    assert_eq!(sandbox.operation(&running)["failure"]["code"], "DAEMON_RESTARTED");
+
+    // With nothing left alive, no daemon runs, and so none writes to the log.
+    sandbox.kill_daemon();
+    std::fs::remove_file(sandbox.home.join("daemon.log")).unwrap();
+    sandbox.coyard(["daemon", "stop"]).ok();
+    assert!(!sandbox.home.join("daemon.log").exists());
+}
+
+#[test]
+fn a_restart_that_would_leave_no_daemon_is_refused() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.daemon();
+    sandbox.sh(&[], "coyard daemon restart").run().exits(5).said("runs inside");
+    sandbox.settings("max_runing = 3");
+    sandbox.coyard(["daemon", "restart"]).run().exits(3).said("max_running");
+    assert!(daemon.is_alive());
 }

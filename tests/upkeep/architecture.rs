@@ -27,9 +27,12 @@ const IMPORTS: &[(&str, &[&str])] = &[
     ("cli", &["client", "mcp", "config", "platform"]),
 ];
 
-/// Where the CLI reaches into the daemon's half: to be the daemon, and to read the database without one.
-const CROSSINGS: &[(&str, &str)] =
-    &[("cli/commands/daemon.rs", "daemon::"), ("cli/commands/upkeep/", "store::upkeep")];
+/// Where the CLI reaches into the daemon's half: to be the daemon, and to look at what it left.
+const CROSSINGS: &[(&str, &str)] = &[
+    ("cli/commands/daemon.rs", "daemon::"),
+    ("cli/commands/upkeep/", "daemon::survivors"),
+    ("cli/commands/upkeep/", "store::upkeep"),
+];
 
 /// Each file of the product by its path below `src`, without comments or unit tests.
 fn sources() -> Vec<(String, String)> {

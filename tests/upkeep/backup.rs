@@ -97,7 +97,7 @@ fn a_backup_repairs_a_ruined_database() {
     sandbox.coyard(["backup", "copy.db"]).ok();
     fs::write(sandbox.home.join("coyard.db"), "garbage").unwrap();
     assert_eq!(sandbox.coyard(["backup", "--force", "copy.db"]).error(1)["code"], "corrupt_state");
-    restore(&sandbox, "copy.db");
+    sandbox.coyard(["restore", "copy.db"]).ok().printed("may hold secrets");
     assert_eq!(count_with_key(&sandbox, "before-backup")["replayed"], true);
 }
 
@@ -110,7 +110,7 @@ fn a_backup_overwrites_nothing_by_accident() {
     sandbox.coyard(["backup", "notes"]).run().exits(5).said("--force");
     assert_eq!(sandbox.read("notes"), "precious");
     std::os::unix::fs::symlink(sandbox.home.join("coyard.db"), sandbox.project.join("link")).unwrap();
-    for refused in ["link", "../home/coyard.db-wal", ".", "/dev/null", ""] {
+    for refused in ["link", "../home/coyard.db-wal", ".", "/dev/null", "", "-"] {
         assert_eq!(sandbox.coyard(["backup", "--force", refused]).error(2)["details"]["argument"], "file");
     }
     sandbox.coyard(["backup", "missing/copy.db"]).error(4);
@@ -134,4 +134,40 @@ fn restoring_refuses_a_running_daemon_and_a_bad_file() {
     }
     sandbox.coyard(["restore", "missing.db"]).error(4);
     assert!(before.unwrap() == fs::read(sandbox.home.join("coyard.db")).unwrap());
+}
+
+#[test]
+fn restoring_after_a_crash_orphans_no_service() {
+    for leader_dies in [false, true] {
+        let sandbox = Sandbox::new();
+        let web =
+            "run = 'sleep 600 & echo $! > pid; echo ready; wait', ready.output = 'ready', restart = 'always'";
+        sandbox.write("coyard.toml", format!("services.web = {{ {web} }}"));
+        let leader =
+            Watched::new(sandbox.coyard(["up"]).data()["services"][0]["pid"].as_i64().unwrap() as i32);
+        let child = Watched::new(sandbox.read("pid").trim().parse().unwrap());
+        sandbox.coyard(["backup", "copy.db"]).ok();
+        sandbox.kill_daemon();
+        if leader_dies {
+            leader.signal(libc::SIGKILL);
+            leader.await_exit();
+        }
+        sandbox.coyard(["restore", "copy.db"]).run().exits(5).said("left processes running");
+        sandbox.coyard(["daemon", "stop"]).env("COYARD_TOKEN_FILE", sandbox.write("token", "x")).error(6);
+        restore(&sandbox, "copy.db");
+        assert!(!leader.is_alive() && !child.is_alive());
+    }
+}
+
+#[test]
+fn the_replaced_database_keeps_no_environment() {
+    for crashes in [false, true] {
+        let (sandbox, secret) = (Sandbox::new(), "marker-secret-7f3a");
+        sandbox.coyard(["run", "--", "false"]).env("TOKEN", secret).run().exits(1);
+        sandbox.coyard(["backup", "copy.db"]).ok();
+        crashes.then(|| sandbox.kill_daemon());
+        assert!(sandbox.stores(secret));
+        assert_eq!(restore(&sandbox, "copy.db")["may_hold_secrets"], false);
+        assert!(!sandbox.stores(secret));
+    }
 }

@@ -7,10 +7,11 @@ use crate::cli::session::{Reply, Session};
 use crate::cli::table::{Command, Effect, Param};
 use crate::cli::views;
 use crate::client::{self, Client};
+use crate::config::settings::Settings;
 use crate::contract::Result;
 use crate::contract::daemon::{DaemonStatus, ShowDaemon, StopDaemon};
 use crate::contract::shape::Shape;
-use crate::platform::home::Home;
+use crate::platform::home::{self, Home};
 use crate::platform::process;
 
 const DRAIN: &[Param] = &[Param::switch("drain", "Let running operations finish instead of cancelling them")];
@@ -32,22 +33,24 @@ pub const COMMANDS: &[Command] = &[
         name: "daemon stop",
         summary: "Stop the daemon, unless it is stopped",
         about: "Running operations are cancelled and services are stopped. Queued operations stay queued until the next \
-                start, and callers that are waiting for them exit 7.",
+                start, and callers that are waiting for them exit 7. What a daemon that crashed left running is \
+                stopped too.",
         params: &[DRAIN],
         examples: &[("coyard daemon stop --drain", "Stop once what is running has finished")],
-        run: |session| draw(session, &stop(session, false)?),
+        run: |session| draw(session, &stop_for_good(session)?),
         ..DAEMON
     },
     Command {
         name: "daemon restart",
         summary: "Replace the daemon with a new one",
-        about: "Running operations are cancelled. Services keep running, and callers that are waiting reconnect.",
+        about: "Running operations are cancelled. Services keep running, and callers that are waiting reconnect. \
+                If the settings are invalid, the daemon is left as it is.",
         params: &[DRAIN],
         examples: &[(
             "coyard daemon restart --drain",
             "Switch to an upgraded coyard without disturbing any work",
         )],
-        run: |session| stop(session, true).and_then(|_| start(session)),
+        run: restart,
         ..DAEMON
     },
     Command {
@@ -75,6 +78,24 @@ pub const COMMANDS: &[Command] = &[
 
 fn start(session: &Session) -> Result<Reply> {
     draw(session, &session.query(&ShowDaemon {})?)
+}
+
+fn restart(session: &Session) -> Result<Reply> {
+    // The next daemon would refuse to start, and leave none.
+    Settings::read(home::settings_file().as_deref())?;
+    stop(session, true)?;
+    start(session)
+}
+
+fn stop_for_good(session: &Session) -> Result<DaemonStatus> {
+    let (stopped, home) = (stop(session, false)?, Home::locate()?);
+    if home.was_stopped() || crate::daemon::survivors(&home).is_empty() {
+        return Ok(stopped);
+    }
+    super::upkeep::require_operator(session)?;
+    crate::daemon::stop_survivors(&home)?;
+    // Another caller may have started a daemon first.
+    stop(session, false)
 }
 
 fn stop(session: &Session, restart: bool) -> Result<DaemonStatus> {

@@ -9,9 +9,21 @@ use crate::contract::page::fingerprint;
 use crate::platform::home::Home;
 use crate::store::services::Instance;
 
+pub const NOTE_EXTENSION: &str = "process";
+
+pub fn services_directory(home: &Home) -> PathBuf {
+    home.root().join("services")
+}
+
+/// The mark of an instance's processes. A copy of the database in another data directory must not claim them.
+pub fn marker(home: &Home, instance_id: &str) -> String {
+    let place = fingerprint(crate::platform::home::canonical(home.root()).as_os_str().as_encoded_bytes());
+    format!("{instance_id}-{place:x}")
+}
+
 /// Holds the files of all of a project's services.
 pub fn project_directory(home: &Home, project: &OsText) -> PathBuf {
-    home.root().join("services").join(format!("{:016x}", fingerprint(project.bytes())))
+    services_directory(home).join(format!("{:016x}", fingerprint(project.bytes())))
 }
 
 pub struct Files {
@@ -20,7 +32,6 @@ pub struct Files {
     /// Names its latest process.
     pub note: PathBuf,
     pub fifos: [(Stream, PathBuf); 2],
-    /// Its processes' mark. A copy of the database in another data directory must not claim them.
     pub marker: String,
 }
 
@@ -29,12 +40,11 @@ impl Files {
         let (directory, name) = (project_directory(home, &instance.project), &instance.name);
         // No service's name starts with a dot.
         let beside = |ending: &str| directory.join(format!(".{name}.{ending}"));
-        let place = fingerprint(crate::platform::home::canonical(home.root()).as_os_str().as_encoded_bytes());
         Self {
             data: directory.join(name),
-            note: beside("process"),
+            note: beside(NOTE_EXTENSION),
             fifos: [Stream::Stdout, Stream::Stderr].map(|stream| (stream, beside(stream.as_str()))),
-            marker: format!("{}-{place:x}", instance.id),
+            marker: marker(home, &instance.id),
         }
     }
 

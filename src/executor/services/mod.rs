@@ -7,7 +7,7 @@
 mod capture;
 mod descent;
 mod down;
-mod files;
+pub(super) mod files;
 mod handle;
 mod keeper;
 pub mod ports;

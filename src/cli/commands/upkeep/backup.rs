@@ -8,12 +8,11 @@ use serde::Serialize;
 use crate::cli::session::{Reply, Session};
 use crate::cli::table::{Command, Effect, Param, Value};
 use crate::cli::views;
-use crate::contract::request::TOKEN_VARIABLE;
 use crate::contract::shape::Shape;
 use crate::contract::{Code, Context, Error, OsText, Result};
 use crate::platform::files;
 use crate::platform::home::{self, Home};
-use crate::store::upkeep::Snapshot;
+use crate::store::upkeep::{Snapshot, erase_environments};
 
 pub const COMMANDS: &[Command] = &[
     Command {
@@ -35,7 +34,7 @@ pub const COMMANDS: &[Command] = &[
         name: "restore",
         summary: "Replace the database with a backup",
         about: "The daemon must be stopped, and so no service is running afterwards. The backup is checked first, \
-                and the database that it replaces is kept in the data directory.\n\n\
+                and the database that it replaces is kept in the data directory, without its environments.\n\n\
                 Keys that were first used after the backup are forgotten, so repeating one runs its command again. \
                 Operations that were queued or running may have run since, so they fail as interrupted, and \
                 `coyard op retry --rerun --current-env` repeats one.",
@@ -63,17 +62,19 @@ struct Restored {
     operations: u64,
     /// Where the database that was replaced now is, if there was one.
     replaced: Option<OsText>,
+    /// That database could not be rewritten without its environments.
+    may_hold_secrets: bool,
 }
 
-/// No daemon is asked, so an agent is turned away here.
 fn operators_file(session: &Session) -> Result<PathBuf> {
-    if std::env::var_os(TOKEN_VARIABLE).is_some_and(|path| !path.is_empty()) {
-        let command = session.args.command.name;
-        return Err(Error::denied(format!(
-            "`{command}` is for the operator, and {TOKEN_VARIABLE} names an agent"
-        )));
+    super::require_operator(session)?;
+    let given = session.args.bytes("file").pop().unwrap_or_default();
+    if given.bytes() == b"-" {
+        return Err(
+            Error::invalid("a backup cannot go through a pipe; give a file in place of `-`").argument("file")
+        );
     }
-    let file = super::absolute(&session.args.bytes("file").pop().unwrap_or_default(), "file")?;
+    let file = super::absolute(&given, "file")?;
     if file.metadata().is_ok_and(|found| !found.is_file()) {
         return Err(Error::invalid(format!("{} is not a regular file", file.display())).argument("file"));
     }
@@ -114,8 +115,16 @@ fn restore(session: &Session) -> Result<Reply> {
     let lock = files::private().open(home.lock()).cannot("lock the data directory")?;
     lock.try_lock()
         .map_err(|_| Error::conflict("the daemon is running; stop it with `coyard daemon stop`"))?;
-    let done =
-        Restored { operations: snapshot.operations()?, replaced: snapshot.install(&home)?.map(Into::into) };
+    // The new database would know nothing of them, so nothing could stop them.
+    if let pids @ [first, ..] = &crate::daemon::survivors(&home)[..] {
+        return Err(Error::conflict(format!(
+            "the last daemon left processes running, such as {first}; stop them with `coyard daemon stop`"
+        ))
+        .with("pids", pids));
+    }
+    let (operations, replaced) = (snapshot.operations()?, snapshot.install(&home)?);
+    let may_hold_secrets = replaced.as_ref().is_some_and(|old| erase_environments(old).is_err());
+    let done = Restored { operations, replaced: replaced.map(Into::into), may_hold_secrets };
     session.reply(&done, |screen| {
         screen.line(format!("restored {}", views::count(done.operations as usize, "operation")));
         if let Some(replaced) = &done.replaced {
@@ -123,6 +132,9 @@ fn restore(session: &Session) -> Result<Reply> {
                 "the old database is now {}; delete it when you are sure",
                 views::path(replaced)
             ));
+        }
+        if may_hold_secrets {
+            screen.line("it could not be cleaned, so it and any -wal file beside it may hold secrets");
         }
     })
 }
