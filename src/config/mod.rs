@@ -1,5 +1,6 @@
 //! The files that users write.
 
+mod advice;
 pub mod project;
 pub mod providers;
 pub mod settings;

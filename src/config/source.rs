@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use crate::contract::text::suggestion;
+use super::advice;
 use crate::contract::{Code, Error, Result};
 use crate::platform::files;
 
@@ -40,13 +40,8 @@ impl Source {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        toml::from_str(&self.text).map_err(|error| {
-            // Serde lists the unknown name and then the known ones, each in backquotes.
-            let mut names = error.message().split('`').skip(1).step_by(2);
-            let unknown = names.next().filter(|_| error.message().starts_with("unknown"));
-            let fix = unknown.map(|name| suggestion(name, names)).unwrap_or_default();
-            self.fault(error.span(), format!("{}{fix}", error.message().trim_end()))
-        })
+        toml::from_str(&self.text)
+            .map_err(|error| self.fault(error.span(), advice::explain(&error, &self.text)))
     }
 
     /// An error about the bytes at `span`, or about the whole file.

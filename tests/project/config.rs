@@ -60,6 +60,19 @@ fn a_fault_names_the_file_the_line_and_the_fix() {
         ("[services.a]\nrun = 'x'\nrestart = 'on_failure'", 3, "did you mean `on-failure`?"),
         ("[services.a]\nrun = 'x'\nstop_signal = 'STOP'", 3, "SIGINT"),
         ("[services.a]\nrun = 'x'\noneshot = true\nrestart = 'always'", 4, "on-failure"),
+        ("[actions]\ntest = 'cargo test'", 2, "{ run = 'cargo test' }"),
+        ("[actions.a]\nsteps = ['a', 'b']", 2, r#"[{ name = "build", run = "make" }]"#),
+        ("[services.a]\nrun = 'x'\nrestart = true", 3, r#""on-failure" or "always""#),
+        ("[actions.a]\nrun = 'x'\ntimeout = 45", 3, r#"such as "45s""#),
+        ("[[actions.a.steps]]\nname = 'a'\nrun = 'x'\ntimeout = 45", 4, r#"such as "45s""#),
+        ("[actions.a]\nrun = 'x'\ngates = 'heavy'", 3, "['heavy']"),
+        ("[services.a]\nrun = 'x'\nready = { port = 3000 }", 3, "the service's own `port`"),
+        ("[actions.a]\ncmd = 'x'", 2, "did you mean `run`?"),
+        ("[services.a]\ncommand = 'x'", 2, "did you mean `run`?"),
+        ("[services.a]\nrun = 'x'\ndepends_on = ['b']", 3, "did you mean `needs`?"),
+        ("[env]\nA = 'x'\nenv_file = '.env'", 3, "belongs at the top"),
+        ("[actions.a]\nrun = 'x'\nenv_file = '.env'", 3, "belongs at the top"),
+        ("[env]\nA = '${B:?}'", 2, "a reference reads"),
         ("[env]\nVERSION = 1.10", 2, "in quotes"),
         ("[actions.test]\nrun = 'x'\n[tasks]\nverify = 'tset'", 4, "did you mean `test`?"),
         ("[tasks]\ncopy = ['../secret']", 2, "inside the project"),
@@ -131,6 +144,8 @@ fn a_lock_that_disagrees_stops_all_that_uses_the_file_but_not_down() {
 
     sandbox.write("coyard.lock", "<<<<<<< HEAD\n");
     sandbox.coyard(["do", "a"]).run().exits(3).said("not a valid lock");
+    std::fs::remove_file(sandbox.project.join("coyard.toml")).unwrap();
+    sandbox.coyard(["do", "a"]).run().exits(3).said("bring that back, or delete this lock");
 }
 
 #[test]

@@ -20,10 +20,12 @@ fn an_env_file_takes_the_forms_that_people_write() {
         ("K=$THE_CALLER/${THE_CALLER}/${THE_DAEMON:-unset}", "caller/caller/unset"),
         ("L=C:\\Users\\me?a=b", "C:\\Users\\me?a=b"),
         ("M=first\nM=last", "last"),
+        ("N=${NOPE:-${NOR:-$A}/x}${A:-${NOPE}y}", "plain/xplain"),
+        ("O=${NOPE-unset},${G-unset},${G:-empty}", "unset,,empty"),
         ("exported=yes", "yes"),
         ("THE_CALLER=file", "caller"),
     ];
-    let names = "A B C D E F G H I J K L M exported THE_CALLER".split(' ');
+    let names = "A B C D E F G H I J K L M N O exported THE_CALLER".split(' ');
     let clean = format!("{}\n\n# The end, with no newline", forms.map(|(line, _)| line).join("\n\n  # é\n"));
     let sandbox = project(PRINT);
     sandbox.coyard(["daemon", "start"]).env("THE_DAEMON", "daemon").ok();
@@ -44,7 +46,11 @@ fn a_broken_env_file_is_refused_without_being_quoted() {
         .exits(3)
         .said(".env: `env_file` names this file, which does not exist");
     let doubling = format!("A=hunter2\n{}", "A=$A$A\n".repeat(64));
-    let faults: [(&[u8], &str); 6] = [
+    let nested = format!("A={}", "${hunter2:-".repeat(50_000));
+    let faults: [(&[u8], &str); 9] = [
+        (b"A=1\nB=${A:?hunter2}", ".env:2: a reference reads"),
+        (b"A=\"${B:-hunter2\"\nC=}", ".env:1: a reference reads"),
+        (nested.as_bytes(), ".env:1: defaults are nested too deeply"),
         (b"A=1\nhunter2\nB=2", ".env:2: expected NAME=VALUE"),
         (b"\n\nA=\"hunter2\nB=2", ".env:3: the quote that opens"),
         (b"A='hunter2' more", ".env:1: something follows"),
@@ -64,7 +70,7 @@ fn a_broken_env_file_is_refused_without_being_quoted() {
 fn nearer_tables_win_and_can_refer_to_what_surrounds_them() {
     let sandbox = project(
         r#"
-        env = { A = "file", B = "file", C = "file", LEVEL = "${LEVEL:-info}", N = 3, RAW = "$A $${A}" }
+        env = { A = "file", B = "file", C = "file", LEVEL = "${LEVEL:-info}", N = 3, RAW = "./bin:$A $$A $${A} $NOPE" }
         [services.db]
         run = "true"
         port = 5433
@@ -74,7 +80,7 @@ fn nearer_tables_win_and_can_refer_to_what_surrounds_them() {
         "#,
     );
     let printed = sandbox.coyard(["do", "a"]).env("A", "caller").env("LEVEL", "debug").ok();
-    assert_eq!(printed.stdout(), "file action action+step debug 3 $A ${A} db:5433\n");
+    assert_eq!(printed.stdout(), "file action action+step debug 3 ./bin:caller $A ${A} $NOPE db:5433\n");
 }
 
 #[test]

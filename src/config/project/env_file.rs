@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use super::variables::{LONGEST_VALUE, reference, split_name};
+use super::variables::{LONGEST_VALUE, substitute};
 use crate::config::source::Source;
 use crate::contract::{Environment, OsText, Result};
 
@@ -22,7 +22,7 @@ pub fn merge(path: &Path, env: &mut Environment) -> Result<()> {
             "this holds a NUL or a lone carriage return; save it as UTF-8 with LF or CRLF",
         ));
     }
-    let (own, mut parser) = (env.clone(), Parser { rest: &source.text, room: 2 * LONGEST_VALUE });
+    let (own, mut parser) = (env.clone(), Parser { rest: &source.text, room: LONGEST_VALUE });
     while parser.skip_comments() {
         let at = source.text.len() - parser.rest.len();
         let (name, value) = parser.assignment(env).map_err(|message| fault(at, message))?;
@@ -110,13 +110,12 @@ impl<'t> Parser<'t> {
         }
     }
 
-    /// Adds what follows a `$`. A bare name that is not set stays as written, being most likely part of a password.
+    /// Adds what follows a `$`.
     fn substitute(&mut self, env: &Environment, value: &mut Vec<u8>) -> Parsed<()> {
-        let bare = || split_name(self.rest).and_then(|(name, rest)| Some((env.get(name)?.bytes(), rest)));
-        let (text, rest) = reference(self.rest, env).or_else(bare).unwrap_or((b"$", self.rest));
-        self.room = self.room.checked_sub(text.len()).ok_or("references expand past the limit of 2 MiB")?;
-        self.rest = rest;
-        value.extend(text);
+        let before = value.len();
+        self.rest = substitute(self.rest, env, value, 0)?;
+        self.room =
+            self.room.checked_sub(value.len() - before).ok_or("references expand past the limit of 2 MiB")?;
         Ok(())
     }
 

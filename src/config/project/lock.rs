@@ -55,7 +55,7 @@ pub fn write(root: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
-pub(super) fn verify(root: &Path, file: &ProjectFile) -> Result<()> {
+pub(super) fn verify(root: &Path, file: Option<&ProjectFile>) -> Result<()> {
     let source = Source { path: root.join(LOCK_FILE), text: String::new() };
     let fault = |what: String| {
         source.fault(None, format!("{what}; if {PROJECT_FILE} is right, run `coyard config lock`"))
@@ -64,6 +64,12 @@ pub(super) fn verify(root: &Path, file: &ProjectFile) -> Result<()> {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(()),
         read => files::plain_lines(&read.map_err(|cause| fault(format!("cannot be read: {cause}")))?),
     };
+    let file = file.ok_or_else(|| {
+        source.fault(
+            None,
+            format!("there is no {PROJECT_FILE} beside it; bring that back, or delete this lock"),
+        )
+    })?;
     let lock: Lock<ProjectFile> = crate::contract::json::parse(&text)
         .map_err(|cause| fault(format!("this is not a valid lock: {cause}")))?;
     if lock.version != VERSION {

@@ -127,7 +127,7 @@ pub struct Ready {
     pub http: Option<String>,
     /// This command succeeds.
     pub command: Option<Script>,
-    /// It prints this text.
+    /// It prints this text, in whatever colours.
     pub output: Option<String>,
     /// How long it may take. By default, 60s, and no limit for a one-shot.
     pub timeout: Option<Span>,
@@ -163,9 +163,9 @@ impl ProjectFile {
     /// The valid file of the project at `root`, which agrees with `coyard.lock` if there is one. A project without
     /// a file has an empty one.
     pub fn load(root: &Path) -> Result<Self> {
-        let file = Self::read(root)?.unwrap_or_default();
-        lock::verify(root, &file)?;
-        Ok(file)
+        let file = Self::read(root)?;
+        lock::verify(root, file.as_ref())?;
+        Ok(file.unwrap_or_default())
     }
 
     fn read(root: &Path) -> Result<Option<Self>> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
+use crate::config::advice::MISPLACED_ENV_FILE;
 use crate::contract::{Environment, OsText, json_schema};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -14,13 +15,14 @@ pub struct Variables(BTreeMap<Name, Template>);
 impl Variables {
     /// Sets them all. Their references read `env` as it was before.
     pub fn apply(&self, env: &mut Environment) {
-        let values: Vec<_> = self.0.iter().map(|(name, value)| (&name.0, value.expand(env))).collect();
+        let values: Vec<_> =
+            self.0.iter().map(|(name, value)| (&name.0, value.expand(env).unwrap_or_default())).collect();
         values.into_iter().for_each(|(name, value)| env.set(name, value));
     }
 }
 
 json_schema!(Variables, {
-    "description": "Variables. In a value, ${NAME} and ${NAME:-default} read the surrounding environment.",
+    "description": "Variables. In a value, $NAME, ${NAME} and ${NAME:-default} read the surrounding environment.",
     "type": "object",
     "additionalProperties": { "type": ["string", "integer", "boolean"] },
 });
@@ -36,6 +38,9 @@ impl TryFrom<String> for Name {
         if name.is_empty() || name.contains(['=', '\0']) {
             return Err(format!("{name:?} cannot name a variable"));
         }
+        if name == "env_file" {
+            return Err(MISPLACED_ENV_FILE.to_owned());
+        }
         Ok(Self(name))
     }
 }
@@ -50,7 +55,10 @@ impl TryFrom<Value> for Template {
     fn try_from(value: Value) -> Result<Self, Self::Error> {
         match value {
             Value::String(text) if text.contains('\0') => Err("a variable cannot hold a NUL byte"),
-            Value::String(text) => Ok(Self(text)),
+            Value::String(text) => {
+                let template = Self(text);
+                template.expand(&Environment::default()).map(|_| template)
+            }
             Value::Integer(number) => Ok(Self(number.to_string())),
             Value::Boolean(truth) => Ok(Self(truth.to_string())),
             _ => Err("put this variable's value in quotes"),
@@ -59,38 +67,77 @@ impl TryFrom<Value> for Template {
 }
 
 impl Template {
-    fn expand(&self, env: &Environment) -> OsText {
+    /// Only its form can make this fail, and that is checked when it is read.
+    fn expand(&self, env: &Environment) -> Result<OsText, &'static str> {
         let (mut value, mut rest) = (Vec::new(), self.0.as_str());
         while let Some((before, after)) = rest.split_once('$') {
             value.extend(before.as_bytes());
-            let escaped = after.strip_prefix("${").map(|after| ("${".as_bytes(), after));
-            let (text, after) = escaped.or_else(|| reference(after, env)).unwrap_or((b"$", after));
-            // The system refuses a variable long before this, and references must not multiply without bound.
-            if value.len() <= LONGEST_VALUE {
-                value.extend(text);
-            }
-            rest = after;
+            rest = match after.strip_prefix('$') {
+                Some(after) => {
+                    value.push(b'$');
+                    after
+                }
+                None => substitute(after, env, &mut value, 0)?,
+            };
         }
         value.extend(rest.as_bytes());
-        OsText::from_bytes(value)
+        Ok(OsText::from_bytes(value))
     }
 }
 
-pub(super) const LONGEST_VALUE: usize = 1 << 20;
+pub(super) const LONGEST_VALUE: usize = 2 << 20;
+const DEEPEST_DEFAULT: usize = 16;
 
 /// The name at the start of `text`, and what follows it.
-pub(super) fn split_name(text: &str) -> Option<(&str, &str)> {
+fn split_name(text: &str) -> Option<(&str, &str)> {
     let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
     text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_').then(|| text.split_at(end))
 }
 
-/// If `text` starts with `{NAME}` or `{NAME:-default}`, its value and what follows it.
-pub(super) fn reference<'a, 't: 'a>(text: &'t str, env: &'a Environment) -> Option<(&'a [u8], &'t str)> {
-    let (name, rest) = split_name(text.strip_prefix('{')?)?;
-    let (default, rest) = match rest.strip_prefix(":-") {
-        Some(rest) => rest.split_at(rest.find(['}', '{', '\n'])?),
-        None => ("", rest),
+/// Adds to `value` what a `$` before `text` stands for, and returns the rest of `text`. A bare name that is not set
+/// stays as written, being most likely part of a password. `depth` counts the defaults that this is inside.
+pub(super) fn substitute<'t>(
+    text: &'t str,
+    env: &Environment,
+    value: &mut Vec<u8>,
+    depth: usize,
+) -> Result<&'t str, &'static str> {
+    const MALFORMED: &str = "a reference reads ${NAME}, ${NAME:-default} or ${NAME-default}, on one line";
+    let read = |name| env.get(name).map(OsText::bytes);
+    let add = |value: &mut Vec<u8>, found: &[u8]| {
+        // The system refuses a variable long before this, and references must not multiply without bound.
+        if value.len() <= LONGEST_VALUE {
+            value.extend(found);
+        }
     };
-    let value = env.get(name).map(OsText::bytes).filter(|value| !value.is_empty());
-    Some((value.unwrap_or(default.as_bytes()), rest.strip_prefix('}')?))
+    let Some((name, rest)) = text.strip_prefix('{').and_then(split_name) else {
+        let bare = split_name(text).and_then(|(name, rest)| Some((read(name)?, rest)));
+        let (found, rest) = bare.unwrap_or((b"$", text));
+        add(value, found);
+        return Ok(rest);
+    };
+    let (found, mut rest) = match rest.as_bytes() {
+        _ if depth > DEEPEST_DEFAULT => return Err("defaults are nested too deeply"),
+        [b':', b'-', ..] => (read(name).filter(|found| !found.is_empty()), &rest[2..]),
+        [b'-', ..] => (read(name), &rest[1..]),
+        [b'}', ..] => (read(name), rest),
+        _ => return Err(MALFORMED),
+    };
+    // A default that is not needed is read only to find its end.
+    let (start, nothing) = (value.len(), Environment::default());
+    let env = if found.is_some() { &nothing } else { env };
+    while !rest.starts_with('}') {
+        let (plain, after) = rest.split_at(rest.find(['}', '$', '\n']).ok_or(MALFORMED)?);
+        value.extend(plain.as_bytes());
+        rest = match after.strip_prefix('$') {
+            Some(after) => substitute(after, env, value, depth + 1)?,
+            None if after.starts_with('}') => after,
+            None => return Err(MALFORMED),
+        };
+    }
+    if let Some(found) = found {
+        value.truncate(start);
+        add(value, found);
+    }
+    Ok(&rest[1..])
 }
