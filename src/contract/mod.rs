@@ -7,6 +7,7 @@ pub mod control;
 pub mod daemon;
 pub mod envelope;
 pub mod error;
+pub mod escapes;
 pub mod event;
 pub mod fields;
 pub mod id;

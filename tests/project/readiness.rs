@@ -113,3 +113,29 @@ fn a_one_shot_that_would_wait_for_its_own_up_is_refused() {
     let sandbox = project(&service("migrate", "coyard run true", "oneshot = true"));
     sandbox.coyard(["up"]).run().exits(5).said("`migrate` is not ready: it exited with status 5");
 }
+
+#[test]
+fn colours_do_not_hide_the_ready_line() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("mid-sequence");
+    let script =
+        format!(r"printf '\033[32mready\033[0'; {}; printf 'm\033(B in 300 ms'; {STAY}", latch.wait());
+    sandbox.declare(&service("vite", &script, "ready = { output = 'ready in' }"));
+    let up = sandbox.coyard(["up"]).spawn();
+    latch.reached();
+    sandbox.coyard(["logs", "--service", "vite"]).ok();
+    latch.release();
+    up.finish().exits(0);
+}
+
+#[test]
+fn one_that_goes_into_the_background_is_not_up() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("other");
+    // The other keeps `up` watching, however slowly the first exits.
+    sandbox.declare(&(service("a", "sleep 1000 &", "") + &steady("other", &latch.wait(), "")));
+    let up = sandbox.coyard(["up"]).spawn();
+    sandbox.enters("a", "exited", 0);
+    latch.release();
+    up.finish().exits(5).said("it must stay in the foreground, or set `oneshot = true`");
+}

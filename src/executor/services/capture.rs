@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::files::Files;
+use crate::contract::escapes::Escapes;
 use crate::contract::log::Stream;
 use crate::output::{Log, Piece, Writer};
 use crate::platform::poll::Interest;
@@ -24,15 +25,15 @@ pub struct Capture {
 
 struct Lookout {
     text: Vec<u8>,
-    /// The end of each stream so far, since the text may come in pieces.
-    tails: [Vec<u8>; 2],
+    /// The end of each stream so far, without colours, since the text may come in pieces.
+    tails: [(Escapes, Vec<u8>); 2],
     has_seen: bool,
 }
 
 impl Lookout {
     fn feed(&mut self, stream: Stream, bytes: &[u8]) {
-        let tail = &mut self.tails[stream as usize];
-        tail.extend(bytes);
+        let (escapes, tail) = &mut self.tails[stream as usize];
+        escapes.copy_text(bytes, tail);
         self.has_seen |= memchr::memmem::find(tail, &self.text).is_some();
         tail.drain(..tail.len().saturating_sub(self.text.len()));
     }
@@ -55,7 +56,7 @@ impl Capture {
     /// Watches for `text` from now on, in place of any other.
     pub fn look_for(&mut self, text: Option<&String>) {
         self.lookout = text.map(|text| Lookout {
-            text: text.clone().into(),
+            text: Escapes::strip(text),
             tails: Default::default(),
             has_seen: false,
         });

@@ -10,6 +10,7 @@ use super::capture::Capture;
 use super::files::Files;
 use super::handle::{Handle, Order};
 use super::probe::{Probe, Question};
+use super::rising::MUST_STAY;
 use crate::config::project::{RestartPolicy, Service};
 use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
 use crate::contract::{Context, Error, Failure, FailureCode, Span};
@@ -214,9 +215,7 @@ impl<'a> Keeper<'a> {
         interruption.unwrap_or_else(|| match exit.map(|status| judge("it", status)) {
             Err(error) => error.into(),
             Ok(Ok(())) if was_ready || self.definition.oneshot => End::Clean,
-            Ok(Ok(())) => {
-                End::Trouble(not_ready("it exited before it was ready; it must stay in the foreground"))
-            }
+            Ok(Ok(())) => End::Trouble(not_ready(format!("it exited before it was ready; {MUST_STAY}"))),
             Ok(Err(halt)) => End::Trouble(not_ready(halt.failure().map_or("", |failure| &failure.message))),
         })
     }

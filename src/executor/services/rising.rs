@@ -12,6 +12,7 @@ use crate::output::TextCursor;
 
 /// How long `up` watches a service that has no `ready`, so that a command that fails at once is reported.
 const SETTLING: Duration = Duration::from_millis(100);
+pub const MUST_STAY: &str = "it must stay in the foreground, or set `oneshot = true`";
 const QUOTED_LINES: usize = 15;
 const QUOTED_BYTES: usize = 4 << 10;
 
@@ -43,7 +44,8 @@ impl Rising {
             }
             _ if relapses > self.relapses => failed(code, format!("{why}, and is being restarted")),
             ServiceState::Running if self.settled_at.is_none_or(|at| Instant::now() >= at) => Some(Ok(())),
-            ServiceState::Exited if is_over => Some(Ok(())),
+            ServiceState::Exited if is_over && self.handle.instance.definition.oneshot => Some(Ok(())),
+            ServiceState::Exited if is_over => failed(code, format!("{why}; {MUST_STAY}")),
             _ if is_over => failed(code, why),
             _ => None,
         }
