@@ -177,9 +177,28 @@ impl Parser {
         flags.iter().copied().find(is_typed).ok_or_else(|| {
             let spellings: Vec<String> = flags.iter().map(|flag| flag.spelling()).collect();
             let hint = suggestion(typed, spellings.iter().map(String::as_str));
+            let passing = self.passing_on(typed).map(|line| {
+                format!("{} to pass it on, type `{line}`", if hint.is_empty() { ";" } else { " Or" })
+            });
+            let hint = hint + &passing.unwrap_or_default();
             let command = format!("coyard {}", self.name);
             Error::invalid(format!("`{}` has no option {typed}{hint}", command.trim_end())).argument(typed)
         })
+    }
+
+    /// The command line that hands `flag` to what the command runs, if it runs anything.
+    fn passing_on(&self, flag: &str) -> Option<String> {
+        let mut line = format!("coyard {}", self.name);
+        for param in self.command?.own_params().filter(|param| param.place != Place::Flag) {
+            let given = self.values.iter().find(|(given, _)| given.name == param.name);
+            let word = given.map_or(param.spelling(), |(_, value)| OsText::from(value).quoted());
+            match (param.place, param.is_required) {
+                (Place::Rest, true) => return Some(format!("{line} -- {word} {flag}")),
+                (Place::Rest, false) => return Some(format!("{line} -- {flag}")),
+                _ => line += &format!(" {word}"),
+            }
+        }
+        None
     }
 
     fn positional(&mut self, value: OsString, words: &mut lexopt::Parser) -> Result<()> {

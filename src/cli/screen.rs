@@ -20,11 +20,29 @@ pub enum Tone {
 pub struct Cell {
     text: String,
     tone: Tone,
+    squeeze: Squeeze,
+}
+
+/// How a table's column gives way when the terminal is too narrow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Squeeze {
+    Never,
+    CutEnd,
+    /// For a path, whose end says most.
+    CutStart,
+    /// The column is left out, before others are cut past reading.
+    Omit,
+}
+
+impl Squeeze {
+    pub fn on(self, cell: impl Into<Cell>) -> Cell {
+        Cell { squeeze: self, ..cell.into() }
+    }
 }
 
 impl Tone {
     pub fn on(self, text: impl AsRef<str>) -> Cell {
-        Cell { text: tame(text.as_ref()), tone: self }
+        Cell { text: tame(text.as_ref()), tone: self, squeeze: Squeeze::Never }
     }
 }
 
@@ -74,6 +92,47 @@ pub fn fit(text: &str, room: usize) -> String {
         used < room
     };
     text.chars().take_while(fits).chain(['…']).collect()
+}
+
+struct Column {
+    index: usize,
+    width: usize,
+    squeeze: Squeeze,
+}
+
+impl Column {
+    const GAP: usize = 2;
+    const READABLE: usize = 20;
+    const NARROWEST: usize = 7;
+
+    fn can_be_cut(&self) -> bool {
+        matches!(self.squeeze, Squeeze::CutEnd | Squeeze::CutStart)
+    }
+
+    fn cut(&self, text: &str) -> String {
+        let reversed = |text: &str| text.chars().rev().collect::<String>();
+        match self.squeeze {
+            Squeeze::CutStart => reversed(&fit(&reversed(text), self.width)),
+            _ => fit(text, self.width),
+        }
+    }
+}
+
+/// Leaves out and narrows `columns` until they fit in `room`, or can give no more.
+fn squeeze(columns: &mut Vec<Column>, room: usize) {
+    let overflows = |columns: &[Column], widest: usize| {
+        let width = |it: &Column| if it.can_be_cut() { it.width.min(widest) } else { it.width };
+        columns.iter().map(|it| width(it) + Column::GAP).sum::<usize>() > room + Column::GAP
+    };
+    while overflows(columns, Column::READABLE)
+        && let Some(spare) = columns.iter().position(|it| it.squeeze == Squeeze::Omit)
+    {
+        columns.remove(spare);
+    }
+    let widest = (Column::NARROWEST..=room).rfind(|&widest| !overflows(columns, widest));
+    for column in columns.iter_mut().filter(|it| it.can_be_cut()) {
+        column.width = column.width.min(widest.unwrap_or(Column::NARROWEST));
+    }
 }
 
 pub struct Screen {
@@ -142,29 +201,39 @@ impl Screen {
     }
 
     /// Aligned columns, under `headings` unless there are none. A column with nothing in it is left out, and on a
-    /// terminal the last is cut to fit.
+    /// terminal the others give way as their cells' [`Squeeze`] allows. The last can always be cut.
     pub fn table(&mut self, headings: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) {
         let mut rows: Vec<Vec<Cell>> = rows.into_iter().collect();
         let cells = |rows: &[Vec<Cell>], column: usize| -> usize {
             rows.iter().filter_map(|row| row.get(column)).map(|cell| width(&cell.text)).max().unwrap_or(0)
         };
         let count = rows.iter().map(Vec::len).max().unwrap_or(0);
-        let shown: Vec<usize> = (0..count).filter(|&column| cells(&rows, column) > 0).collect();
+        let column = |index: usize| {
+            let least = if index + 1 == count { Squeeze::CutEnd } else { Squeeze::Never };
+            let squeeze =
+                rows.iter().filter_map(|row| row.get(index)).fold(least, |most, it| most.max(it.squeeze));
+            let heading = headings.get(index).map_or(0, |heading| heading.len());
+            Some(cells(&rows, index)).filter(|&width| width > 0).map(|width| Column {
+                index,
+                width: width.max(heading),
+                squeeze,
+            })
+        };
+        let mut columns: Vec<Column> = (0..count).filter_map(column).collect();
+        self.width.inspect(|&room| squeeze(&mut columns, room));
         if !headings.is_empty() && !rows.is_empty() {
             rows.insert(0, headings.iter().map(|heading| Tone::Dim.on(heading)).collect());
         }
-        let widths: Vec<usize> = shown.iter().map(|&column| cells(&rows, column)).collect();
         for row in &rows {
             let (mut column_start, mut written) = (0, 0);
-            for (&column, column_width) in shown.iter().zip(&widths) {
-                if let Some(cell) = row.get(column).filter(|cell| !cell.text.is_empty()) {
-                    let limit = self.width.filter(|_| Some(&column) == shown.last());
-                    let room = limit.map_or(usize::MAX, |limit| limit.saturating_sub(column_start).max(20));
+            for column in &columns {
+                if let Some(cell) = row.get(column.index).filter(|cell| !cell.text.is_empty()) {
+                    let cell = Cell { text: column.cut(&cell.text), ..*cell };
                     self.text += &" ".repeat(column_start - written);
-                    self.put(&Cell { text: fit(&cell.text, room), tone: cell.tone });
+                    self.put(&cell);
                     written = column_start + width(&cell.text);
                 }
-                column_start += column_width + 2;
+                column_start += column.width + Column::GAP;
             }
             self.text.push('\n');
         }

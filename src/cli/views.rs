@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::say;
-use super::screen::{Cell, Screen, Tone};
+use super::screen::{Cell, Screen, Squeeze, Tone};
 use crate::contract::operation::StepState;
 use crate::contract::{FailureCode, Operation, OsText, Page, State, Timestamp};
 
@@ -61,10 +61,16 @@ pub fn path(path: &OsText) -> String {
     }
 }
 
-/// Says how to see the rest of a list, where that does not disturb a pipe.
-pub fn more<T>(page: &Page<T>) {
+/// A table's cell for a project, which is empty unless `is_shown`.
+pub fn project(project: &OsText, is_shown: bool) -> Cell {
+    Squeeze::CutStart.on(if is_shown { path(project) } else { String::new() })
+}
+
+/// Says how to see the rest of a list: below it on a terminal, and otherwise where that does not disturb a pipe.
+pub fn more<T>(screen: &mut Screen, page: &Page<T>) {
     if page.has_more {
-        say(format_args!("there are more: add --after {}", page.next_cursor));
+        let hint = format!("there are more: add --after {}", page.next_cursor);
+        if screen.is_terminal() { screen.line(Tone::Dim.on(hint)) } else { say(hint) }
     }
 }
 
@@ -93,6 +99,7 @@ pub fn outcome(operation: &Operation) -> Cell {
     state_tone(state).on(
         match (operation.failure.as_ref().map(|failure| failure.code), operation.exit_code) {
             _ if state == State::Running && operation.cancel_requested => "running (cancelling)".to_owned(),
+            _ if state == State::PartiallySucceeded => state.to_string(),
             (Some(FailureCode::ExitNonzero), Some(code)) => format!("{state} (exit {code})"),
             (Some(code), _) => format!("{state} ({})", code.as_str().to_lowercase().replace('_', " ")),
             (None, _) => state.to_string(),
@@ -116,10 +123,10 @@ pub fn operations<'a>(
         vec![
             operation.id.short().into(),
             outcome(operation),
-            Tone::Dim.on(ago(operation.created_at)),
-            took(operation.started_at.filter(|_| !operation.record), operation.finished_at).into(),
-            if with_project { path(&operation.project) } else { String::new() }.into(),
-            operation.label.clone().unwrap_or_default().into(),
+            Squeeze::Omit.on(Tone::Dim.on(ago(operation.created_at))),
+            Squeeze::Omit.on(took(operation.started_at.filter(|_| !operation.record), operation.finished_at)),
+            project(&operation.project, with_project),
+            Squeeze::CutEnd.on(operation.label.clone().unwrap_or_default()),
             if operation.record { Tone::Dim } else { Tone::Plain }.on(&operation.title),
         ]
     };
@@ -166,7 +173,12 @@ pub fn operation(screen: &mut Screen, operation: &Operation) {
         let rows = operation.steps.iter().map(|step| {
             let (state, took) =
                 (step_tone(step.state).on(step.state.as_str()), took(step.started_at, step.finished_at));
-            vec![(&step.name).into(), state, took.into(), step.message.clone().unwrap_or_default().into()]
+            vec![
+                Squeeze::CutEnd.on(&step.name),
+                state,
+                took.into(),
+                step.message.clone().unwrap_or_default().into(),
+            ]
         });
         screen.table(&["STEP", "STATE", "TOOK", "NOTE"], rows);
     }

@@ -118,4 +118,6 @@ impl Request for Resume {
 pub struct QueueSet {
     pub gate: Option<String>,
     pub paused: bool,
+    /// False if it was so already.
+    pub changed: bool,
 }

@@ -56,11 +56,18 @@ pub fn parse(prefix: &str, noun: &str, text: &str) -> Result<ulid::Ulid> {
         })
 }
 
+/// Endings match in every project, so a shorter one would often match by accident.
+const SHORTEST_ENDING: usize = 4;
+
 /// The ULID, or the ending of one, that a user means by `text`, in upper case.
 pub fn ending(prefix: &str, noun: &str, text: &str) -> Result<String> {
     let is_ending =
         (1..=ulid::ULID_LEN).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric());
-    if is_ending {
+    if is_ending && text.len() < SHORTEST_ENDING {
+        Err(Error::invalid(format!(
+            "{text:?} is too short for {noun} ID; give at least its last {SHORTEST_ENDING} characters"
+        )))
+    } else if is_ending {
         Ok(text.to_ascii_uppercase())
     } else {
         parse(prefix, noun, text).map(|ulid| ulid.to_string())

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::service::Service;
 use super::{Operation, OperationId, OsText, Query, words};
 
 words! {
@@ -74,6 +75,8 @@ pub struct ProjectStatus {
     pub queued_total: usize,
     /// The latest 5 that have ended, record operations aside.
     pub recent: Vec<Operation>,
+    /// Those that are not stopped.
+    pub services: Vec<Service>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -144,11 +144,15 @@ impl Admission {
             return Ok(precedent.answer);
         };
         let used = if precedent.id == self.call.id { "ID".to_owned() } else { format!("key {:?}", self.key) };
-        let message =
-            format!("the {used} was already used for {}, whose `{field}` was different", precedent.answer);
+        let message = format!(
+            "the {used} was already used for {}, whose `{field}` was different; see it with `coyard op show {}`, \
+             or repeat that request unchanged for its outcome. Use a new ID or key only to run this as well",
+            precedent.answer,
+            precedent.answer.short()
+        );
         let conflict =
             Error::conflict(message).with("existing_operation_id", precedent.answer).with("differs", field);
-        Err(conflict.advise(Retry::NewId))
+        Err(conflict.with("retry", Retry::NewId))
     }
 
     /// Writes the operation. Returns the one that answers the request, and whether that may not wait.

@@ -123,6 +123,7 @@ impl Engine {
             queued: queued.filter(|operation| operation.state == State::Queued).collect(),
             queued_total,
             recent: list(&ended, RECENT_SHOWN)?,
+            services: db.unstopped_services_of(id)?,
             project,
         })
     }

@@ -118,7 +118,8 @@ fn set_queue(gate: Option<String>, paused: bool) -> Result<Record<QueueSet>> {
     let gate = gate.map(GateName::try_from).transpose()?.map(|name| name.0);
     let what = gate.as_ref().map_or("the queue".to_owned(), |gate| format!("gate {gate}"));
     Ok(Record::new(format!("{} {what}", if paused { "pause" } else { "resume" }), move |tx, call| {
+        let before = tx.paused_queues()?.len();
         tx.set_paused(&call.project, gate.as_deref(), paused)?;
-        Ok(QueueSet { gate: gate.clone(), paused })
+        Ok(QueueSet { gate: gate.clone(), paused, changed: tx.paused_queues()?.len() != before })
     }))
 }

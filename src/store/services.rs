@@ -4,6 +4,7 @@ use rusqlite::{Row, params};
 use serde_json::json;
 
 use super::environments::Packed;
+use super::queues::ProjectId;
 use super::sql::{Json, json, stored_as_text};
 use super::{Db, Tx};
 use crate::config::project::Service as Definition;
@@ -109,6 +110,11 @@ impl Db<'_> {
     /// Those of every project, by project and name.
     pub fn services_not_stopped(&self) -> Result<Vec<ServiceRecord>> {
         self.all(&format!("{SELECT} WHERE state != 'stopped' ORDER BY path, name"), (), record)
+    }
+
+    pub fn unstopped_services_of(&self, project: ProjectId) -> Result<Vec<Service>> {
+        let sql = format!("{SELECT} WHERE project = ? AND state != 'stopped' ORDER BY name");
+        Ok(self.all(&sql, [project], record)?.iter().map(ServiceRecord::describe).collect())
     }
 
     pub fn reserved_port(&self, project: &OsText, service: &str) -> Result<Option<u16>> {

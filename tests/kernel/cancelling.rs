@@ -171,3 +171,12 @@ fn ctrl_c_on_an_observer_only_leaves() {
     follower.finish().exits(128 + libc::SIGINT);
     assert_eq!(sandbox.operation(&id)["cancel_requested"], false);
 }
+
+#[test]
+fn an_ending_too_short_to_be_meant_cancels_nothing() {
+    let sandbox = Sandbox::new();
+    let held = sandbox.hold(&[]);
+    let ending = |length: usize| &held.id[held.id.len() - length..];
+    sandbox.coyard(["op", "cancel", ending(3)]).run().exits(2).said("at least its last 4");
+    assert_eq!(sandbox.operation(ending(4))["cancel_requested"], false);
+}

@@ -122,7 +122,7 @@ fn bad_input_names_its_cause_and_a_mutation_says_how_to_go_on() {
 #[test]
 fn an_id_reads_in_any_case_by_a_unique_ending_or_as_last() {
     let sandbox = Sandbox::new();
-    let [first, second] = ["AXY", "BXY"].map(|ending| format!("{}{ending}", &fresh_id()[..26]));
+    let [first, second] = ["AWXYZ", "BWXYZ"].map(|ending| format!("{}{ending}", &fresh_id()[..24]));
     for id in [&first, &second] {
         sandbox.sh(&["--operation-id", id], "true").ok();
     }
@@ -132,7 +132,7 @@ fn an_id_reads_in_any_case_by_a_unique_ending_or_as_last() {
     {
         assert_eq!(sandbox.operation(&reference)["id"], *id);
     }
-    mentions(&sandbox.coyard(["op", "show", "XY"]).error(2), "more of the ID");
+    mentions(&sandbox.coyard(["op", "show", "WXYZ"]).error(2), "more of the ID");
 }
 
 #[test]

@@ -121,3 +121,14 @@ fn a_caller_whose_connection_breaks_repeats_the_request_under_the_same_id() {
     callers.into_iter().for_each(|caller| _ = caller.finish().exits(0));
     assert_eq!(sandbox.read("ran"), "store.before_commit\nstore.after_commit\n");
 }
+
+#[test]
+fn a_key_conflict_points_to_what_already_ran() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&["--key", "deploy-once"], "true").ok();
+    let (id, changed) =
+        (sandbox.last_id(), || sandbox.sh(&["--key", "deploy-once", "--timeout", "1m"], "true"));
+    let refused = changed().run().exits(5).said(&format!("`coyard op show {}`", &id[id.len() - 8..]));
+    assert!(!refused.stderr().contains("is spent"));
+    assert_eq!(changed().error(5)["details"]["retry"], "new_id");
+}

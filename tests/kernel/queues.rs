@@ -220,3 +220,18 @@ fn more_operations_can_be_awaited_than_one_request_names() {
     sandbox.coyard(["op", "cancel", "--all"]).ok();
     sandbox.coyard(["op", "wait", "--label", "many"]).run().exits(5).said("1200");
 }
+
+#[test]
+fn pausing_and_resuming_say_when_nothing_changed() {
+    let sandbox = Sandbox::new();
+    for flags in [&[][..], &["--gate", "gpu"]] {
+        for (verb, said) in [
+            ("resume", "was not paused"),
+            ("pause", "paused "),
+            ("pause", "already paused"),
+            ("resume", "resumed"),
+        ] {
+            sandbox.coyard(["queue", verb]).args(flags).ok().printed(said);
+        }
+    }
+}

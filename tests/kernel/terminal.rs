@@ -9,6 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver};
 
+use crate::helpers::text;
 use crate::support::*;
 
 /// A command whose three streams and controlling terminal are one pseudo-terminal, 80 columns wide.
@@ -155,4 +156,41 @@ fn ctrl_c_cancels_unless_the_caller_was_started_ignoring_it() {
     background.press_ctrl_c();
     sandbox.coyard(["queue", "resume"]).ok();
     assert!(!background.finish(0).contains("cancel"));
+}
+
+#[test]
+fn wide_tables_give_up_text_and_keep_ids_states_and_links() {
+    let sandbox = Sandbox::new();
+    let (project, long) = (sandbox.directory(&format!("{}end", "deep/".repeat(12))), "long ".repeat(20));
+    let services = "web = { run = 'exec sleep 1000', port = 'auto' }\n\
+                    worker = { run = 'exit 0', ready = { output = 'never' } }";
+    std::fs::write(project.join("coyard.toml"), format!("[services]\n{services}")).unwrap();
+    sandbox.coyard(["up"]).cwd(&project).run().exits(5);
+    let running = sandbox.detach_in(&project, &["--label", &long], &format!("sleep 300 # {long}"));
+    sandbox.detach_in(&project, &[], &format!("true # {long}"));
+    let short = &running[running.len() - 8..];
+    let tables = [
+        (&["status"][..], format!("waits for {short}")),
+        (&["status"], "services: 1 running, 1 failed (worker)".to_owned()),
+        (&["ps", "-A"], text(&sandbox.coyard(["ps"]).cwd(&project).data()["items"][0]["link"])),
+        (&["op", "list", "-A"], "/end  ".to_owned()),
+        (&["audit", "-A"], "partially_succeeded".to_owned()),
+    ];
+    for (words, kept) in tables {
+        let table = Terminal::run(sandbox.coyard(words).cwd(&project).env("NO_COLOR", "1")).finish(0);
+        println!("{table}");
+        // The first line of `status` is the project's whole path.
+        assert!(table.contains(&kept) && table.lines().skip(1).all(|line| line.chars().count() <= 80));
+    }
+}
+
+#[test]
+fn the_way_to_the_next_page_comes_below_a_table() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("coyard run true; coyard run true").ok();
+    for words in [&["op", "list"][..], &["audit"]] {
+        let table = Terminal::run(sandbox.coyard(words).args(["--limit", "1"])).finish(0);
+        assert!(table.lines().last().unwrap().contains("add --after"), "{table}");
+        sandbox.coyard(words).args(["--limit", "1"]).ok().said("add --after");
+    }
 }

@@ -153,3 +153,10 @@ fn it_can_be_asked_for_over_http() {
         sandbox.post("?wait=30", "over-http", "action.run", json!({ "action": "a", "args": ["hi"] })).data();
     assert_eq!(text(&reply["output_tail"]), "hi\n");
 }
+
+#[test]
+fn an_option_meant_for_the_command_is_shown_its_place() {
+    let sandbox = project("");
+    sandbox.coyard(["do", "test", "--release"]).run().exits(2).said("`coyard do test -- --release`");
+    sandbox.coyard(["run", "--release"]).run().exits(2).said("`coyard run -- COMMAND --release`");
+}

@@ -89,3 +89,11 @@ fn a_log_of_many_pages_is_printed_whole() {
     assert!(sandbox.coyard(["logs", "--service", "a"]).ok().stdout() == "é\n".repeat(300_000));
     assert_eq!(sandbox.coyard(["logs", "--services"]).ok().stdout().matches("a | é\n").count(), 300_000);
 }
+
+#[test]
+fn a_service_given_as_an_operation_is_pointed_out() {
+    for name in ["db", "worker", "web-1"] {
+        let sandbox = project(&steady(name, "", ""));
+        sandbox.coyard(["logs", name]).run().exits(2).said(&format!("`coyard logs --service {name}`"));
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::logs::FOLLOW;
 use super::operations::ANY_OPERATION;
-use crate::cli::screen::{Cell, Screen, Tone};
+use crate::cli::screen::{Cell, Screen, Squeeze, Tone};
 use crate::cli::session::{Reply, Session};
 use crate::cli::table::{ALL_PROJECTS, Command, Effect, PAGING, Param, Value};
 use crate::cli::{print, views};
@@ -72,7 +72,7 @@ fn events(session: &Session) -> Result<Reply> {
         let page = session.query(&query)?;
         let reply = session.reply(&page, |screen| {
             page.items.iter().for_each(|event| draw_event(screen, event, query.project.is_none()));
-            (!follows).then(|| views::more(&page));
+            (!follows).then(|| views::more(screen, &page));
         })?;
         if !follows {
             return Ok(reply);
@@ -106,14 +106,14 @@ fn audit(session: &Session) -> Result<Reply> {
                 Tone::Dim.on(views::clock(entry.occurred_at)),
                 entry.operation_id.short().into(),
                 entry.action.parse().map_or(Tone::Plain, views::state_tone).on(&entry.action),
-                (&entry.actor).into(),
-                entry.door.as_str().into(),
-                if query.project.is_none() { views::path(&entry.project) } else { String::new() }.into(),
+                Squeeze::CutEnd.on(&entry.actor),
+                Squeeze::Omit.on(entry.door.as_str()),
+                views::project(&entry.project, query.project.is_none()),
                 (&entry.title).into(),
             ]
         };
         screen.table(&["WHEN", "ID", "ACTION", "BY", "DOOR", "PROJECT", "WHAT"], page.items.iter().map(row));
-        views::more(page);
+        views::more(screen, page);
     })
 }
 
@@ -133,8 +133,8 @@ fn recovery(session: &Session) -> Result<Reply> {
                 found.operation_id.short().into(),
                 found.found.as_str().into(),
                 tone.on(found.action.as_str()),
-                found.pids.iter().map(i32::to_string).collect::<Vec<_>>().join(",").into(),
-                views::path(&found.project).into(),
+                Squeeze::CutEnd.on(found.pids.iter().map(i32::to_string).collect::<Vec<_>>().join(",")),
+                views::project(&found.project, true),
                 (&found.title).into(),
             ]
         });

@@ -13,10 +13,10 @@ use crate::contract::agent::FindTranscript;
 use crate::contract::log::{LogItem, LogPage, ReadLog, Stream};
 use crate::contract::operation::ShowOperation;
 use crate::contract::request::Door;
-use crate::contract::service::{ListServices, ReadServiceLog};
+use crate::contract::service::{ListServices, ReadServiceLog, Service};
 use crate::contract::shape::Shape;
 use crate::contract::stream::{Format, Frame, Notice, Watch};
-use crate::contract::{Error, Query, Result, Span};
+use crate::contract::{Code, Error, Query, Result, Span};
 use crate::platform::stdio;
 
 pub const FOLLOW: Param = Param::switch("follow", "Keep printing what is new").short('f');
@@ -84,6 +84,29 @@ fn run(session: &Session) -> Result<Reply> {
         }
         None => args.text("operation").unwrap_or_else(|| "last".to_owned()),
     };
+    operation(session, reference, max_bytes).map_err(|error| point_to_service(session, error))
+}
+
+/// Explains an operand that names no operation, but one of the project's services.
+fn point_to_service(session: &Session, error: Error) -> Error {
+    let is_unknown = matches!(error.code, Code::InvalidArgument | Code::NotFound);
+    let is_service = |name: &String| services(session).iter().any(|service| service.name == *name);
+    match session.args.text("operation").filter(|name| is_unknown && is_service(name)) {
+        Some(name) => Error::invalid(format!("`{name}` is a service; use `coyard logs --service {name}`"))
+            .argument("operation"),
+        None => error,
+    }
+}
+
+/// Empty if they cannot be listed, since only hints and alignment depend on them.
+fn services(session: &Session) -> Vec<Service> {
+    let list = |project| ListServices { project: Some(project), limit: Some(1000), after: None };
+    let listed = session.project().and_then(|project| session.query(&list(project)));
+    listed.map(|listed| listed.page.items).unwrap_or_default()
+}
+
+fn operation(session: &Session, reference: String, max_bytes: Option<usize>) -> Result<Reply> {
+    let (tail, limit) = (session.args.number("tail"), session.args.number("limit"));
     let lookup = operations::lookup(session, reference)?;
     if !is_paged(session) {
         return stream(session, lookup);
@@ -118,7 +141,7 @@ fn pages<Q: Query<Data = LogPage>>(
     query: impl Fn(Option<String>, Option<Span>) -> Q,
 ) -> Result<Reply> {
     let mut page = session.query(&query(session.args.text("after"), None))?;
-    let (follows, size, mut printer) = (session.args.has("follow"), page.size, Printer::new(session)?);
+    let (follows, size, mut printer) = (session.args.has("follow"), page.size, Printer::new(session));
     loop {
         let is_last =
             page.eof || !follows && (is_paged(session) || !page.has_more || page.end_offset >= size);
@@ -148,16 +171,13 @@ struct Printer {
 }
 
 impl Printer {
-    fn new(session: &Session) -> Result<Self> {
+    fn new(session: &Session) -> Self {
         let mut printer = Self::default();
         if session.args.has("services") && !session.json {
-            // Only the alignment depends on this.
-            let listed =
-                session.query(&ListServices { project: Some(session.project()?), ..Default::default() });
-            let services = listed.map(|listed| listed.page.items).unwrap_or_default();
-            printer.name_width = services.iter().map(|service| service.name.len()).max().unwrap_or(0);
+            printer.name_width =
+                services(session).iter().map(|service| service.name.len()).max().unwrap_or(0);
         }
-        Ok(printer)
+        printer
     }
 
     fn print(&mut self, item: &LogItem) -> Result<()> {

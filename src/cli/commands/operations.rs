@@ -143,7 +143,7 @@ fn list(session: &Session) -> Result<Reply> {
             screen.line("No operations here. `coyard run -- COMMAND` makes one.");
         }
         views::operations(screen, &page.items, query.project.is_none());
-        views::more(page);
+        views::more(screen, page);
     })
 }
 

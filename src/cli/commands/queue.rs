@@ -60,5 +60,10 @@ fn promote(session: &Session) -> Result<Reply> {
 
 fn draw_queue(screen: &mut Screen, queue: QueueSet) {
     let what = queue.gate.map_or("the project's queue".to_owned(), |gate| format!("gate {gate}"));
-    screen.line(format!("{} {what}", if queue.paused { "paused" } else { "resumed" }));
+    screen.line(match (queue.paused, queue.changed) {
+        (true, true) => format!("paused {what}"),
+        (true, false) => format!("{what} was already paused"),
+        (false, true) => format!("resumed {what}"),
+        (false, false) => format!("{what} was not paused"),
+    });
 }

@@ -1,9 +1,11 @@
 //! `status`.
 
-use crate::cli::screen::{Cell, Screen, Tone};
+use crate::cli::screen::{Cell, Screen, Squeeze, Tone};
 use crate::cli::session::{Reply, Session};
 use crate::cli::table::{ALL_PROJECTS, Command, Effect};
 use crate::cli::views;
+use crate::contract::escapes::Escapes;
+use crate::contract::service::{Service, ServiceState};
 use crate::contract::shape::Shape;
 use crate::contract::status::{GateStatus, ProjectStatus, ShowStatus, Status};
 use crate::contract::text::clip;
@@ -46,13 +48,14 @@ fn draw_project(screen: &mut Screen, project: &ProjectStatus) {
         _ => Tone::Dim.on(format!("  {} running, {} queued", project.running.len(), project.queued_total)),
     };
     screen.spans([Tone::Bold.on(views::path(&project.project)), note]);
+    draw_services(screen, &project.services);
     let row = |operation: &Operation, time: String, note: String| {
         let id = format!("  {}", operation.id.short());
         vec![
             id.into(),
             views::outcome(operation),
-            time.into(),
-            clip(&operation.title, 48).into(),
+            Squeeze::Omit.on(time),
+            Squeeze::CutEnd.on(clip(&operation.title, 48)),
             Tone::Dim.on(note),
         ]
     };
@@ -61,7 +64,10 @@ fn draw_project(screen: &mut Screen, project: &ProjectStatus) {
         row(&running.operation, views::took(running.operation.started_at, None), line)
     });
     let queued = project.queued.iter().map(|operation| {
-        let why = operation.waiting_for.as_ref().map(|waiting| format!("waits for {}", waiting.message));
+        let why = operation.waiting_for.as_ref().map(|waiting| {
+            let why = format!("waits for {}", waiting.message);
+            waiting.operation_id.map(|id| why.replace(&id.to_string(), &id.short())).unwrap_or(why)
+        });
         row(operation, views::took(Some(operation.created_at), None), why.unwrap_or_default())
     });
     let hidden = project.queued_total.saturating_sub(project.queued.len());
@@ -73,13 +79,30 @@ fn draw_project(screen: &mut Screen, project: &ProjectStatus) {
     screen.table(&[], running.chain(queued).chain(more).chain(recent));
 }
 
-/// Drops the sequences that colour text or move the cursor. Any other control character is spelled out later.
+/// One line of counts, which names the services that are in trouble.
+fn draw_services(screen: &mut Screen, services: &[Service]) {
+    let mut line = Vec::new();
+    for &state in ServiceState::ALL.iter().filter(|&&state| state != ServiceState::Exited) {
+        let names = Vec::from_iter(services.iter().filter(|it| it.state == state).map(|it| it.name.as_str()));
+        if !names.is_empty() {
+            line.push(Tone::Dim.on(if line.is_empty() { "  services: " } else { ", " }));
+            let count = format!("{} {state}", names.len());
+            line.push(match state {
+                ServiceState::Restarting | ServiceState::Failed => {
+                    Tone::Bad.on(format!("{count} ({})", clip(&names.join(", "), 24)))
+                }
+                _ => Tone::Dim.on(count),
+            });
+        }
+    }
+    if !line.is_empty() {
+        screen.spans(line);
+    }
+}
+
+/// Any control character that is left is spelled out later.
 fn without_colours(line: &str) -> String {
-    let mut pieces = line.split("\x1b[");
-    let first = pieces.next().unwrap_or_default();
-    let rest =
-        pieces.map(|piece| piece.split_once(|c: char| ('@'..='~').contains(&c)).map_or("", |(_, text)| text));
-    [first].into_iter().chain(rest).collect::<String>().replace('\t', " ").trim().to_owned()
+    String::from_utf8_lossy(&Escapes::strip(line)).replace('\t', " ").trim().to_owned()
 }
 
 fn gate_row(gate: &GateStatus) -> Vec<Cell> {

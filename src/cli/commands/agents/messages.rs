@@ -101,7 +101,7 @@ fn inbox(session: &Session) -> Result<Reply> {
         } else {
             say("no unread messages");
         }
-        views::more(&page);
+        views::more(screen, &page);
     })
 }
 

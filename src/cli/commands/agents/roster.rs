@@ -97,7 +97,7 @@ fn list(session: &Session) -> Result<Reply> {
         }
         let headings = ["NAME", "ROLE", "STATE", "UNREAD", "ADDED", "PROVIDER", "OPERATION", "PROJECT"];
         screen.table(&headings, page.items.iter().map(row));
-        views::more(page);
+        views::more(screen, page);
     })
 }
 

@@ -1,6 +1,6 @@
 //! `up`, `down`, `restart`, `ps` and `env`.
 
-use crate::cli::screen::{Screen, Tone};
+use crate::cli::screen::{Screen, Squeeze, Tone};
 use crate::cli::session::{Reply, Session};
 use crate::cli::table::{ALL_PROJECTS, Command, Effect, PAGING, Param, Value, WAITING};
 use crate::cli::{say, views};
@@ -106,7 +106,7 @@ fn ps(session: &Session) -> Result<Reply> {
         problem.iter().for_each(say);
         page.items.is_empty().then(|| say("no services"));
         draw(screen, &page.items, query.project.is_none());
-        views::more(page);
+        views::more(screen, page);
     })
 }
 
@@ -129,13 +129,13 @@ fn draw(screen: &mut Screen, services: &[Service], with_project: bool) {
         };
         let is_running = service.state == ServiceState::Running;
         vec![
-            text(with_project.then(|| views::path(&service.project))).into(),
+            views::project(&service.project, with_project),
             Tone::Bold.on(&service.name),
             tone.on(service.state.as_str()),
-            Tone::Dim.on(text(service.since.map(views::ago))),
-            text(service.pid).into(),
+            Squeeze::Omit.on(Tone::Dim.on(text(service.since.map(views::ago)))),
+            Squeeze::Omit.on(text(service.pid)),
             text(service.port).into(),
-            text(Some(service.restarts).filter(|&count| count > 0)).into(),
+            Squeeze::Omit.on(text(Some(service.restarts).filter(|&count| count > 0))),
             text(service.link.as_ref().filter(|_| is_running)).into(),
             text(service.message.as_ref().filter(|_| !is_running)).into(),
         ]

@@ -131,7 +131,7 @@ fn list(session: &Session) -> Result<Reply> {
             say("no tasks");
         }
         views::tasks(screen, &page.items, query.project.is_none());
-        cli::views::more(page);
+        cli::views::more(screen, page);
     })
 }
 
