@@ -227,8 +227,11 @@ impl Parser {
             return Ok(());
         }
         let typed = format!("{} {word}", self.name).trim_start().to_owned();
-        let choices = commands::next_words(&self.name);
-        if !choices.contains(&word) {
+        let is_headed = |name: &str| {
+            name.strip_prefix(&typed).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
+        };
+        if word.contains(' ') || !commands::all().any(|command| is_headed(command.name)) {
+            let choices = commands::next_words(&self.name);
             // `coyard cancel` most likely means `coyard op cancel`.
             let elsewhere = commands::all().find(|command| command.name.rsplit(' ').next() == Some(word));
             let hint = match (suggestion(word, choices.iter().copied()), elsewhere) {

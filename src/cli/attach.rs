@@ -12,7 +12,7 @@ use crate::contract::operation::{Step, StepState};
 use crate::contract::request::{Door, Receipt};
 use crate::contract::stream::{Format, Frame, Notice, SubmitOptions};
 use crate::contract::{Result, Span};
-use crate::platform::stdio;
+use crate::platform::{interrupt, stdio};
 
 /// Submits `mutation`, and returns when its operation ends or the wait does.
 pub fn attach(session: &Session, mutation: &Mutation) -> Result<Receipt> {
@@ -27,6 +27,9 @@ pub fn attach(session: &Session, mutation: &Mutation) -> Result<Receipt> {
         if let Frame::Notice(Notice::Following { operation_id, .. }) = frame {
             session.operation_id.set(Some(operation_id));
             interrupts.iter().for_each(|interrupts| interrupts.aim_at(operation_id));
+        }
+        if !matches!(frame, Frame::Notice(Notice::Following { replayed: false, .. })) {
+            interrupt::attend();
         }
         narrator.show(frame)
     });

@@ -39,9 +39,9 @@ impl Interrupts {
 
     /// Ignores Ctrl-C from now on, and says whether it was pressed.
     pub fn finish(&self) -> bool {
-        let mut state = self.state.lock();
-        state.is_over = true;
-        state.presses > 0
+        self.state.lock().is_over = true;
+        interrupt::catch_up();
+        self.state.lock().presses > 0
     }
 
     pub fn aim_at(self: &Arc<Self>, id: OperationId) {

@@ -94,11 +94,19 @@ impl Session {
     }
 
     pub fn mutation<R: Request>(&self, request: &R) -> Result<Mutation> {
+        self.mutation_of(R::KIND, fields::to_fields(request))
+    }
+
+    fn mutation_of(
+        &self,
+        kind: &str,
+        request: serde_json::Map<String, serde_json::Value>,
+    ) -> Result<Mutation> {
         let id = self.operation_id().unwrap_or_else(OperationId::generate);
         let submission = Submission {
-            kind: R::KIND.to_owned(),
+            kind: kind.to_owned(),
             project: self.project()?,
-            request: fields::to_fields(request),
+            request,
             env: Some(std::env::vars_os().collect()),
             umask: Some(traits::umask()),
             limits: Some(traits::limits()),
@@ -113,7 +121,11 @@ impl Session {
     }
 
     pub fn submit_within<R: Request>(&self, request: &R, deadline: Option<Instant>) -> Result<Receipt> {
-        let receipt = self.client()?.submit(&self.mutation(request)?, deadline)?;
+        self.send(&self.mutation(request)?, deadline)
+    }
+
+    fn send(&self, mutation: &Mutation, deadline: Option<Instant>) -> Result<Receipt> {
+        let receipt = self.client()?.submit(mutation, deadline)?;
         self.operation_id.set(Some(receipt.operation.id));
         Ok(receipt)
     }
@@ -143,8 +155,16 @@ impl Session {
         request: &R,
         reply: impl FnOnce(&Receipt) -> Result<Reply>,
     ) -> Result<Reply> {
+        self.see_through(self.mutation(request)?, Box::new(reply))
+    }
+
+    fn see_through(
+        &self,
+        mut mutation: Mutation,
+        reply: Box<dyn FnOnce(&Receipt) -> Result<Reply> + '_>,
+    ) -> Result<Reply> {
         if self.args.has("detach") {
-            let receipt = self.submit(request)?;
+            let receipt = self.send(&mutation, None)?;
             return self.reply(&receipt, |screen| {
                 if receipt.replayed {
                     say(format_args!("already accepted, and now {}", receipt.operation.state));
@@ -157,7 +177,6 @@ impl Session {
                 screen.line(receipt.operation.id.to_string());
             });
         }
-        let mut mutation = self.mutation(request)?;
         let lends = self.door == Door::Cli && self.args.command.effect == super::table::Effect::StandsIn;
         mutation.input = Some(stdio::stdin()).filter(|&stdin| lends && stdio::is_input(stdin));
         let receipt = attach::attach(self, &mutation)?;

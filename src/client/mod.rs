@@ -90,28 +90,33 @@ impl Client {
     }
 
     pub fn query<Q: Query>(&self, query: &Q) -> Result<Q::Data> {
-        let call = Call::get(fields::to_target(Q::PATH, query));
-        self.persist(|| read_data(self.send(&call)?))
+        self.fetch(&|| Call::get(fields::to_target(Q::PATH, query)))
     }
 
     /// Sends the query that `query` makes from the time left until `deadline`.
     pub fn query_until<Q: Query>(&self, deadline: Instant, query: impl Fn(Span) -> Q) -> Result<Q::Data> {
-        self.persist(|| {
-            let target = fields::to_target(Q::PATH, &query(Span::until(deadline)));
-            read_data(self.send(&Call { deadline: Some(deadline), ..Call::get(target) })?)
-        })
+        let target = || fields::to_target(Q::PATH, &query(Span::until(deadline)));
+        self.fetch(&|| Call { deadline: Some(deadline), ..Call::get(target()) })
     }
 
     /// A POST that is no operation.
     pub fn post<T: DeserializeOwned>(&self, path: &str, body: &impl serde::Serialize) -> Result<T> {
         let body = encode(body)?;
-        self.persist(|| read_data(self.send(&Call { body: Some(&body), ..Call::get(path.to_owned()) })?))
+        self.fetch(&|| Call { body: Some(&body), ..Call::get(path.to_owned()) })
     }
 
     /// Submits a mutation, and waits for its operation to end until `deadline`, if there is one.
     pub fn submit(&self, mutation: &Mutation, deadline: Option<Instant>) -> Result<Receipt> {
         let body = encode(&mutation.submission)?;
-        self.persist(|| read_data(self.send(&mutation.call(&body, SubmitOptions::default(), deadline))?))
+        self.fetch(&|| mutation.call(&body, SubmitOptions::default(), deadline))
+    }
+
+    fn fetch<'a, T: DeserializeOwned>(&self, call: &dyn Fn() -> Call<'a>) -> Result<T> {
+        json::read(&self.fetch_data(call)?).map_err(unintelligible)
+    }
+
+    fn fetch_data<'a>(&self, call: &dyn Fn() -> Call<'a>) -> Result<serde_json::Value> {
+        self.persist(|| open_envelope(&mut self.send(&call())?))
     }
 
     /// Repeats `attempt` when its connection breaks or the daemon restarts. Every request is safe to repeat.
@@ -250,10 +255,6 @@ fn encode(body: &impl serde::Serialize) -> Result<Vec<u8>> {
         )));
     }
     Ok(body)
-}
-
-fn read_data<T: DeserializeOwned>(mut body: impl io::Read) -> Result<T, Fault> {
-    Ok(json::read(&open_envelope(&mut body)?).map_err(unintelligible)?)
 }
 
 fn open_envelope(body: &mut dyn io::Read) -> Result<serde_json::Value, Fault> {

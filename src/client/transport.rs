@@ -1,17 +1,17 @@
 //! ureq over a Unix socket that is already connected.
 
 use std::io::{self, IoSlice, Read};
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 
 use parking_lot::Mutex;
 use ureq::config::{AutoHeaderValue, Config};
 use ureq::http::{Request, Response, Uri};
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{
-    Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport,
-};
+use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, NextTimeout, Transport};
 use ureq::{Agent, Body};
 
+use crate::platform::interrupt;
 use crate::platform::socket::Socket;
 
 /// Sends one request, lending `input` along with it, and reads the reply's head.
@@ -25,9 +25,8 @@ pub fn exchange(
     let config =
         Config::builder().proxy(None).http_status_as_error(false).max_redirects(0).max_idle_connections(0);
     let config = config.user_agent(AutoHeaderValue::None).accept(AutoHeaderValue::None).build();
-    // The request line has to fit whole.
-    let room = (16 << 10) + head.uri().path_and_query().map_or(0, |target| target.as_str().len());
-    let wire = Wire { socket, input, unsent: Vec::new(), buffers: LazyBuffers::new(64 << 10, room) };
+    let target = head.uri().path_and_query().map_or(0, |target| target.as_str().len());
+    let wire = Wire { socket, input, unsent: Vec::new(), buffers: UntouchedBuffers::new(target) };
     let agent = Agent::with_parts(config, Connected(Some(wire).into()), NoLookup);
     let reply = match body {
         Some(body) => agent.run(head.map(|()| body)),
@@ -41,7 +40,7 @@ struct Wire {
     input: Option<BorrowedFd<'static>>,
     /// The request is gathered here and sent whole, which wakes the daemon once.
     unsent: Vec<u8>,
-    buffers: LazyBuffers,
+    buffers: UntouchedBuffers,
 }
 
 impl std::fmt::Debug for Wire {
@@ -65,6 +64,7 @@ impl Transport for Wire {
         let sent =
             self.socket.send_all(&mut [IoSlice::new(&std::mem::take(&mut self.unsent))], self.input.take());
         sent.or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) })?;
+        interrupt::attend_unless_readable(&self.socket);
         let amount = self.socket.read(self.buffers.input_append_buf())?;
         self.buffers.input_appended(amount);
         Ok(amount > 0)
@@ -72,6 +72,59 @@ impl Transport for Wire {
 
     fn is_open(&mut self) -> bool {
         false
+    }
+}
+
+/// ureq's own buffers are filled with zeroes before use, which faults in every page of them.
+struct UntouchedBuffers {
+    output: Vec<u8>,
+    input: Vec<u8>,
+    unread: Range<usize>,
+    has_progressed: bool,
+}
+
+impl UntouchedBuffers {
+    /// The request line has to fit whole.
+    fn new(target: usize) -> Self {
+        Self {
+            output: vec![0; target + (4 << 10)],
+            input: vec![0; 64 << 10],
+            unread: 0..0,
+            has_progressed: false,
+        }
+    }
+}
+
+impl Buffers for UntouchedBuffers {
+    fn output(&mut self) -> &mut [u8] {
+        &mut self.output
+    }
+
+    fn input(&self) -> &[u8] {
+        &self.input[self.unread.clone()]
+    }
+
+    fn input_append_buf(&mut self) -> &mut [u8] {
+        self.tmp_and_output().0
+    }
+
+    fn input_appended(&mut self, amount: usize) {
+        self.unread.end += amount;
+    }
+
+    fn input_consume(&mut self, amount: usize) {
+        self.has_progressed = amount > 0;
+        self.unread.start += amount;
+    }
+
+    fn tmp_and_output(&mut self) -> (&mut [u8], &mut [u8]) {
+        self.input.copy_within(self.unread.clone(), 0);
+        self.unread = 0..self.unread.len();
+        (&mut self.input[self.unread.end..], &mut self.output)
+    }
+
+    fn can_use_input(&self) -> bool {
+        !self.unread.is_empty() && self.has_progressed
     }
 }
 

@@ -1,35 +1,48 @@
 //! Reading a request from named fields, in JSON or a query string, so that an error names the field at fault.
 
-use std::cell::Cell;
-
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde::Serialize;
 use serde::de::value::{Error as FieldError, MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, IntoDeserializer, Visitor};
 use serde_json::{Map, Value};
 
-use super::json::{self, Tree};
+use super::json;
 use super::text::clip;
 use super::{Error, OsText, Result, to_json};
+
+/// Fields, and the name of the one that is being read.
+struct Tracked<'a, I> {
+    fields: I,
+    current: &'a str,
+}
+
+impl<'a, V, I: Iterator<Item = (&'a str, V)>> Iterator for Tracked<'a, I> {
+    type Item = I::Item;
+
+    fn next(&mut self) -> Option<I::Item> {
+        self.fields.next().inspect(|(name, _)| self.current = name)
+    }
+}
 
 fn parse<'a, T: DeserializeOwned, V: IntoDeserializer<'a, E>, E: de::Error>(
     fields: impl Iterator<Item = (&'a str, V)>,
 ) -> Result<T> {
-    let current = Cell::new("");
-    let fields = MapDeserializer::<_, E>::new(fields.inspect(|(name, _)| current.set(name)));
-    T::deserialize(fields).map_err(|error| {
-        let message = clip(&error.to_string(), 400);
-        match message.split('`').collect::<Vec<_>>()[..] {
-            ["missing field " | "unknown field " | "duplicate field ", name, ..] => {
-                Error::invalid(&message).argument(name)
-            }
-            _ => Error::invalid(format!("`{}`: {message}", current.get())).argument(current.get()),
+    let mut fields = Tracked { fields, current: "" };
+    T::deserialize(MapDeserializer::<_, E>::new(&mut fields)).map_err(|error| blame(&error, fields.current))
+}
+
+fn blame(error: &dyn std::fmt::Display, current: &str) -> Error {
+    let message = clip(&error.to_string(), 400);
+    match message.split('`').collect::<Vec<_>>()[..] {
+        ["missing field " | "unknown field " | "duplicate field ", name, ..] => {
+            Error::invalid(&message).argument(name)
         }
-    })
+        _ => Error::invalid(format!("`{current}`: {message}")).argument(current),
+    }
 }
 
 pub fn from_json<T: DeserializeOwned>(fields: &Map<String, Value>) -> Result<T> {
-    parse::<T, _, serde_json::Error>(fields.iter().map(|(name, value)| (name.as_str(), Tree(value))))
+    parse::<T, _, serde_json::Error>(fields.iter().map(json::field))
 }
 
 pub fn to_fields(value: &impl Serialize) -> Map<String, Value> {
@@ -38,12 +51,17 @@ pub fn to_fields(value: &impl Serialize) -> Map<String, Value> {
 
 /// The fields in `target`, a path and query string, if its path is of the form `pattern`.
 pub fn from_target<T: DeserializeOwned>(pattern: &str, target: &str) -> Option<Result<T>> {
+    parameters(pattern, target).map(|fields| parse::<T, _, FieldError>(fields.into_iter()))
+}
+
+fn parameters<'a>(pattern: &'a str, target: &'a str) -> Option<Vec<(&'a str, Parameter)>> {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    let mut fields = captures(pattern, path)?;
     let pairs = query.split('&').filter(|pair| !pair.is_empty());
-    fields.extend(pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "true"))));
+    let fields = captures(pattern, path)?
+        .into_iter()
+        .chain(pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "true"))));
     let decode = |value: &str| Parameter(percent_decode_str(&value.replace('+', " ")).collect());
-    Some(parse::<T, _, FieldError>(fields.into_iter().map(|(name, value)| (name, decode(value)))))
+    Some(fields.map(|(name, value)| (name, decode(value))).collect())
 }
 
 /// The `{name}` segments of `path`, if it is of the form `pattern`.
@@ -63,6 +81,10 @@ pub fn captures<'a>(pattern: &'a str, path: &'a str) -> Option<Vec<(&'a str, &'a
 
 /// The inverse of [`from_target`].
 pub fn to_target(pattern: &str, fields: &impl Serialize) -> String {
+    fill_in(pattern, to_fields(fields))
+}
+
+fn fill_in(pattern: &str, fields: Map<String, Value>) -> String {
     fn text(value: &Value) -> Vec<u8> {
         match value {
             Value::String(text) => text.clone().into_bytes(),
@@ -77,7 +99,7 @@ pub fn to_target(pattern: &str, fields: &impl Serialize) -> String {
     let (mut path, mut pairs) = (pattern.to_owned(), Vec::new());
     let is_unset =
         |value: &Value| value.is_null() || *value == false || value.as_array().is_some_and(Vec::is_empty);
-    for (name, value) in to_fields(fields).into_iter().filter(|(_, value)| !is_unset(value)) {
+    for (name, value) in fields.into_iter().filter(|(_, value)| !is_unset(value)) {
         let (segment, value) =
             (format!("{{{name}}}"), percent_encode(&text(&value), NON_ALPHANUMERIC).to_string());
         if path.contains(&segment) {

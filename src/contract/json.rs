@@ -82,7 +82,7 @@ impl<'a> Deserializer<'a> for Tree<'a> {
     }
 }
 
-fn field<'a>((name, value): (&'a String, &'a Value)) -> (&'a str, Tree<'a>) {
+pub(super) fn field<'a>((name, value): (&'a String, &'a Value)) -> (&'a str, Tree<'a>) {
     (name, Tree(value))
 }
 

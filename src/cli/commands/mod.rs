@@ -35,7 +35,7 @@ pub fn all() -> impl Iterator<Item = &'static Command> {
 /// The words that can follow `family`, or that can come first if it is empty.
 pub fn next_words(family: &str) -> Vec<&'static str> {
     let mut words = Vec::new();
-    for command in all() {
+    for command in all().filter(|command| command.name.starts_with(family)) {
         let (first, second) = command.name.split_once(' ').unwrap_or((command.name, ""));
         let word = if family.is_empty() { Some(first) } else { (first == family).then_some(second) };
         words.extend(word.filter(|word| !word.is_empty() && !words.contains(word)));
