@@ -75,7 +75,8 @@ impl Transport for Wire {
     }
 }
 
-/// ureq's own buffers are filled with zeroes before use, which faults in every page of them.
+/// ureq's own buffers are filled with zeroes before use, which faults in every page of them. One as large as this
+/// input is mapped afresh instead.
 struct UntouchedBuffers {
     output: Vec<u8>,
     input: Vec<u8>,
@@ -88,7 +89,7 @@ impl UntouchedBuffers {
     fn new(target: usize) -> Self {
         Self {
             output: vec![0; target + (4 << 10)],
-            input: vec![0; 64 << 10],
+            input: vec![0; 256 << 10],
             unread: 0..0,
             has_progressed: false,
         }

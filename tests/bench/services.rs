@@ -53,7 +53,7 @@ pub fn run(report: &mut Report) {
     let up_and_down = || ["up", "down"].map(|verb| time(sandbox.coyard([verb])));
     let rows = [
         ("ten chained services, up", Target::Ratio(0.25)),
-        ("ten chained services, down", Target::Ratio(1.0)),
+        ("ten chained services, down", Target::Ratio(0.25)),
     ];
     for (half, (work, target)) in rows.into_iter().enumerate() {
         let ours = contender("coyard", || up_and_down()[half]);
