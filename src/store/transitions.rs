@@ -120,8 +120,8 @@ impl Tx<'_> {
         let (gates, after) = work.map_or((&[][..], &[][..]), |work| (&work.needs.gates, &work.needs.after));
         let (title, record) = (clip(accepted.title, 200), work.is_none());
         self.run(
-            "INSERT INTO operations (id, id_reversed, project, idempotency_key, kind, actor, title, label, state,
-                                     record, lane, gates, dependencies, has_input, retry_of, created_at, request, plan)
+            "INSERT OR FAIL INTO operations (id, id_reversed, project, idempotency_key, kind, actor, title, label, state,
+                    record, lane, gates, dependencies, has_input, retry_of, created_at, request, plan)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 id,
@@ -180,8 +180,8 @@ impl Tx<'_> {
     }
 
     fn begin(&self, subject: &mut Subject, slots: &[String], by: &Actor) -> Result<()> {
-        let sql = "UPDATE operations SET state = 'running', started_at = max(?, created_at), slots = ?
-                   WHERE number = ? AND state = 'queued'";
+        let sql = "UPDATE OR FAIL operations SET state = 'running', started_at = iif(?1 > created_at, ?1, created_at),
+                   slots = ? WHERE number = ? AND state = 'queued'";
         if self.run(sql, params![self.now(), Json(slots), subject.number])? != 1 {
             return Err(Error::internal(format!("{} cannot start: it is {}", subject.id, subject.state)));
         }
@@ -218,8 +218,9 @@ impl Tx<'_> {
     fn conclude(&self, mut subject: Subject, ending: &Ending, by: &Actor) -> Result<()> {
         let failure = ending.failure.as_ref();
         let moved = self.run(
-            "UPDATE operations SET state = ?, exit_code = ?, failure_code = ?, failure_message = ?, result = ?,
-                    output_bytes = ?, output_lost = ?, finished_at = max(?, coalesce(started_at, created_at))
+            "UPDATE OR FAIL operations SET state = ?, exit_code = ?, failure_code = ?, failure_message = ?,
+                    result = ?, output_bytes = ?, output_lost = ?,
+                    finished_at = iif(?8 > coalesce(started_at, created_at), ?8, coalesce(started_at, created_at))
              WHERE number = ? AND state = ?",
             params![
                 ending.state,
@@ -249,7 +250,7 @@ impl Tx<'_> {
         if subject.state.is_terminal() {
             return Ok(subject.state);
         }
-        let sql = "UPDATE operations SET cancel_requested = 1 WHERE number = ? AND NOT cancel_requested";
+        let sql = "UPDATE OR FAIL operations SET cancel_requested = 1 WHERE number = ? AND NOT cancel_requested";
         let is_news = self.run(sql, [subject.number])? == 1;
         if subject.state == State::Queued {
             self.end(id, State::Queued, &Ending::plain(State::Cancelled), by)?;

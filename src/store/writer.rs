@@ -184,9 +184,10 @@ impl Writer {
     fn attempt(&mut self, group: &mut [Job], follower: &dyn Follower) -> Result<()> {
         let written = contained(|| {
             let tx = self.begin()?;
+            let untouched = self.connection.total_changes();
             tx.settle(follower)?;
             for job in group.iter_mut() {
-                tx.isolate(job)?;
+                tx.isolate(job, self.connection.total_changes() == untouched)?;
                 tx.settle(follower)?;
                 job.conclude(&tx);
             }
@@ -237,21 +238,27 @@ impl Writer {
 
 impl Tx<'_> {
     /// Runs one job so that its failure undoes only itself. An error here fails the whole group.
-    fn isolate(&self, job: &mut Job) -> Result<()> {
+    fn isolate(&self, job: &mut Job, is_first_write: bool) -> Result<()> {
         let events_before = self.events.borrow().len();
         self.now.set(Timestamp::now());
-        self.run("SAVEPOINT job", ())?;
+        // A savepoint copies each page that is changed, and is not needed while there is nothing else to keep.
+        let [enter, undo, leave]: [&[&str]; 3] = match is_first_write {
+            true => [&[], &["ROLLBACK", "BEGIN IMMEDIATE"], &[]],
+            false => [&["SAVEPOINT job"], &["ROLLBACK TO job"], &["RELEASE job"]],
+        };
+        let run = |statements: &[&str]| statements.iter().try_for_each(|sql| self.run(sql, ()).map(drop));
+        run(enter)?;
         if let Err(error) = job.run(self) {
             if is_storage_failure(&error) || self.connection.is_autocommit() {
                 return Err(error);
             }
-            self.run("ROLLBACK TO job", ())?;
+            run(undo)?;
             self.events.borrow_mut().truncate(events_before);
             self.changes.take();
             self.unwritten_environments.take();
         }
         self.write_environments()?;
-        self.run("RELEASE job", ()).map(drop)
+        run(leave)
     }
 
     fn settle(&self, follower: &dyn Follower) -> Result<()> {

@@ -1,4 +1,8 @@
 -- Times are microseconds since the Unix epoch. Order never depends on them, only on numbers.
+--
+-- A statement that has triggers and could ABORT makes SQLite copy each page that it changes. Inside a savepoint, letting
+-- go of those copies takes time in proportion to all that the savepoint has changed. Each write is undone whole anyway,
+-- so statements on `operations` FAIL instead, call no function and defer foreign keys, and the table is not STRICT.
 
 CREATE TABLE projects (
     number  INTEGER PRIMARY KEY,
@@ -13,7 +17,7 @@ CREATE TABLE operations (
     number           INTEGER PRIMARY KEY,  -- acceptance order
     id               TEXT    NOT NULL,
     id_reversed      TEXT    NOT NULL UNIQUE,  -- so that one index finds an ID and any ending of one
-    project          INTEGER NOT NULL REFERENCES projects,
+    project          INTEGER NOT NULL REFERENCES projects DEFERRABLE INITIALLY DEFERRED,
     idempotency_key  TEXT    NOT NULL,
     kind             TEXT    NOT NULL,
     actor            TEXT    NOT NULL,
@@ -23,7 +27,7 @@ CREATE TABLE operations (
     cancel_requested INTEGER NOT NULL DEFAULT 0,
     record           INTEGER NOT NULL DEFAULT 0,
     rank             INTEGER,  -- its place in queues once promoted; until then, its number
-    lane             INTEGER REFERENCES projects,  -- the project whose gate it holds
+    lane             INTEGER REFERENCES projects DEFERRABLE INITIALLY DEFERRED,  -- the project whose gate it holds
     gates            TEXT    NOT NULL DEFAULT '[]',
     slots            TEXT    NOT NULL DEFAULT '[]',  -- one for each gate, once it runs
     dependencies     TEXT    NOT NULL DEFAULT '[]',
@@ -41,7 +45,7 @@ CREATE TABLE operations (
     plan             TEXT,
     result           TEXT,
     UNIQUE (project, idempotency_key)
-) STRICT;
+);
 
 CREATE INDEX operations_by_state ON operations (state);
 CREATE INDEX operations_by_project ON operations (project, state);
@@ -50,7 +54,7 @@ CREATE INDEX operations_by_label ON operations (label, state) WHERE label IS NOT
 CREATE UNIQUE INDEX operations_by_retry ON operations (retry_of) WHERE retry_of IS NOT NULL;
 
 CREATE TRIGGER operations_start_queued BEFORE INSERT ON operations WHEN NEW.state != 'queued'
-BEGIN SELECT RAISE(ABORT, 'an operation starts out queued'); END;
+BEGIN SELECT RAISE(FAIL, 'an operation starts out queued'); END;
 
 CREATE TRIGGER operations_move_forward BEFORE UPDATE ON operations
 WHEN NOT (
@@ -58,14 +62,14 @@ WHEN NOT (
     OR OLD.state = 'running' AND (NEW.state = 'running' OR NEW.state = 'succeeded' OR NEW.state = 'failed'
         OR NEW.state = 'cancelled' OR NEW.state = 'partially_succeeded')
 )
-BEGIN SELECT RAISE(ABORT, 'forbidden transition: operations only move forward, and terminal ones never change'); END;
+BEGIN SELECT RAISE(FAIL, 'forbidden transition: operations only move forward, and terminal ones never change'); END;
 
 CREATE TRIGGER operations_keep_identity
 BEFORE UPDATE OF number, id, id_reversed, project, idempotency_key, kind, actor, request, retry_of ON operations
-BEGIN SELECT RAISE(ABORT, 'what was asked for never changes'); END;
+BEGIN SELECT RAISE(FAIL, 'what was asked for never changes'); END;
 
 CREATE TRIGGER operations_stay BEFORE DELETE ON operations
-BEGIN SELECT RAISE(ABORT, 'keys and outcomes are never pruned'); END;
+BEGIN SELECT RAISE(FAIL, 'keys and outcomes are never pruned'); END;
 
 -- A retry may be answered with an attempt that exists already. Its key and ID are spent all the same.
 CREATE TABLE retry_requests (
@@ -89,8 +93,8 @@ CREATE TABLE steps (
     PRIMARY KEY (operation, ordinal)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TRIGGER steps_never_change BEFORE UPDATE ON steps BEGIN SELECT RAISE(ABORT, 'steps are append-only'); END;
-CREATE TRIGGER steps_stay BEFORE DELETE ON steps BEGIN SELECT RAISE(ABORT, 'steps are append-only'); END;
+CREATE TRIGGER steps_never_change BEFORE UPDATE ON steps BEGIN SELECT RAISE(FAIL, 'steps are append-only'); END;
+CREATE TRIGGER steps_stay BEFORE DELETE ON steps BEGIN SELECT RAISE(FAIL, 'steps are append-only'); END;
 
 CREATE TABLE events (
     sequence     INTEGER PRIMARY KEY,
@@ -103,8 +107,8 @@ CREATE TABLE events (
 
 CREATE INDEX events_by_project ON events (project);
 
-CREATE TRIGGER events_never_change BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
-CREATE TRIGGER events_stay BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
+CREATE TRIGGER events_never_change BEFORE UPDATE ON events BEGIN SELECT RAISE(FAIL, 'events are append-only'); END;
+CREATE TRIGGER events_stay BEFORE DELETE ON events BEGIN SELECT RAISE(FAIL, 'events are append-only'); END;
 
 -- Each entry has the sequence number of the event that commits with it, and takes its time and project from there.
 CREATE TABLE audit (
@@ -117,8 +121,8 @@ CREATE TABLE audit (
 
 CREATE INDEX audit_by_operation ON audit (operation);
 
-CREATE TRIGGER audit_never_changes BEFORE UPDATE ON audit BEGIN SELECT RAISE(ABORT, 'the audit is append-only'); END;
-CREATE TRIGGER audit_stays BEFORE DELETE ON audit BEGIN SELECT RAISE(ABORT, 'the audit is append-only'); END;
+CREATE TRIGGER audit_never_changes BEFORE UPDATE ON audit BEGIN SELECT RAISE(FAIL, 'the audit is append-only'); END;
+CREATE TRIGGER audit_stays BEFORE DELETE ON audit BEGIN SELECT RAISE(FAIL, 'the audit is append-only'); END;
 
 -- The padding keeps the variables in overflow pages, which secure_delete always zeroes. In a B-tree page, a copy
 -- could outlive the row when SQLite rebalances.
