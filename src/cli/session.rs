@@ -155,33 +155,33 @@ impl Session {
         request: &R,
         reply: impl FnOnce(&Receipt) -> Result<Reply>,
     ) -> Result<Reply> {
-        self.see_through(self.mutation(request)?, Box::new(reply))
+        let (receipt, is_detached) = (self.see_through(self.mutation(request)?)?, self.args.has("detach"));
+        if is_detached { self.reply_detached(&receipt) } else { reply(&receipt) }
     }
 
-    fn see_through(
-        &self,
-        mut mutation: Mutation,
-        reply: Box<dyn FnOnce(&Receipt) -> Result<Reply> + '_>,
-    ) -> Result<Reply> {
+    fn reply_detached(&self, receipt: &Receipt) -> Result<Reply> {
+        self.reply(receipt, |screen| {
+            if receipt.replayed {
+                say(format_args!("already accepted, and now {}", receipt.operation.state));
+            } else if screen.is_terminal() {
+                say(format_args!(
+                    "detached; follow it with `coyard logs -f {}`",
+                    receipt.operation.id.short()
+                ));
+            }
+            screen.line(receipt.operation.id.to_string());
+        })
+    }
+
+    fn see_through(&self, mut mutation: Mutation) -> Result<Receipt> {
         if self.args.has("detach") {
-            let receipt = self.send(&mutation, None)?;
-            return self.reply(&receipt, |screen| {
-                if receipt.replayed {
-                    say(format_args!("already accepted, and now {}", receipt.operation.state));
-                } else if screen.is_terminal() {
-                    say(format_args!(
-                        "detached; follow it with `coyard logs -f {}`",
-                        receipt.operation.id.short()
-                    ));
-                }
-                screen.line(receipt.operation.id.to_string());
-            });
+            return self.send(&mutation, None);
         }
         let lends = self.door == Door::Cli && self.args.command.effect == super::table::Effect::StandsIn;
         mutation.input = Some(stdio::stdin()).filter(|&stdin| lends && stdio::is_input(stdin));
         let receipt = attach::attach(self, &mutation)?;
         self.judge(&receipt.operation, receipt.output_tail.as_ref())?;
-        reply(&receipt)
+        Ok(receipt)
     }
 
     /// Fails unless the operation has succeeded. A tool call whose time is up is no failure: it is asked again.

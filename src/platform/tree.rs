@@ -4,7 +4,7 @@
 //! recognised by its start time; or carries the tree's marker in its environment; or is the child of a member; or
 //! is in the leader's session, and either a member is too or it still writes to the leader's pipe.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -146,11 +146,18 @@ impl Tree {
             self.strangers = (Instant::now(), HashSet::new());
         }
         let mut unseen: Vec<i32> = Vec::new();
-        // Session 0 holds the kernel's own threads, and no command ever runs in it.
+        // No process can join an older session, and asking for its session costs a fiftieth of describing it.
+        // Session 0 holds the kernel's own threads.
+        let mut old_sessions = HashMap::from([(0, true)]);
+        let is_old = |session| os::describe(session).is_some_and(|it| it.identity.started < self.clues.since);
+        let mut is_in_old_session = |pid| {
+            process::session_of(pid)
+                .is_some_and(|session| *old_sessions.entry(session).or_insert_with(|| is_old(session)))
+        };
         let candidates = os::pids()
             .filter(|&pid| pid != daemon && !self.strangers.1.contains(&pid))
             .inspect(|&pid| unseen.push(pid))
-            .filter(|&pid| process::session_of(pid) != Some(0))
+            .filter(|&pid| !is_in_old_session(pid))
             .filter_map(os::describe)
             .filter(|process| process.identity.started >= self.clues.since);
         let session = self.leader.map(|leader| leader.pid);

@@ -4,9 +4,9 @@ use rusqlite::{Row, params};
 use serde_json::Value;
 
 use super::queues::ProjectId;
-use super::sql::{Json, NEWEST, json};
+use super::sql::NEWEST;
 use super::{Db, Tx};
-use crate::contract::event::{AuditEntry, Event};
+use crate::contract::event::{AuditEntry, Event, Payload};
 use crate::contract::{OperationId, OsText, Result};
 
 /// Narrows `events` to the project in parameter 1, if there is one.
@@ -47,7 +47,7 @@ impl Db<'_> {
                 occurred_at,
                 project,
                 operation_id: row.get(4)?,
-                payload: json(row, 5)?,
+                payload: row.get(5)?,
             })
         })
     }
@@ -99,8 +99,13 @@ impl Tx<'_> {
         operation: Option<OperationId>,
         payload: Value,
     ) -> Result<()> {
-        self.journal_in(&(self.use_project(project)?, project.clone()), kind.into(), operation, payload)
-            .map(drop)
+        self.journal_in(
+            &(self.use_project(project)?, project.clone()),
+            kind.into(),
+            operation,
+            Payload::of(&payload),
+        )
+        .map(drop)
     }
 
     pub(super) fn journal_in(
@@ -108,12 +113,12 @@ impl Tx<'_> {
         (project_id, project): &(ProjectId, OsText),
         kind: String,
         operation_id: Option<OperationId>,
-        payload: Value,
+        payload: Payload,
     ) -> Result<u64> {
         let sql =
             "INSERT INTO events (type, occurred_at, project, operation_id, payload) VALUES (?, ?, ?, ?, ?)";
         let occurred_at = self.now();
-        self.run(sql, params![kind, occurred_at, project_id, operation_id, Json(&payload)])?;
+        self.run(sql, params![kind, occurred_at, project_id, operation_id, payload.0.get()])?;
         let (sequence, project) = (self.inserted_number(), project.clone());
         self.events.borrow_mut().push(Event { sequence, kind, occurred_at, project, operation_id, payload });
         Ok(sequence)

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::operations::reversed;
 use super::sql::json;
 use super::{Db, Tx};
+use crate::contract::event::Payload;
 use crate::contract::request::Actor;
 use crate::contract::{Error, OperationId, OsText, Result, State, Timestamp};
 
@@ -187,7 +188,7 @@ impl Tx<'_> {
     /// Puts a queued operation ahead of every other, including those promoted before it.
     pub fn promote(&self, id: OperationId, by: &Actor) -> Result<()> {
         let subject = self.subject(id)?;
-        self.announce(&subject, "promoted", by, json!({}))?;
+        self.announce(&subject, "promoted", by)?;
         let rank = -(self.head()? as i64);
         self.run("UPDATE operations SET rank = ? WHERE number = ?", params![rank, subject.number])?;
         self.changed(Change::Promoted { id, rank });
@@ -199,6 +200,7 @@ impl Tx<'_> {
         let subject = self.subject(id)?;
         self.run("DELETE FROM leftovers WHERE operation = ?", [subject.number])?;
         self.changed(Change::LeftoversGone(id));
-        self.journal_in(&subject.project, "recovery.processes_gone".into(), Some(id), json!({})).map(drop)
+        self.journal_in(&subject.project, "recovery.processes_gone".into(), Some(id), Payload::of(&json!({})))
+            .map(drop)
     }
 }

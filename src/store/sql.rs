@@ -4,8 +4,10 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{ErrorCode, Params, Row, ToSql};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use super::Db;
+use crate::contract::event::Payload;
 use crate::contract::operation::StepState;
 use crate::contract::request::{Door, Role};
 use crate::contract::{Code, Error, FailureCode, OperationId, OsText, Result, State, Timestamp};
@@ -144,6 +146,12 @@ impl ToSql for OsText {
 impl FromSql for OsText {
     fn column_result(value: ValueRef) -> FromSqlResult<Self> {
         value.as_bytes().map(Self::from_bytes)
+    }
+}
+
+impl FromSql for Payload {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        RawValue::from_string(value.as_str()?.to_owned()).map(Self).map_err(FromSqlError::other)
     }
 }
 

@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use rusqlite::params;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value};
 
 use super::Tx;
 use super::environments::EnvironmentId;
 use super::operations::{Precedent, reversed};
 use super::queues::{Change, Needs, ProjectId, Ticket};
 use super::sql::Json;
+use crate::contract::event::Payload;
 use crate::contract::operation::StepState;
 use crate::contract::request::Actor;
 use crate::contract::text::clip;
-use crate::contract::{Error, Failure, FailureCode, OperationId, OsText, Result, State};
+use crate::contract::{Error, Failure, FailureCode, OperationId, OsText, Result, State, is_default};
 
 /// How long the environment of an operation that did not succeed is kept for a retry.
 const RETRY_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
@@ -75,6 +77,26 @@ pub(super) struct Subject {
     pub state: State,
 }
 
+/// The payload of those events.
+#[derive(Serialize)]
+struct News<'a> {
+    kind: &'a str,
+    title: &'a str,
+    state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<&'a str>,
+    #[serde(skip_serializing_if = "is_default")]
+    record: bool,
+    #[serde(flatten)]
+    outcome: Option<Outcome>,
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    exit_code: Option<i32>,
+    failure_code: Option<FailureCode>,
+}
+
 impl Tx<'_> {
     pub(super) fn subject(&self, id: OperationId) -> Result<Subject> {
         let sql = "SELECT operations.number, project, path, kind, title, label, record, state
@@ -88,22 +110,20 @@ impl Tx<'_> {
     }
 
     /// Journals `operation.ACTION` and audits it.
-    pub(super) fn announce(
+    pub(super) fn announce(&self, subject: &Subject, action: &str, by: &Actor) -> Result<()> {
+        self.announce_with(subject, action, by, None)
+    }
+
+    fn announce_with(
         &self,
         subject: &Subject,
         action: &str,
         by: &Actor,
-        mut payload: Value,
+        outcome: Option<Outcome>,
     ) -> Result<()> {
-        payload["kind"] = subject.kind.as_str().into();
-        payload["title"] = clip(&subject.title, 80).into();
-        payload["state"] = subject.state.as_str().into();
-        if let Some(label) = &subject.label {
-            payload["label"] = label.as_str().into();
-        }
-        if subject.record {
-            payload["record"] = true.into();
-        }
+        let Subject { kind, state, label, record, .. } = subject;
+        let (title, label) = (&clip(&subject.title, 80), label.as_deref());
+        let payload = Payload::of(&News { kind, title, state: *state, label, record: *record, outcome });
         let sequence =
             self.journal_in(&subject.project, format!("operation.{action}"), Some(subject.id), payload)?;
         let sql = "INSERT INTO audit (operation, sequence, action, actor, door) VALUES (?, ?, ?, ?, ?)";
@@ -147,7 +167,7 @@ impl Tx<'_> {
             (self.inserted_number(), (project_id, project.clone()), label.map(Into::into));
         let subject =
             Subject { number, id, project, kind: kind.into(), title, label, record, state: State::Queued };
-        self.announce(&subject, "queued", actor, json!({}))?;
+        self.announce(&subject, "queued", actor)?;
         Ok((subject, lane))
     }
 
@@ -186,7 +206,7 @@ impl Tx<'_> {
             return Err(Error::internal(format!("{} cannot start: it is {}", subject.id, subject.state)));
         }
         subject.state = State::Running;
-        self.announce(subject, "running", by, json!({}))
+        self.announce(subject, "running", by)
     }
 
     /// Ends an operation if it is in state `from`. False if it is not.
@@ -239,9 +259,9 @@ impl Tx<'_> {
             return Err(Error::internal(format!("{} is no longer {}", subject.id, subject.state)));
         }
         subject.state = ending.state;
-        let payload =
-            json!({ "exit_code": ending.exit_code, "failure_code": failure.map(|failure| failure.code) });
-        self.announce(&subject, ending.state.as_str(), by, payload)
+        let outcome =
+            Outcome { exit_code: ending.exit_code, failure_code: failure.map(|failure| failure.code) };
+        self.announce_with(&subject, ending.state.as_str(), by, Some(outcome))
     }
 
     /// Cancels a queued operation, or asks a running one to stop. Returns the state that it was found in.
@@ -250,13 +270,14 @@ impl Tx<'_> {
         if subject.state.is_terminal() {
             return Ok(subject.state);
         }
-        let sql = "UPDATE OR FAIL operations SET cancel_requested = 1 WHERE number = ? AND NOT cancel_requested";
+        let sql =
+            "UPDATE OR FAIL operations SET cancel_requested = 1 WHERE number = ? AND NOT cancel_requested";
         let is_news = self.run(sql, [subject.number])? == 1;
         if subject.state == State::Queued {
             self.end(id, State::Queued, &Ending::plain(State::Cancelled), by)?;
         } else {
             if is_news {
-                self.announce(&subject, "cancel_requested", by, json!({}))?;
+                self.announce(&subject, "cancel_requested", by)?;
             }
             self.changed(Change::CancelRequested { id, kill });
         }

@@ -56,6 +56,8 @@ fn long_queue(report: &mut Report) {
     if cfg!(target_os = "linux") {
         report.measure("resident memory with 100,000 queued", settled_memory(&full), 64.0, "MiB");
     }
+    let cancel = || time(full.coyard(["op", "cancel", "--all"]));
+    report.compare("cancel them all", Target::None, 1, [contender("coyard", cancel)]);
 }
 
 /// Resident memory once the daemon has been idle long enough to tidy up.

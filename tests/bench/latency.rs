@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use crate::harness::{Report, Target, contender, installed, rival, stopwatch, time};
+use crate::harness::{Floor, Report, Target, contender, installed, rival, stopwatch, time};
 use crate::peers::{self, Pueue, TaskSpooler};
 use crate::support::{Coyard, Sandbox, json};
 
@@ -18,9 +18,8 @@ pub fn run(report: &mut Report) {
 }
 
 fn floors(report: &mut Report, sandbox: &Sandbox) {
-    let mut file = std::fs::File::create(sandbox.root.join("synced")).unwrap();
-    let fsync = || stopwatch(|| file.write_all(&[1; 4096]).and_then(|()| file.sync_data()).unwrap());
-    report.compare("floor: append 4 KiB and fsync", Target::None, 300, [contender("bare", fsync)]);
+    let floor = Floor::new(sandbox.root.join("synced"));
+    report.compare("floor: write 4 KiB and fsync", Target::None, 300, [contender("bare", || floor.commit())]);
     let contenders = [
         contender("coyard --version", || time(sandbox.coyard(["--version"]))),
         contender("true", || time(sandbox.program(installed("true").unwrap()))),
@@ -30,12 +29,14 @@ fn floors(report: &mut Report, sandbox: &Sandbox) {
 
 fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>) {
     let run = || contender("coyard", || time(sandbox.coyard(["run", "--", "true"])));
-    report.compare(
-        "run -- true",
-        Target::Ratio(1.0),
-        1000,
-        [run(), rival("tsp -f", tsp, |tsp| time(tsp.tsp(&["-f", "true"])))],
-    );
+    let floor = Floor::new(sandbox.root.join("synced"));
+    let start = || time(sandbox.program(installed("true").unwrap()));
+    let contenders = [
+        run(),
+        rival("tsp -f", tsp, |tsp| time(tsp.tsp(&["-f", "true"]))),
+        contender("two processes and two commits", || start() + floor.commit() + start() + floor.commit()),
+    ];
+    report.compare("run -- true", Target::Ratio(1.0), 1000, contenders);
     let pueue = Pueue::start(sandbox);
     let add_and_wait =
         rival("pueue", pueue.as_ref(), |pueue| time(pueue.shell("pueue add true && pueue wait")));
@@ -52,6 +53,7 @@ fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>)
         rival("nq", installed("nq"), |_| {
             then(peers::nq(sandbox, "nq", &["-c", "true"]), peers::nq(sandbox, "nq", &["-w"]))
         }),
+        contender("a process and a commit", || start() + floor.commit()),
     ];
     report.compare("run --detach", Target::Ratio(1.2), 500, contenders);
 

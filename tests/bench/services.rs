@@ -19,6 +19,12 @@ fn chain(table: &str, ready: &str, needs: &str) -> String {
     (0..10).map(link).collect()
 }
 
+/// Both supervisors go on working after they have answered, which must not be charged to the other.
+fn time_at_rest(program: Coyard) -> Duration {
+    std::thread::sleep(Duration::from_millis(100));
+    time(program)
+}
+
 /// A private supervisor, which ends when this is dropped.
 struct Pitchfork<'a>(&'a Sandbox);
 
@@ -36,7 +42,7 @@ impl<'a> Pitchfork<'a> {
     }
 
     fn up_and_down(&self) -> [Duration; 2] {
-        ["start", "stop"].map(|verb| time(self.command(&[verb, "--local"])))
+        ["start", "stop"].map(|verb| time_at_rest(self.command(&[verb, "--local"])))
     }
 }
 
@@ -50,7 +56,7 @@ pub fn run(report: &mut Report) {
     let sandbox = Sandbox::new();
     sandbox.write("coyard.toml", chain("services", "ready.output", "needs"));
     let (daemon, pitchfork) = (sandbox.daemon(), Pitchfork::start(&sandbox));
-    let up_and_down = || ["up", "down"].map(|verb| time(sandbox.coyard([verb])));
+    let up_and_down = || ["up", "down"].map(|verb| time_at_rest(sandbox.coyard([verb])));
     let rows = [
         ("ten chained services, up", Target::Ratio(0.25)),
         ("ten chained services, down", Target::Ratio(0.25)),

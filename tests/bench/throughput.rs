@@ -3,7 +3,7 @@
 use std::io::{BufReader, Write};
 use std::time::Duration;
 
-use crate::harness::{Report, Target, contender, rival, stopwatch, time};
+use crate::harness::{Floor, Report, Target, contender, rival, stopwatch, time};
 use crate::peers::TaskSpooler;
 use crate::support::http::{Response, request};
 use crate::support::{Coyard, Sandbox, json};
@@ -34,6 +34,16 @@ fn batches(report: &mut Report, work: &str, projects: usize, jobs: usize, target
     let contenders = [
         contender("coyard", || all_at_once((0..projects).map(batch))),
         rival("tsp", spoolers, |spoolers| all_at_once(spoolers.iter().map(|spooler| spooler.shell(&script)))),
+        contender("a shell and a commit for each", || {
+            let lane = |project| {
+                let floor = Floor::new(sandbox.root.join(format!("synced{project}")));
+                (0..jobs)
+                    .for_each(|_| _ = floor.commit() + time(sandbox.program("/bin/sh").args(["-c", "true"])));
+            };
+            stopwatch(|| {
+                std::thread::scope(|scope| (0..projects).for_each(|it| _ = scope.spawn(move || lane(it))))
+            })
+        }),
     ];
     report.compare(&format!("{work}, to the last exit"), Target::Ratio(target), 11, contenders);
 }
@@ -41,32 +51,42 @@ fn batches(report: &mut Report, work: &str, projects: usize, jobs: usize, target
 const CLIENTS: usize = 64;
 const EACH: usize = 100;
 
+fn from_every_client(
+    sandbox: &Sandbox,
+    status: u16,
+    request: impl Fn(usize, usize) -> Vec<u8> + Sync,
+) -> Duration {
+    let call = &|client| {
+        let mut connection = BufReader::new(sandbox.connect());
+        for number in 0..EACH {
+            connection.get_mut().write_all(&request(client, number)).unwrap();
+            assert_eq!(Response::read(&mut connection).status, status);
+        }
+    };
+    stopwatch(|| {
+        std::thread::scope(|scope| (0..CLIENTS).for_each(|client| _ = scope.spawn(move || call(client))))
+    })
+}
+
 fn acceptances(report: &mut Report) {
     let sandbox = Sandbox::new();
     sandbox.coyard(["queue", "pause"]).ok();
     let body = json!({ "kind": "command.run", "project": sandbox.project, "request": { "argv": ["true"] } })
         .to_string();
-    let submit = |round: usize, client: usize| {
-        let mut connection = BufReader::new(sandbox.connect());
-        for number in 0..EACH {
-            let key = format!("key-{round:03}-{number:03}-{client:02}");
-            let request =
-                request("POST", "/api/v1/operations", &[("Idempotency-Key", &key)], body.as_bytes());
-            connection.get_mut().write_all(&request).unwrap();
-            assert_eq!(Response::read(&mut connection).status, 202);
-        }
-    };
     let mut rounds = 0..;
-    let ours = || {
-        let (round, submit) = (rounds.next().unwrap(), &submit);
-        stopwatch(|| {
-            std::thread::scope(|scope| {
-                (0..CLIENTS).for_each(|client| _ = scope.spawn(move || submit(round, client)))
-            })
+    let submit = || {
+        let round = rounds.next().unwrap();
+        from_every_client(&sandbox, 202, |client, number| {
+            let key = format!("key-{round:03}-{number:03}-{client:02}");
+            request("POST", "/api/v1/operations", &[("Idempotency-Key", &key)], body.as_bytes())
         })
     };
-    let contenders =
-        [contender("coyard", ours), contender("bare SQLite", bare_group_commit(&sandbox, &body))];
+    let ask = || from_every_client(&sandbox, 200, |_, _| request("GET", "/api/v1/daemon", &[], b""));
+    let contenders = [
+        contender("coyard", submit),
+        contender("bare SQLite", bare_group_commit(&sandbox, &body)),
+        contender("as many requests that do nothing", ask),
+    ];
     report.compare(
         &format!("{} durable acceptances from {CLIENTS} clients", CLIENTS * EACH),
         Target::Ratio(2.0),

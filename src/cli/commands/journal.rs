@@ -85,8 +85,9 @@ fn events(session: &Session) -> Result<Reply> {
 /// In fixed columns, so that pages printed one after another line up.
 fn draw_event(screen: &mut Screen, event: &Event, with_project: bool) {
     let state = event.kind.strip_prefix("operation.").and_then(|state| state.parse::<State>().ok());
+    let payload = event.payload.fields();
     let subject =
-        ["title", "step", "service", "gate", "name"].iter().find_map(|field| event.payload[field].as_str());
+        ["title", "step", "service", "gate", "name"].iter().find_map(|field| payload[field].as_str());
     screen.spans([
         Tone::Dim.on(format!("{:>6}  {}  ", event.sequence, views::clock(event.occurred_at))),
         state.map_or(Tone::Plain, views::state_tone).on(format!("{:26}  ", event.kind)),
