@@ -49,7 +49,6 @@ macro_rules! scheduled_request {
         }
     };
 }
-#[allow(unused_imports)]
 pub(crate) use scheduled_request;
 
 /// When an operation may run. The default is in its project's queue, with no other condition.

@@ -37,8 +37,10 @@ fn with_history(count: usize) -> Sandbox {
 
 fn listing(report: &mut Report) {
     let sandbox = with_history(10_000);
-    let tsp = TaskSpooler::start(&sandbox, "tsp")
-        .inspect(|tsp| _ = time(tsp.shell("for _ in $(seq 10000); do tsp -n -f true; done")));
+    let tsp = TaskSpooler::start(&sandbox, "tsp").inspect(|tsp| {
+        time(tsp.shell("for _ in $(seq 10000); do tsp -f true; done"));
+        assert!(tsp.tsp(&["-l"]).ok().stdout().lines().count() > 10_000);
+    });
     let contenders = [
         contender("coyard", || time(sandbox.coyard(["op", "list"]))),
         rival("tsp -l", tsp, |tsp| time(tsp.tsp(&["-l"]))),

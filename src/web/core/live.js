@@ -3,7 +3,7 @@
 import { get, pause } from './api.js';
 import { redraw } from './dom.js';
 import { withQuery } from './links.js';
-import { listeners } from './stream.js';
+import { connection, listeners } from './stream.js';
 
 /** @import { JournalEvent } from '../types.js' */
 /** @import { Params } from './links.js' */
@@ -55,7 +55,8 @@ export function live(signal, load, concerns = () => true) {
   const listener = (/** @type {JournalEvent | undefined} */ event) => (!event || concerns(event)) && refresh();
   listeners.add(listener);
   signal.addEventListener('abort', () => listeners.delete(listener));
-  refresh();
+  // Connecting ends in a refresh of everything.
+  if (connection.state !== 'connecting') refresh();
   return answer;
 }
 

@@ -72,6 +72,7 @@ async function recover() {
   const error = await get('/daemon').catch((/** @type {unknown} */ error) => error);
   if (socket) return;
   if (error instanceof Refusal && error.code === 'unauthenticated') return become('signed-out');
+  if (connection.state === 'connecting') announce();
   if (connection.state !== 'stopped') become('lost');
   timer = setTimeout(connect, Math.min(3000, 100 * 2 ** failures++));
 }

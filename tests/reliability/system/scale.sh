@@ -32,9 +32,12 @@ at_most "all logs, in MiB," "$(log_mib)" 2049
 coyard queue pause >/dev/null
 jobs_file 100000 | coyard batch --parallel --label many - >ids
 expect 7 '100,000' coyard run --detach -- true
-echo "with 100,000 queued: $(memory VmRSS) MiB, and a peak of $(memory VmHWM) MiB"
+is_lean() { at_most "memory with 100,000 queued, in MiB," "$(memory VmRSS)" 64; }
+eventually is_lean
 coyard queue resume >/dev/null
 python3 "$here/connections.py" drop 10000
+# They come faster than they are closed, so for a moment the daemon may be at its limit.
+eventually coyard daemon status
 coyard op wait "$(tail -n 1 ids)" >/dev/null
 coyard op wait --all >/dev/null
 expect 0 '^$' coyard op list --label many --state queued,running,failed,cancelled
