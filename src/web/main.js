@@ -58,7 +58,11 @@ const app = /** @type {HTMLElement} */ (document.getElementById('app'));
 let shown = { place: here(), describe: /** @type {() => Child} */ (() => null), leaving: new AbortController() };
 
 function draw() {
+  const row = document.activeElement?.closest('li');
   render(app, connection.state === 'signed-out' ? signedOut() : shell(shown.place, shown.describe()));
+  // A button that goes leaves the keyboard in its row.
+  if (document.activeElement === document.body)
+    /** @type {HTMLElement | null | undefined} */ (row?.querySelector('[data-row]'))?.focus({ preventScroll: true });
   const running = connection.state === 'live' && world.status?.data?.running;
   const title = `${running ? `(${running}) ` : ''}${app.querySelector('h1')?.textContent ?? '…'} · coyard`;
   if (document.title !== title) document.title = title;

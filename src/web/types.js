@@ -27,7 +27,7 @@
  * @property {string} actor
  * @property {string} idempotency_key
  * @property {Record<string, unknown>} request
- * @property {unknown} plan
+ * @property {{ task_id?: string, steps?: { name: string }[] } | null} plan
  * @property {unknown} result
  * @property {boolean} record
  * @property {string[]} gates

@@ -147,3 +147,25 @@ scenario('a project whose path is not UTF-8 works, and a wrong address says so',
   await visit(page, 'nowhere');
   await sees(page, 'There is no such page');
 });
+
+scenario('the keyboard keeps its place in a row, and can leave a filter', async (yard, context) => {
+  await yard.coyard(['queue', 'pause']);
+  await yard.detach('sleep 600', ['--label', 'slow']);
+  const page = await yard.signIn(context);
+  await page.getByRole('button', { name: 'Promote' }).focus();
+  await yard.coyard(['queue', 'resume']);
+  await page.locator('.row[data-state=running] .command:focus').waitFor();
+
+  await visit(page, 'history');
+  await page.getByRole('searchbox').pressSequentially('slow');
+  await page.keyboard.press('Escape');
+  await page.waitForURL(/label=slow/);
+  await page.locator('.row').waitFor();
+  await page.keyboard.press('j');
+  await page.locator('.command:focus').waitFor();
+
+  await page.getByRole('searchbox').pressSequentially('half');
+  await visit(page, 'inbox');
+  await sees(page, 'No unread messages');
+  assert.match(page.url(), /#\/inbox$/);
+});

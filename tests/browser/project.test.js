@@ -61,3 +61,21 @@ scenario('a service is started, linked to, read, searched and stopped', async (y
   await press(page, 'Stop');
   await page.locator('.badge', { hasText: 'stopped' }).waitFor();
 });
+
+scenario('a failed service shows on the overview until it is stopped', async (yard, context) => {
+  yard.write('coyard.toml', '[services.web]\nrun = "exit 3"\nready = { output = "never" }');
+  await yard.coyard(['up', '--detach']);
+  const page = await yard.signIn(context);
+  await page.getByRole('link', { name: '1 service failed' }).click();
+  await press(page, 'Stop web');
+  await page.locator('.service .badge', { hasText: 'stopped' }).waitFor();
+});
+
+scenario('an action lists the steps that it has not reached', async (yard, context) => {
+  yard.write('coyard.toml', 'actions.ship.steps = [{ name = "test", run = "false" }, { name = "tag", run = "true" }]');
+  const { operation } = await yard.coyard(['do', '--detach', 'ship']);
+  const page = await yard.signIn(context);
+  await visit(page, `operations/${operation.id}`);
+  await page.locator('.heading .badge', { hasText: 'failed' }).waitFor();
+  assert.deepEqual(await page.locator('li:has([aria-label="not started"])').allTextContents(), ['tag']);
+});

@@ -8,7 +8,11 @@ export class Refusal extends Error {
   /** @param {{ code: string, message: string, details?: Record<string, unknown> }} error */
   constructor({ code, message, details = {} }) {
     // How to go on from a shell is no help here, where the page repeats and retries by itself.
-    super(details.retry ? message.replace(/; (it is safe to repeat|nothing was recorded|this ID or key is spent)[^;]*$/, '') : message);
+    super(
+      details.retry
+        ? message.replace(/; (it is safe to repeat|nothing was recorded|this ID or key is spent)[^;]*$/, '')
+        : message,
+    );
     this.code = code;
     this.details = details;
   }

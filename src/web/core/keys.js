@@ -19,6 +19,7 @@ export function showShortcuts() {
     ['j k', 'Next and previous row'],
     ['/', 'Search the log, or filter the history'],
     ['Enter', 'Next match; with Shift, the previous one'],
+    ['Esc', 'Leave a search box or filter'],
     ['Home End', 'In a log: its start, and its end'],
     ['?', 'This list'],
   ];
@@ -53,8 +54,13 @@ let previousKey = '';
 
 /** @param {KeyboardEvent} event */
 export function onShortcut(event) {
-  const isTyping = event.target instanceof Element && event.target.closest('input, textarea, select, dialog');
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  const field = event.target instanceof Element && event.target.closest('input, textarea, select, dialog');
+  const main = field && field.closest('main');
+  if (main && event.key === 'Escape') {
+    event.preventDefault();
+    main.focus({ preventScroll: true });
+  }
+  if (field || event.ctrlKey || event.metaKey || event.altKey) return;
   const section = previousKey === 'g' && SECTIONS.find(({ key }) => key === event.key);
   const action = section ? () => go(link(section.page)) : ACTIONS[event.key];
   previousKey = event.key;

@@ -2,7 +2,7 @@
 
 import { getNews, pause } from './api.js';
 import { redraw } from './dom.js';
-import { pathText } from './format.js';
+import { pathText, samePath } from './format.js';
 import { about, query, repeat } from './live.js';
 import { session } from './session.js';
 
@@ -63,6 +63,10 @@ export function shortPath(path) {
   const [text, home] = [pathText(path), world.projects?.data?.home];
   return home && text.startsWith(`${pathText(home)}/`) ? `~${text.slice(pathText(home).length)}` : text;
 }
+
+/** @param {Path} project Its services that are not stopped. */
+export const servicesOf = (project) =>
+  world.services?.data?.items.filter((service) => samePath(service.project, project)) ?? [];
 
 /** The status of every project that is busy, ran something lately or has services, by name. */
 export function projectStatuses() {

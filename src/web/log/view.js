@@ -101,12 +101,11 @@ export class LogView {
     }
   }
 
-  /** @param {string} [whileEmpty] */
-  describe(whileEmpty = 'Nothing has been printed yet.') {
+  describe(whileEmpty = 'Nothing has been printed yet.', endedEmpty = 'It printed nothing.') {
     const [log, { file }] = [this.window, this.#source];
     const needsBearings = !log.isFollowing && (log.size ?? 0) > 1 << 20;
     const failure = log.size === undefined && log.error !== undefined && messageOf(log.error);
-    const note = failure || (log.size === 0 && (log.hasEnded ? 'It printed nothing.' : whileEmpty));
+    const note = failure || (log.size === 0 && (log.hasEnded ? endedEmpty : whileEmpty));
     return h(
       'section.log',
       { 'aria-label': 'Log' },

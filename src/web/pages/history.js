@@ -2,7 +2,7 @@
 
 import { h } from '../core/dom.js';
 import { capitalized, samePath } from '../core/format.js';
-import { go, link } from '../core/links.js';
+import { go, here, link } from '../core/links.js';
 import { query } from '../core/live.js';
 import { followLatestLines } from '../core/world.js';
 import { choice, projectChoice } from '../parts/controls.js';
@@ -30,7 +30,9 @@ export function page({ project, params: { state = '', label = '', records, after
   );
   followLatestLines(signal);
 
-  const filter = (/** @type {Params} */ changes) => go(link('history', { ...filters, ...changes }));
+  // A field that is half typed reports its change as the page is left, which must not lead back here.
+  const filter = (/** @type {Params} */ changes) =>
+    here().page === 'history' && go(link('history', { ...filters, ...changes }));
   const input = (/** @type {Event} */ event) => /** @type {HTMLInputElement} */ (event.target);
   const turn = (/** @type {string} */ text, /** @type {string[]} */ cursors) =>
     h('a.button', { key: text, href: link('history', { ...filters, after: cursors.join(',') }) }, text);
@@ -71,7 +73,10 @@ export function page({ project, params: { state = '', label = '', records, after
             ),
           )
         : project || state || label
-          ? empty('No operation matches these filters.', 'A label must match as a whole, as it was given to `--label`.')
+          ? empty(
+              'No operation matches these filters.',
+              label && 'A label must match as a whole, as it was given to `--label`.',
+            )
           : empty('Nothing has run yet.', 'Every `coyard run`, action and integration is kept here.'),
       (has_more || trail.length > 0) &&
         h(

@@ -94,7 +94,11 @@ export function page({ id }, signal) {
  * @param {LogView} log
  */
 function sideCards(operation, attempts, audit, log) {
-  const steps = operation.steps.map((_, index) => stepRow(operation.steps, index, log));
+  const ahead = (operation.kind === 'action.run' && operation.plan?.steps?.slice(operation.steps.length)) || [];
+  const steps = [
+    ...operation.steps.map((_, index) => stepRow(operation.steps, index, log)),
+    ...ahead.map(({ name }) => h('li', { key: name }, stateIcon('queued', 'not started'), h('div.ahead', {}, name))),
+  ];
   const chain = attempts.map((attempt) => attemptRow(attempt, operation));
   const trail = loaded(audit, ({ items }) => h('ol.list', {}, items.map(auditRow)));
   return [
@@ -193,7 +197,7 @@ function details({
   const json = (/** @type {string} */ name, /** @type {unknown} */ value) =>
     Object.keys(value ?? {}).length > 0 &&
     h('details', { key: name }, h('summary', {}, name), h('pre.json', {}, JSON.stringify(value, null, 2)));
-  const [cwd, task] = [/** @type {Path | undefined} */ (request.cwd), request.task_id];
+  const [cwd, task] = [/** @type {Path | undefined} */ (request.cwd), plan?.task_id ?? request.task_id];
   return [
     facts([
       ['ID', code(id)],

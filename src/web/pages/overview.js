@@ -1,9 +1,9 @@
 // What is running, what is waiting and why, and what failed, across all projects.
 
 import { h } from '../core/dom.js';
-import { samePath } from '../core/format.js';
-import { link } from '../core/links.js';
-import { followLatestLines, projectStatuses, shortPath, world } from '../core/world.js';
+import { counted } from '../core/format.js';
+import { link, projectLink } from '../core/links.js';
+import { followLatestLines, projectStatuses, servicesOf, shortPath, world } from '../core/world.js';
 import { stateBadge } from '../parts/icons.js';
 import { empty, heading, loaded, projectAnchor, tag } from '../parts/layout.js';
 import { gates, pauseButton, queueRows } from '../parts/queues.js';
@@ -51,15 +51,11 @@ export function page(_, signal) {
 const endedLately = ({ finished_at }) => Date.now() - Date.parse(finished_at ?? '') < HOUR;
 
 /** @param {ProjectStatus} status */
-const servicesOf = ({ project }) =>
-  world.services?.data?.items.filter((service) => samePath(service.project, project)) ?? [];
-
-/** @param {ProjectStatus} status */
 function isLively(status) {
   const { paused, running, queued_total, recent } = status;
   return (
     paused ||
-    running.length + queued_total + servicesOf(status).length > 0 ||
+    running.length + queued_total + servicesOf(status.project).length > 0 ||
     !recent.length ||
     recent.some(endedLately)
   );
@@ -73,11 +69,15 @@ function totals({ running, queued, projects }) {
   const total = (/** @type {string} */ state, /** @type {number} */ count, word = state) =>
     count > 0 &&
     h('a', { key: state, href: link('history', { state }) }, stateBadge(state, `${count.toLocaleString()} ${word}`));
+  const services = world.services?.data?.items ?? [];
+  const down = services.filter(({ state }) => state === 'failed');
   return [
-    running + queued === 0 && 'Nothing is running',
+    running + queued === 0 && (services.length ? 'No operation is running' : 'Nothing is running'),
     total('running', running),
     total('queued', queued),
     total('failed', failed, 'failed lately'),
+    down.length > 0 &&
+      h('a', { href: projectLink(down[0].project) }, stateBadge('failed', `${counted(down.length, 'service')} failed`)),
   ];
 }
 
@@ -87,7 +87,7 @@ function totals({ running, queued, projects }) {
  */
 function projectCard(status, recent) {
   const { project, paused } = status;
-  const services = servicesOf(status);
+  const services = servicesOf(project);
   return h(
     'section.card',
     { key: project },

@@ -11,7 +11,7 @@ import { button } from '../parts/controls.js';
 import { callout, card, empty, heading, loaded, passage, prose, tag } from '../parts/layout.js';
 import { notifyAccepted } from '../parts/notices.js';
 import { clearButton, gates, pauseButton, queueRows } from '../parts/queues.js';
-import { control, isActive, serviceCard } from '../parts/services.js';
+import { control, serviceCard } from '../parts/services.js';
 
 /** @import { Live } from '../core/live.js' */
 /** @import { Page } from '../main.js' */
@@ -69,7 +69,7 @@ function actionsCard(project, actions) {
         icon: 'play',
         hint: summary,
       }),
-      h('span.muted', { title: summary }, description ?? h('code', {}, summary)),
+      h('span.muted', { title: description ?? summary }, description ?? h('code', {}, summary)),
     );
   return card('Actions', h('ul.actions', {}, actions.map(entry)));
 }
@@ -81,7 +81,7 @@ function actionsCard(project, actions) {
 function servicesCard(project, services) {
   return card('Services', h('ul.services', {}, services.map(serviceCard)), [
     button('Start all', control('up', project), { icon: 'play' }),
-    services.some(isActive) && button('Stop all', control('down', project), { icon: 'stop' }),
+    services.some(({ state }) => state !== 'stopped') && button('Stop all', control('down', project), { icon: 'stop' }),
   ]);
 }
 

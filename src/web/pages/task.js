@@ -3,9 +3,9 @@
 import { get } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { shortId } from '../core/format.js';
-import { link } from '../core/links.js';
+import { link, operationLink } from '../core/links.js';
 import { about, live, query } from '../core/live.js';
-import { followLatestLines, shortPath } from '../core/world.js';
+import { followLatestLines, shortPath, world } from '../core/world.js';
 import { LogView, outputOf } from '../log/view.js';
 import { button, segments } from '../parts/controls.js';
 import { diffElement } from '../parts/diff.js';
@@ -60,7 +60,7 @@ export function page({ id, params }, signal) {
       work = {
         key,
         leaving,
-        describe: (showsTranscript ? transcript : changes)(key, AbortSignal.any([signal, leaving.signal])),
+        describe: (showsTranscript ? transcript : changes)(assignment, AbortSignal.any([signal, leaving.signal])),
       };
     }
     const tab = (/** @type {string} */ text, /** @type {string | undefined} */ tab) => ({
@@ -84,24 +84,19 @@ export function page({ id, params }, signal) {
         task.owner && tag(`@${task.owner}`),
         since(task.updated_at),
       ];
+      // The buttons act on the current attempt, so they are not offered beside another's work.
+      const controls =
+        current && shown !== current
+          ? h('a.button', { href: link(`tasks/${id}`) }, 'Show the current attempt')
+          : taskButtons(task, current, () => fetchTask(id), onAccepted);
       return [
-        heading(task.title, summary, taskButtons(task, current, onAccepted)),
-        pending?.data && h('div.card', {}, h('ul.rows', {}, operationRow(pending.data.operation))),
-        shown?.feedback && callout('partial', h('strong', {}, 'Sent back'), passage(shown.feedback)),
+        heading(task.title, summary, controls),
+        activity(task, pending?.data?.operation),
+        shown?.feedback && callout('partial', h('strong', {}, 'Sent back'), passage(withLinks(shown.feedback))),
         h(
           'div.split',
           {},
-          h(
-            'div.stack',
-            {},
-            texts(task, shown),
-            shown
-              ? workOf(shown)
-              : empty(
-                  'No one has claimed it.',
-                  `An agent can, or give it one: \`coyard spawn claude --task ${shortId(task.id)}\``,
-                ),
-          ),
+          h('div.stack', {}, texts(task, shown), shown ? workOf(shown) : unclaimed(task)),
           h('div.side', {}, sideCards(task, shown)),
         ),
       ];
@@ -110,25 +105,57 @@ export function page({ id, params }, signal) {
 }
 
 /**
- * @param {string} operationId
- * @param {AbortSignal} signal
+ * What is queued or running for the task, whoever asked for it.
+ * @param {TaskDocument} task
+ * @param {Operation} [asked] Shown after it has ended too.
  */
-function transcript(operationId, signal) {
-  const log = new LogView(outputOf(operationId), signal);
-  return () => log.describe();
+function activity(task, asked) {
+  const active = world.status?.data?.projects.flatMap(({ running, queued }) => [...running, ...queued]) ?? [];
+  const others = active.filter(({ id, plan }) => plan?.task_id === task.id && id !== asked?.id);
+  const rows = [...(asked ? [asked] : []), ...others].map((operation) => operationRow(operation));
+  return rows.length > 0 && h('div.card', {}, h('ul.rows', {}, rows));
+}
+
+/** @param {string} text */
+const withLinks = (text) =>
+  text
+    .split(/\b(co-\w{26})\b/)
+    .map((part, index) => (index % 2 ? h('a', { href: operationLink(part) }, shortId(part)) : part));
+
+/** @param {TaskDocument} task */
+function unclaimed({ id, state, after }) {
+  if (state !== 'open') return empty('No one claimed it.');
+  if (after.some((earlier) => earlier.state !== 'closed'))
+    return empty('It is not ready.', 'It can be claimed once the tasks that it comes after are closed.');
+  return empty('No one has claimed it.', `An agent can, or give it one: \`coyard spawn claude --task ${shortId(id)}\``);
 }
 
 /**
- * @param {string} assignmentId
+ * @param {Assignment} assignment
  * @param {AbortSignal} signal
  */
-function changes(assignmentId, signal) {
+function transcript({ id, operation_id }, signal) {
+  const log = new LogView(outputOf(operation_id), signal);
+  /** @type {Live<{ earlier: string[] }>} */
+  const runs = query(signal, `/assignments/${id}/transcript`, {}, () => false);
+  const run = (/** @type {string} */ id) => h('a.command', { href: operationLink(id) }, shortId(id));
+  return () => [
+    !!runs.data?.earlier.length && h('p.muted.inline', {}, 'Earlier transcripts:', runs.data.earlier.map(run)),
+    log.describe(undefined, 'There is none. Only an agent that coyard spawn started leaves a transcript.'),
+  ];
+}
+
+/**
+ * @param {Assignment} assignment
+ * @param {AbortSignal} signal
+ */
+function changes({ id }, signal) {
   /** @type {Live<Diff & { element: Element }>} */
   const diff = live(
     signal,
     async () => {
       /** @type {Diff} */
-      const page = await get(`/tasks/${assignmentId}/diff`, { limit: LARGEST_DIFF });
+      const page = await get(`/tasks/${id}/diff`, { limit: LARGEST_DIFF });
       return { ...page, element: diff.data?.revision === page.revision ? diff.data.element : diffElement(page.text) };
     },
     (event) => /^(task|assignment)\./.test(event.type),

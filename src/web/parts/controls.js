@@ -15,6 +15,7 @@ import { complain } from './notices.js';
  * @property {'primary' | 'danger' | 'bare'} [tone] A bare button shows only its icon.
  * @property {string} [subject] What it acts on, for those who cannot see the row that it is in.
  * @property {string} [hint]
+ * @property {string} [key] Keeps its focus from passing to another button that takes its place.
  * @property {boolean} [pressed]
  * @property {boolean} [repeats] It changes nothing, so every click of a series counts.
  */
@@ -25,7 +26,7 @@ import { complain } from './notices.js';
  * @param {() => unknown} act
  * @param {Look} [look]
  */
-export function button(label, act, { icon: name, tone, subject, hint, pressed, repeats } = {}) {
+export function button(label, act, { icon: name, tone, subject, hint, key, pressed, repeats } = {}) {
   const onclick = async (/** @type {MouseEvent} */ event) => {
     const element = /** @type {HTMLElement} */ (event.currentTarget);
     // The second half of a double click may find the first already done, and another button under the pointer.
@@ -43,6 +44,7 @@ export function button(label, act, { icon: name, tone, subject, hint, pressed, r
   return h(
     'button.button',
     {
+      key,
       type: 'button',
       onclick,
       onkeydown: (/** @type {KeyboardEvent} */ event) => !(event.repeat && event.key === 'Enter'),

@@ -12,6 +12,9 @@ const MOST_OPEN_LINES = 2000;
 /** @type {Record<string, string | undefined>} */
 const KINDS = { '+': 'added', '-': 'removed', ' ': 'same' };
 
+/** A name may itself contain ` b/`, so the line is split where its halves agree. A rename's name comes later. */
+const nameIn = (/** @type {string} */ header) => header.match(/^diff --git "?a\/(.*)"? "?b\/\1"?$/s)?.[1] ?? header;
+
 /** @param {string} patch */
 function parse(patch) {
   /** @type {DiffFile[]} */
@@ -20,7 +23,7 @@ function parse(patch) {
   for (const text of patch.split('\n')) {
     const [file, hunk] = [files.at(-1), text.match(/^@@ -(\d+)\S* \+(\d+)/)];
     if (text.startsWith('diff --git ')) {
-      files.push({ name: text.replace(/^diff --git .* "?b\/(.*?)"?$/, '$1'), note: '', lines: [] });
+      files.push({ name: nameIn(text), note: '', lines: [] });
     } else if (file && hunk) {
       [before, after] = [Number(hunk[1]), Number(hunk[2])];
       file.lines.push({ kind: 'hunk', text });
@@ -29,6 +32,7 @@ function parse(patch) {
       const [isOld, isNew] = [['removed', 'same'].includes(kind), ['added', 'same'].includes(kind)];
       file.lines.push({ kind, text, before: isOld ? before++ : undefined, after: isNew ? after++ : undefined });
     } else if (file) {
+      file.name = text.match(/^(?:rename|copy) to (.*)/s)?.[1] ?? file.name;
       file.note = text.match(/^(new file|deleted|rename from .*|Binary|new mode \d+)/)?.[1] ?? file.note;
     }
   }

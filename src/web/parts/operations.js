@@ -59,7 +59,7 @@ export function operationButtons(operation, isBare = false) {
   if (state === 'queued') {
     const promote = () => change('operation.promote', project, { operation_id });
     return [
-      button('Promote', promote, { icon: 'first', ...look }),
+      button('Promote', promote, { icon: 'first', key: 'promote', ...look }),
       button('Cancel', cancel(false), { icon: 'close', ...look }),
     ];
   }
@@ -106,7 +106,7 @@ export function operationRow(operation, namesProject = false) {
   const start = state === 'queued' ? created_at : started_at;
   return h(
     'li.row',
-    { key: id, 'data-state': state },
+    { key: id, 'data-state': state, 'data-retried': !!operation.retried_by },
     stateIcon(state),
     h(
       'div.row-text',

@@ -11,7 +11,7 @@ import { notifyAccepted } from './notices.js';
 /** @import { Path, Service } from '../types.js' */
 
 /** @param {Service} service */
-export const isActive = ({ state }) => !['stopped', 'exited', 'failed'].includes(state);
+const isActive = ({ state }) => !['stopped', 'exited', 'failed'].includes(state);
 
 /** A running operation is under way, but a running service has arrived. */
 const signed = (/** @type {Service} */ { state }) => (state === 'running' ? 'up' : state);
@@ -37,12 +37,14 @@ export const control =
  * @param {boolean} [isBare]
  */
 export function serviceButtons(service, isBare = false) {
-  const { project, name } = service;
+  const { project, name, state } = service;
   const look = isBare ? /** @type {const} */ ({ tone: 'bare', subject: name }) : {};
-  if (!isActive(service)) return button('Start', control('up', project, name), { icon: 'play', ...look });
   return [
-    button('Restart', control('restart', project, name), { icon: 'retry', ...look }),
-    button('Stop', control('down', project, name), { icon: 'stop', ...look }),
+    isActive(service)
+      ? button('Restart', control('restart', project, name), { icon: 'retry', ...look })
+      : button('Start', control('up', project, name), { icon: 'play', ...look }),
+    // One that has ended by itself is listed until it is stopped.
+    state !== 'stopped' && button('Stop', control('down', project, name), { icon: 'stop', ...look }),
   ];
 }
 

@@ -5,7 +5,7 @@ import { capitalized, pathText, samePath, shortId } from '../core/format.js';
 import { SECTIONS, showShortcuts } from '../core/keys.js';
 import { link, operationLink, projectLink } from '../core/links.js';
 import { connection } from '../core/stream.js';
-import { projectName, projectStatuses, world } from '../core/world.js';
+import { projectName, projectStatuses, servicesOf, world } from '../core/world.js';
 import { icon, signOf } from './icons.js';
 import { callout, prose } from './layout.js';
 import { notices } from './notices.js';
@@ -74,7 +74,7 @@ function sectionLink({ name, page }, place) {
  */
 function projectEntry({ project, paused, running, queued_total, recent }, place) {
   const active = running.length + queued_total;
-  const latest = recent[0]?.state === 'failed' ? 'failed' : 'idle';
+  const latest = [recent[0], ...servicesOf(project)].some((it) => it?.state === 'failed') ? 'failed' : 'idle';
   const state = paused ? 'paused' : running.length ? 'running' : active ? 'queued' : latest;
   const isCurrent = ['project', 'service'].includes(place.page) && samePath(project, place.project ?? '');
   return h(

@@ -43,14 +43,23 @@ export function askForMessage(project, to) {
   });
 }
 
+/** @param {TaskDocument} task */
+const submittedAt = ({ assignments }) => assignments.at(-1)?.submission?.submitted_at;
+
 /**
  * @param {TaskDocument} task
  * @param {Assignment | undefined} assignment Its current one.
+ * @param {() => Promise<TaskDocument>} fetchAgain
  * @param {(receipt: Receipt) => void} onAccepted
  */
-export function taskButtons({ id, project, state, base }, assignment, onAccepted) {
-  const submit = (/** @type {string} */ verb) => (/** @type {Record<string, unknown>} */ request) =>
-    change(`task.${verb}`, project, { task_id: id, ...request }).then(onAccepted);
+export function taskButtons(task, assignment, fetchAgain, onAccepted) {
+  const { id, project, state, base } = task;
+  const submit = (/** @type {string} */ verb) => async (/** @type {Record<string, unknown>} */ request) => {
+    // An agent goes on while a dialog is open, and a verdict holds only for the work that was shown.
+    if (submittedAt(await fetchAgain()) !== submittedAt(task))
+      throw new Error('The work has been submitted anew meanwhile. Go back and look at it first.');
+    onAccepted(await change(`task.${verb}`, project, { task_id: id, ...request }));
+  };
   const hasCommits = state === 'submitted' && !!assignment?.submission?.commit;
 
   const integrate = () =>
@@ -76,16 +85,16 @@ export function taskButtons({ id, project, state, base }, assignment, onAccepted
       ({ strategy, close }) => submit('integrate')({ strategy, close: !!close }),
     );
   const reject = () => ask('Hand the work back', text('What should change', 'message'), 'Reject', submit('reject'));
+  const objection =
+    state === 'cancelled'
+      ? 'It was cancelled, and closing it releases the tasks that come after it.'
+      : hasCommits && 'Its commits are not integrated.';
   const close = () =>
     ask(
       'Close this task',
       [
         text('Summary', 'summary', assignment?.submission?.summary),
-        hasCommits &&
-          field('Its commits are not integrated. Why close it anyway?', 'input', {
-            name: 'override_reason',
-            required: true,
-          }),
+        objection && field(`${objection} Why close it anyway?`, 'input', { name: 'override_reason', required: true }),
       ],
       'Close task',
       submit('close'),
@@ -104,9 +113,10 @@ export function taskButtons({ id, project, state, base }, assignment, onAccepted
 
   return [
     state === 'assigned' && button('Recover', recover),
-    ['open', 'assigned'].includes(state) && button('Cancel', cancel),
+    ['open', 'assigned', 'submitted'].includes(state) && button('Cancel', cancel),
     state === 'submitted' && button('Reject', reject),
-    ['submitted', 'integrated'].includes(state) && button('Close', close, { tone: hasCommits ? undefined : 'primary' }),
+    ['submitted', 'integrated', 'cancelled'].includes(state) &&
+      button('Close', close, { tone: objection ? undefined : 'primary' }),
     hasCommits && button('Integrate', integrate, { tone: 'primary' }),
   ];
 }
