@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use crate::api::Api;
 use crate::api::lifecycle::Lifecycle;
-use crate::config::settings::SettingsFile;
+use crate::config::settings::{Settings, SettingsFile};
 use crate::contract::daemon::StopDaemon;
 use crate::contract::{Context, Error, Result, VERSION, envelope};
 use crate::engine::Engine;
-pub use crate::executor::survivors::survivors;
+pub use crate::executor::survivors::Survivors;
 use crate::executor::{Host, services};
 use crate::http::Server;
 use crate::note;
@@ -49,13 +49,24 @@ pub fn serve_detached(home: &Home) -> Result<()> {
     Ok(())
 }
 
-/// Stops what a daemon that died left running, by being its successor for just that long. Nothing queued starts. If
-/// another daemon has taken over meanwhile, this does nothing.
-pub fn stop_survivors(home: &Home) -> Result<()> {
-    let stderr = io::stderr().as_fd().try_clone_to_owned().cannot("keep standard error")?;
-    let stopped = open_log(home).and_then(|()| Daemon::start(home, true)).map(|it| it.map(Daemon::run));
-    background::redirect(2, &stderr).ok();
-    stopped.map(drop)
+/// Finishes the stop that a daemon which died never made. If another has taken over meanwhile, this does nothing.
+pub fn stop_after_crash(home: &Home) -> Result<()> {
+    if !home.was_stopped() && !Survivors::find(home).pids().is_empty() {
+        // A successor stops services in order and by their own signals, and starts nothing. With ruined settings or a
+        // ruined database there can be none.
+        let stderr = io::stderr().as_fd().try_clone_to_owned().cannot("keep standard error")?;
+        let successor = open_log(home).and_then(|()| Daemon::start(home, true));
+        successor.into_iter().flatten().for_each(Daemon::run);
+        background::redirect(2, &stderr).ok();
+    }
+    let lock = files::private().open(home.lock()).cannot("lock the data directory")?;
+    if lock.try_lock().is_ok() {
+        write_note(&lock, Home::STOPPED);
+        fs::remove_file(home.sign_ins()).ok();
+        Survivors::find(home)
+            .stop(Settings::read(home::settings_file().as_deref()).unwrap_or_default().cancel_grace);
+    }
+    Ok(())
 }
 
 fn open_log(home: &Home) -> Result<()> {

@@ -25,16 +25,18 @@
 //! | [`mcp`] | the command table as MCP tools | the daemon's insides |
 //! | [`cli`] | one table of commands: parsing, help, manual, rendering | the daemon's insides |
 //!
-//! Two things cross from the CLI to the daemon's side: `daemon serve`, and the upkeep commands, which must work with
-//! no daemon and so read the database themselves, never writing to it.
+//! `mcp` and `cli` import each other: `coyard mcp` is a row of the table that it serves. Only `daemon serve` and the
+//! commands that must work with no daemon cross to the daemon's side. Of those, `doctor` and `backup` only read, and
+//! `restore` and `daemon stop` after a crash hold the daemon's lock.
 //!
 //! A new kind of operation is a request type in `contract`, an executor and a row in the command table.
 //!
 //! # Invariants
 //!
 //! - Nothing is acknowledged, published or started before the commit that records it is on disk.
-//! - Only the writer thread writes to the database.
-//! - Nothing polls: every thread sleeps until an event, a descriptor or a deadline wakes it.
+//! - While a daemon runs, only its writer thread writes to the database.
+//! - Nothing polls for what the system can announce: a thread sleeps until an event, a descriptor or a deadline wakes
+//!   it. Only a readiness check, and a write or a watch that has failed, are tried again after a pause.
 //! - No process is signalled on the strength of its PID alone.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]

@@ -8,7 +8,7 @@ use super::{Api, Caller};
 use crate::bus::Topic;
 use crate::contract::operation::Step;
 use crate::contract::status::{WaitReason, Waiting};
-use crate::contract::stream::{Format, Frame, Notice, SubmitOptions, Watch};
+use crate::contract::stream::{Format, Frame, Notice, Watch};
 use crate::contract::{Context, Operation, OperationId, Result, Span, State};
 use crate::engine::Admitted;
 use crate::output::{Piece, Reader};
@@ -43,11 +43,10 @@ impl Api {
         caller: &Caller,
         mutation: Mutation,
         format: Format,
-        options: &SubmitOptions,
+        explains: bool,
     ) -> Result<Following> {
         let attach = |id: OperationId| {
             let log = (format != Format::Notices).then(|| self.host.logs.open(id))?;
-            options.joined.then(|| log.join_streams());
             Some(log.read_from(0).follow(&caller.waiter.bell, true))
         };
         // Attached before it can start, so that no output is dropped unread.
@@ -55,7 +54,7 @@ impl Api {
         let early = attach(proposed);
         let admitted = self.submit(caller, mutation)?;
         let reader = if admitted.id == proposed { early } else { attach(admitted.id) };
-        Ok(Following::new(admitted, reader, wait, options.explain))
+        Ok(Following::new(admitted, reader, wait, explains))
     }
 
     /// `input` is the standard input of a caller that has come back after a restart.

@@ -1,7 +1,6 @@
 //! Reading the event journal and the audit trail.
 
 use super::{Answer, Api, Caller, optional_project};
-use crate::bus::Topic;
 use crate::contract::event::{AuditEntry, Event, ListAudit, ListEvents};
 use crate::contract::page::{self, Cursors};
 use crate::contract::{Page, Result};
@@ -15,17 +14,16 @@ impl Answer for ListEvents {
             (None, Some(count)) => store.read(|db| db.cursor_before_last(project.as_ref(), count))?,
             (after, _) => after.unwrap_or(0),
         };
-        let read = || {
-            let events = store.read(|db| db.events(project.as_ref(), after, limit + 1))?;
+        api.read_page(caller, self.wait, |db| {
+            let events = db.events(project.as_ref(), after, limit + 1)?;
             let rows = events.into_iter().map(|event| Ok((event.sequence, event)));
             Page::fill(rows, limit, |last| last.unwrap_or(after).to_string())
-        };
-        api.read_until(caller, Topic::Everything, self.wait, read, |page| !page.items.is_empty())
+        })
     }
 }
 
 impl Answer for ListAudit {
-    fn answer(self, api: &Api, _: &Caller) -> Result<Page<AuditEntry>> {
+    fn answer(self, api: &Api, caller: &Caller) -> Result<Page<AuditEntry>> {
         let (project, limit) = (optional_project(self.project)?, page::limit(self.limit)?);
         let operation =
             self.operation_id.map(|reference| api.find(&reference, project.clone())).transpose()?;
@@ -34,10 +32,12 @@ impl Answer for ListAudit {
             None => (Cursors::new("audit", project.clone().unwrap_or_default().bytes()), NEWEST),
         };
         let from = cursors.position(self.after.as_deref(), start)?;
-        let entries = api.host.store.read(|db| match operation {
-            Some(id) => db.audit_of(id, from, limit + 1),
-            None => db.audit(project.as_ref(), from, limit + 1),
-        })?;
-        Page::fill(entries.into_iter().map(Ok), limit, |last| cursors.encode(&[last.unwrap_or(from)]))
+        api.read_page(caller, self.wait, |db| {
+            let entries = match operation {
+                Some(id) => db.audit_of(id, from, limit + 1)?,
+                None => db.audit(project.as_ref(), from, limit + 1)?,
+            };
+            Page::fill(entries.into_iter().map(Ok), limit, |last| cursors.encode(&[last.unwrap_or(from)]))
+        })
     }
 }

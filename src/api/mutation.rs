@@ -21,6 +21,8 @@ pub struct Mutation {
     pub submission: Submission,
     /// The caller's standard input.
     pub input: Option<OwnedFd>,
+    /// The caller takes both streams as one.
+    pub joined: bool,
     /// How long the caller will wait for the outcome.
     pub wait: Option<Span>,
 }
@@ -28,7 +30,7 @@ pub struct Mutation {
 impl Api {
     /// Returns once the operation is on disk.
     pub fn submit(&self, caller: &Caller, mutation: Mutation) -> Result<Admitted> {
-        let Mutation { id, key, submission, input, wait } = mutation;
+        let Mutation { id, key, submission, input, joined, wait } = mutation;
         id::check_key(&key)?;
         let kind = executor::kind(&submission.kind)?;
         auth::authorize(&caller.actor, kind)?;
@@ -61,6 +63,7 @@ impl Api {
             request,
             call,
             input: input.map(Arc::new),
+            joined,
             parent,
             output: waits.then(|| caller.waiter.caller.peer_output()).flatten(),
             waits,

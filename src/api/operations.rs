@@ -18,13 +18,13 @@ impl Api {
 }
 
 impl Answer for ListOperations {
-    fn answer(self, api: &Api, _: &Caller) -> Result<Page<Operation>> {
+    fn answer(self, api: &Api, caller: &Caller) -> Result<Page<Operation>> {
         let (project, limit) = (optional_project(self.project)?, page::limit(self.limit)?);
         let cursors = Cursors::new("op list", project.clone().unwrap_or_default().bytes());
         let before = cursors.position(self.after.as_deref(), NEWEST)?;
         let (states, label) = (&self.state[..], self.label.as_deref());
         let filter = Filter { project: project.as_ref(), states, label, work_only: self.work_only };
-        api.host.store.read(|db| {
+        api.read_page(caller, self.wait, |db| {
             let found = db.select(&filter, before, limit + 1)?.into_iter();
             let rows = found.map(|(number, id)| Ok((number, api.engine.describe(db, id)?)));
             Page::fill(rows, limit, |last| cursors.encode(&[last.unwrap_or(before)]))

@@ -4,9 +4,10 @@ use std::time::Instant;
 
 use super::{Api, Caller};
 use crate::bus::Topic;
-use crate::contract::{Error, Operation, OperationId, Result, Span};
+use crate::contract::{Error, Operation, OperationId, Page, Result, Span};
 use crate::engine::NestedWait;
 use crate::platform::socket::Wake;
+use crate::store::Db;
 
 impl Api {
     pub(super) fn parent_of(&self, caller: &Caller) -> Option<OperationId> {
@@ -59,6 +60,22 @@ impl Api {
                 None => {}
             }
         }
+    }
+
+    /// Reads a page, waiting up to `wait` for it to have an item.
+    pub fn read_page<T>(
+        &self,
+        caller: &Caller,
+        wait: Option<Span>,
+        read: impl Fn(&Db) -> Result<Page<T>>,
+    ) -> Result<Page<T>> {
+        self.read_until(
+            caller,
+            Topic::Everything,
+            wait,
+            || self.host.store.read(&read),
+            |page| !page.items.is_empty(),
+        )
     }
 
     /// The operation as it is now. Fails if `nested` waits for it and never could see it end.

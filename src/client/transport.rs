@@ -14,6 +14,9 @@ use ureq::{Agent, Body};
 use crate::platform::interrupt;
 use crate::platform::socket::Socket;
 
+/// Sending more than this may block, on a daemon that is not reading.
+const SURELY_BUFFERED: usize = 64 << 10;
+
 /// Sends one request, lending `input` along with it, and reads the reply's head.
 pub fn exchange(
     socket: Socket,
@@ -60,6 +63,9 @@ impl Transport for Wire {
     }
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
+        if self.unsent.len() > SURELY_BUFFERED {
+            interrupt::attend();
+        }
         // A daemon that refuses early closes early, and its reason is still there to read.
         let sent =
             self.socket.send_all(&mut [IoSlice::new(&std::mem::take(&mut self.unsent))], self.input.take());

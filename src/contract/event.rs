@@ -89,6 +89,8 @@ pub struct ListAudit {
     pub operation_id: Option<String>,
     pub after: Option<String>,
     pub limit: Option<usize>,
+    /// Seconds to wait for the list to have an item.
+    pub wait: Option<Span>,
 }
 
 impl Query for ListAudit {

@@ -189,6 +189,8 @@ pub struct ListOperations {
     pub work_only: bool,
     pub after: Option<String>,
     pub limit: Option<usize>,
+    /// Seconds to wait for the list to have an item.
+    pub wait: Option<Span>,
 }
 
 impl Query for ListOperations {

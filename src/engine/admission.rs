@@ -27,6 +27,8 @@ pub struct Admission {
     pub call: Call,
     /// The caller's standard input.
     pub input: Option<Arc<OwnedFd>>,
+    /// The caller takes both streams as one.
+    pub joined: bool,
     /// The running operation from inside which this call is made.
     pub parent: Option<OperationId>,
     /// The pipe that the caller writes to.
@@ -96,6 +98,10 @@ impl Engine {
         {
             let message = format!("not started, since it would have to wait for {}", waiting.message);
             return Err(Error::conflict(message).with("waiting_for", waiting));
+        }
+        // Whoever only shares its key does not decide how its output is kept.
+        if admission.joined && id == call.id {
+            self.host.logs.open(id).join_streams();
         }
         if let Some(input) = &admission.input {
             let mut state = self.state.lock();

@@ -123,8 +123,8 @@ impl Engine {
             });
             stopping.sleep(bell);
         }
-        std::fs::remove_file(self.host.process_note(id)).ok();
         self.write_without_fail(bell, move |tx| tx.clear_leftovers(id));
+        std::fs::remove_file(self.host.process_note(id)).ok();
         self.report_progress(|state| _ = state.sweeping.remove(&id));
     }
 }

@@ -1,42 +1,69 @@
-//! Finding, without a daemon, the processes that the last one left running.
+//! Finding and stopping, without a daemon, the processes that the last one left running.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::services::files::{NOTE_EXTENSION, marker, services_directory};
+use crate::contract::Span;
 use crate::contract::request::OPERATION_VARIABLE;
 use crate::contract::service::SERVICE_VARIABLE;
+use crate::platform::files::entries;
 use crate::platform::home::Home;
+use crate::platform::poll;
 use crate::platform::tree::Tree;
 use crate::store::upkeep::Snapshot;
 
-/// The notes find them even if the database is ruined, and the database finds those that no note leads to.
-pub fn survivors(home: &Home) -> Vec<i32> {
-    let mut pids = Vec::new();
-    let mut look = |variable, value: &str, note: &Path| {
-        let found = Tree::from_note(variable, value, note).pids();
-        pids.retain(|pid| !found.contains(pid));
-        pids.extend(found);
-    };
-    for note in entries(&home.processes()) {
-        look(OPERATION_VARIABLE, &note.file_name().unwrap_or_default().to_string_lossy(), &note);
+/// Each tree, with the note that may name its leader.
+pub struct Survivors(Vec<(Tree, PathBuf)>);
+
+impl Survivors {
+    /// The notes find them even if the database is ruined, and the database finds those that no note leads to.
+    pub fn find(home: &Home) -> Self {
+        let operation = |id: String| (OPERATION_VARIABLE, home.processes().join(&id), id);
+        let service = |instance: &str, note| (SERVICE_VARIABLE, note, marker(home, instance));
+        let noted_operations =
+            entries(&home.processes()).filter_map(|note| note.file_name().into_string().ok());
+        let noted_services = entries(&services_directory(home))
+            .flat_map(|project| entries(&project.path()).map(|file| file.path()))
+            .filter(|file| file.extension().is_some_and(|it| it == NOTE_EXTENSION));
+        let unfinished = Snapshot::of_file(&home.database()).and_then(|snapshot| snapshot.unfinished());
+        let recorded = unfinished.unwrap_or_default().into_iter().map(|(is_service, id)| match is_service {
+            true => service(&id, PathBuf::new()),
+            false => operation(id),
+        });
+        let leads: BTreeSet<_> = noted_operations
+            .map(operation)
+            .chain(noted_services.map(|note| service("", note)))
+            .chain(recorded)
+            .collect();
+        Self(
+            leads
+                .into_iter()
+                .map(|(variable, note, value)| (Tree::from_note(variable, &value, &note), note))
+                .collect(),
+        )
     }
-    for project in entries(&services_directory(home)) {
-        for note in
-            entries(&project).iter().filter(|it| it.extension().is_some_and(|it| it == NOTE_EXTENSION))
-        {
-            look(SERVICE_VARIABLE, &marker(home, ""), note);
+
+    pub fn pids(&self) -> BTreeSet<i32> {
+        self.0.iter().flat_map(|(tree, _)| tree.pids()).collect()
+    }
+
+    /// Only the holder of the daemon's lock may do this. Without its note, a service counts as stopped on purpose.
+    pub fn stop(self, grace: Span) {
+        let all: Vec<_> = self
+            .0
+            .into_iter()
+            .filter(|(tree, _)| !tree.pids().is_empty())
+            .map(|(tree, note)| (tree.stop(libc::SIGTERM, grace), note))
+            .collect();
+        for (mut stopping, note) in all {
+            while !stopping.is_done() && !stopping.is_stuck() {
+                poll::wait(&mut [stopping.interest()], stopping.deadline()).ok();
+            }
+            if stopping.pids().is_empty() {
+                fs::remove_file(note).ok();
+            }
         }
     }
-    let unfinished = Snapshot::of_file(&home.database()).and_then(|snapshot| snapshot.unfinished());
-    for (is_service, id) in unfinished.unwrap_or_default() {
-        let (variable, value) =
-            if is_service { (SERVICE_VARIABLE, marker(home, &id)) } else { (OPERATION_VARIABLE, id) };
-        look(variable, &value, Path::new(""));
-    }
-    pids
-}
-
-fn entries(directory: &Path) -> Vec<PathBuf> {
-    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }

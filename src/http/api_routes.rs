@@ -66,16 +66,16 @@ pub fn mutate(
         let mut submission = submission?;
         let actor = admit(exchange, &mut submission)?;
         let target = &exchange.request.target[API_ROOT.len()..];
-        let options @ SubmitOptions { wait, format, .. } =
+        let SubmitOptions { wait, format, explain, joined } =
             fields::from_target(Submission::PATH, target).transpose()?.unwrap_or_default();
         let missing =
             || Error::invalid(format!("a mutation needs an {KEY_HEADER} header")).argument(KEY_HEADER);
         let key = exchange.request.header(KEY_HEADER).ok_or_else(missing)?.to_owned();
-        let mutation = Mutation { id, key, submission, input: exchange.socket.received.take(), wait };
+        let mutation = Mutation { id, key, submission, input: exchange.socket.received.take(), joined, wait };
         let caller = exchange.caller(actor.clone());
         let status = |replayed| if replayed { 200 } else { 202 };
         if let Some(format) = format {
-            let following = api.submit_and_follow(&caller, mutation, format, &options)?;
+            let following = api.submit_and_follow(&caller, mutation, format, explain)?;
             let status = status(following.admitted.replayed);
             return Ok(relay(api, exchange, actor, following, format, status));
         }

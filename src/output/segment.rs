@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use super::Chunk;
 use crate::contract::Timestamp;
 use crate::contract::log::Stream;
+use crate::platform::files;
 
 pub const HEAD: usize = 12;
 /// What a file or directory takes at the least on common file systems.
@@ -42,8 +43,7 @@ impl Segment {
             let start = entry.file_name().to_str()?.parse::<i64>().ok()?.try_into().ok()?;
             Some(Self { start, file_bytes: entry.metadata().ok()?.len() })
         };
-        let mut segments: Vec<_> =
-            fs::read_dir(directory).into_iter().flatten().flatten().filter_map(describe).collect();
+        let mut segments: Vec<_> = files::entries(directory).filter_map(describe).collect();
         segments.sort_by_key(|segment| segment.start);
         segments.into()
     }

@@ -1,5 +1,6 @@
 //! Private files, atomic replacement, and noticing when a directory loses an entry.
 
+use std::ffi::CString;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -17,6 +18,17 @@ pub fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).write(true).create(true).mode(0o600);
     options
+}
+
+/// What a directory holds. One that cannot be read holds nothing.
+pub fn entries(directory: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten()
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    // SAFETY: the path is NUL-terminated.
+    let may_run = |path: CString| unsafe { libc::access(path.as_ptr(), libc::X_OK) == 0 };
+    path.is_file() && CString::new(path.as_os_str().as_encoded_bytes()).is_ok_and(may_run)
 }
 
 pub fn sync_parent(path: &Path) -> io::Result<()> {

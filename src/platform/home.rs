@@ -50,6 +50,11 @@ impl Home {
         self.0.join("logs")
     }
 
+    /// Which browsers are signed in.
+    pub fn sign_ins(&self) -> PathBuf {
+        self.0.join("browser.json")
+    }
+
     /// Where assignments get their working copies.
     pub fn worktrees(&self) -> PathBuf {
         self.0.join("worktrees")

@@ -1,6 +1,6 @@
 //! What only macOS does this way: libproc, sysctl and kqueue.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -23,8 +23,16 @@ pub const RECEIVE_FLAGS: i32 = 0;
 /// The standard library forks, and reports a failure from the child, whose own exec is never reached.
 pub fn spawn(image: Image) -> io::Result<Child> {
     let mut command = Command::new("/");
-    // SAFETY: the closure runs in the new child.
-    unsafe { command.pre_exec(move || image.assume().map(drop)) };
+    // SAFETY: the closure runs in the new child, and makes nothing but system calls.
+    unsafe {
+        command.pre_exec(move || {
+            // Pipes and sockets get this flag only after they are made, and the fork may have come between.
+            for fd in 3..bsd_info(libc::getpid()).map_or(0, |own| own.pbi_nfiles as i32) {
+                libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
+            }
+            image.assume().map(drop)
+        })
+    };
     Ok(Child { pid: command.spawn()?.id() as i32 })
 }
 
@@ -63,14 +71,18 @@ pub fn pids() -> impl Iterator<Item = i32> {
     pids.into_iter().take(count.try_into().unwrap_or(0))
 }
 
-pub fn describe(pid: i32) -> Option<Process> {
+fn bsd_info(pid: i32) -> Option<libc::proc_bsdinfo> {
     // SAFETY: all zeroes is a valid `proc_bsdinfo`, and the call writes at most one. Argument 1 includes zombies.
-    let info = unsafe {
+    unsafe {
         let mut info: libc::proc_bsdinfo = mem::zeroed();
         let size = size_of_val(&info) as i32;
         (libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 1, (&raw mut info).cast(), size) == size)
-            .then_some(info)?
-    };
+            .then_some(info)
+    }
+}
+
+pub fn describe(pid: i32) -> Option<Process> {
+    let info = bsd_info(pid)?;
     Some(Process {
         identity: Identity { pid, started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec },
         parent: info.pbi_ppid as i32,
@@ -165,8 +177,8 @@ pub fn reset_watch(watch: &File) {
 /// # Safety
 /// Nothing may own a descriptor above 2.
 pub unsafe fn close_inherited() {
-    let entries = fs::read_dir("/dev/fd").into_iter().flatten();
-    let open: Vec<i32> = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
+    let entries = super::files::entries(Path::new("/dev/fd"));
+    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for fd in open.into_iter().filter(|&fd| fd > 2) {
         // SAFETY: the caller's promise.
         unsafe { libc::close(fd) };

@@ -1,7 +1,7 @@
 //! Starting a child in a session of its own, with nothing of the daemon's.
 
 use std::convert::Infallible;
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::process::Child;
 use super::traits::Traits;
-use super::{checked, os};
+use super::{checked, files, os};
 use crate::contract::{Environment, OsText};
 
 pub struct Spawn<'a> {
@@ -143,16 +143,11 @@ pub fn find_program(name: &OsText, env: &Environment, cwd: &Path) -> io::Result<
     let mut fault = libc::ENOENT;
     for candidate in std::env::split_paths(path).map(|directory| cwd.join(directory).join(name.path())) {
         if candidate.is_file() {
-            if is_executable(&CString::new(candidate.as_os_str().as_bytes())?) {
+            if files::is_executable(&candidate) {
                 return Ok(candidate);
             }
             fault = libc::EACCES;
         }
     }
     Err(io::Error::from_raw_os_error(fault))
-}
-
-fn is_executable(path: &CStr) -> bool {
-    // SAFETY: the path is NUL-terminated.
-    unsafe { libc::access(path.as_ptr(), libc::X_OK) == 0 }
 }

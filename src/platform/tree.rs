@@ -15,6 +15,7 @@ use std::{fs, io};
 use super::poll::{self, Bell, Interest};
 use super::{os, process};
 use crate::contract::Span;
+use crate::contract::page::fingerprint;
 
 /// One process, for all time within one boot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -69,21 +70,46 @@ impl Identity {
     }
 
     fn record_with(self, note: &Path, pipe: u64) -> io::Result<()> {
-        std::os::unix::fs::symlink(format!("{} {} {:.18} {pipe}", self.pid, self.started, boot()), note)
+        let Self { pid, started } = self;
+        std::os::unix::fs::symlink(
+            format!("{pid} {started} {:.13} {pipe} {:x}", boot(), place_of(note)),
+            note,
+        )
     }
 
-    /// The process in a note that was written since the machine last started.
+    /// The process in a note that was written here, since the machine last started.
     pub fn recorded(note: &Path) -> Option<Self> {
-        read_note(note).map(|(identity, _)| identity)
+        Note::read(note).filter(|note| !note.is_copy).map(|note| note.leader)
     }
 }
 
-fn read_note(note: &Path) -> Option<(Identity, u64)> {
-    let text = fs::read_link(note).ok()?;
-    let mut fields = text.to_str()?.split(' ');
-    let identity = Identity { pid: fields.next()?.parse().ok()?, started: fields.next()?.parse().ok()? };
-    let is_current = identity.pid > 1 && boot().starts_with(fields.next()?);
-    is_current.then(|| (identity, fields.next().and_then(|pipe| pipe.parse().ok()).unwrap_or(0)))
+struct Note {
+    leader: Identity,
+    pipe: u64,
+    /// It was written in another directory, whose daemon the process belongs to.
+    is_copy: bool,
+}
+
+impl Note {
+    fn read(path: &Path) -> Option<Self> {
+        let text = fs::read_link(path).ok()?;
+        let [pid, started, written_in, pipe, place] = Vec::from_iter(text.to_str()?.split(' '))[..] else {
+            return None;
+        };
+        let leader = Identity { pid: pid.parse().ok()?, started: started.parse().ok()? };
+        let note = Self {
+            leader,
+            pipe: pipe.parse().ok()?,
+            is_copy: u32::from_str_radix(place, 16).ok()? != place_of(path),
+        };
+        (leader.pid > 1 && boot().starts_with(written_in)).then_some(note)
+    }
+}
+
+/// Stays the same when the note's directory is moved, but not when it is copied.
+fn place_of(note: &Path) -> u32 {
+    let directory = note.parent().and_then(|directory| directory.metadata().ok());
+    directory.map_or(0, |it| fingerprint([it.dev(), it.ino()].map(u64::to_le_bytes).as_flattened()) as u32)
 }
 
 /// Where there is no `/proc`, this evidence is not to be had.
@@ -93,7 +119,7 @@ fn writes_to(pid: i32, pipe: u64) -> bool {
 }
 
 pub struct Tree {
-    marker: String,
+    marker: Option<String>,
     leader: Option<Identity>,
     clues: Clues,
     /// Everything ever found, so that a process is still known after its parent has gone.
@@ -116,17 +142,23 @@ impl Tree {
     /// Finds the processes of `leader`'s tree and those whose environment holds `variable=value`. It is quicker for
     /// knowing that none is older than `eldest`.
     pub fn find(variable: &str, value: &str, leader: Option<Identity>, eldest: Option<Identity>) -> Self {
-        Self::gather(variable, value, leader, Clues { since: eldest.map_or(0, |it| it.started), pipe: 0 })
+        let clues = Clues { since: eldest.map_or(0, |it| it.started), pipe: 0 };
+        Self::gather(Some(format!("{variable}={value}")), leader, clues)
     }
 
-    /// Like [`Self::find`], for the leader that `note` names.
+    /// Like [`Self::find`], for the leader that `note` names. A note that was copied from elsewhere finds nothing.
     pub fn from_note(variable: &str, value: &str, note: &Path) -> Self {
-        let (leader, pipe) = read_note(note).unzip();
-        Self::gather(variable, value, leader, Clues { since: 0, pipe: pipe.unwrap_or(0) })
+        match Note::read(note) {
+            Some(Note { is_copy: true, .. }) => Self::gather(None, None, Clues::default()),
+            Some(Note { leader, pipe, .. }) => {
+                Self::gather(Some(format!("{variable}={value}")), Some(leader), Clues { since: 0, pipe })
+            }
+            None => Self::find(variable, value, None, None),
+        }
     }
 
-    fn gather(variable: &str, value: &str, leader: Option<Identity>, clues: Clues) -> Self {
-        let (marker, known) = (format!("{variable}={value}"), leader.into_iter().collect());
+    fn gather(marker: Option<String>, leader: Option<Identity>, clues: Clues) -> Self {
+        let known = leader.into_iter().collect();
         let strangers = (Instant::now(), HashSet::new());
         let mut tree = Self { marker, leader, clues, known, strangers, members: Vec::new() };
         tree.scan();
@@ -139,8 +171,9 @@ impl Tree {
 
     fn scan(&mut self) {
         let daemon = std::process::id() as i32;
+        let marker = self.marker.as_deref().map(str::as_bytes);
         let is_marked =
-            |pid| os::environment(pid).split(|&byte| byte == 0).any(|entry| entry == self.marker.as_bytes());
+            |pid| os::environment(pid).split(|&byte| byte == 0).any(|entry| Some(entry) == marker);
         // PIDs cannot come round again this soon, so what was ruled out stays so.
         if self.strangers.0.elapsed() > Duration::from_millis(50) {
             self.strangers = (Instant::now(), HashSet::new());

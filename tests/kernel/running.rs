@@ -81,6 +81,18 @@ fn streams_that_go_to_one_place_keep_their_order() {
 }
 
 #[test]
+fn a_replay_does_not_join_the_streams_of_the_first_caller() {
+    let sandbox = Sandbox::new();
+    sandbox.coyard(["queue", "pause"]).ok();
+    let id = sandbox.detach(&["--key", "shared-key"], "echo err >&2");
+    let mut replay = sandbox.shell("exec coyard run --key shared-key -- sh -c 'echo err >&2' 2>&1").spawn();
+    replay.prints("waiting");
+    sandbox.coyard(["queue", "resume"]).ok();
+    replay.finish().exits(0);
+    assert_eq!(sandbox.coyard(["logs", &id]).ok().stderr(), "err\n");
+}
+
+#[test]
 fn signals_that_the_daemon_ignores_reach_the_command() {
     let sandbox = Sandbox::new();
     sandbox.shell("trap '' USR1 CHLD; umask 022; exec coyard daemon start").ok();

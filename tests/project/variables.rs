@@ -22,10 +22,12 @@ fn an_env_file_takes_the_forms_that_people_write() {
         ("M=first\nM=last", "last"),
         ("N=${NOPE:-${NOR:-$A}/x}${A:-${NOPE}y}", "plain/xplain"),
         ("O=${NOPE-unset},${G-unset},${G:-empty}", "unset,,empty"),
+        (r#"P="${NOPE:-a\tb \$A \"}""#, "a\tb $A \""),
+        (r"Q=${NOPE:-\$A}", "$A"),
         ("exported=yes", "yes"),
         ("THE_CALLER=file", "caller"),
     ];
-    let names = "A B C D E F G H I J K L M N O exported THE_CALLER".split(' ');
+    let names = "A B C D E F G H I J K L M N O P Q exported THE_CALLER".split(' ');
     let clean = format!("{}\n\n# The end, with no newline", forms.map(|(line, _)| line).join("\n\n  # é\n"));
     let sandbox = project(PRINT);
     sandbox.coyard(["daemon", "start"]).env("THE_DAEMON", "daemon").ok();
@@ -70,7 +72,7 @@ fn a_broken_env_file_is_refused_without_being_quoted() {
 fn nearer_tables_win_and_can_refer_to_what_surrounds_them() {
     let sandbox = project(
         r#"
-        env = { A = "file", B = "file", C = "file", LEVEL = "${LEVEL:-info}", N = 3, RAW = "./bin:$A $$A $${A} $NOPE" }
+        env = { A = "file", B = "file", C = "file", LEVEL = "${LEVEL:-info}", N = 3, RAW = "./bin:$A $$A $${A} $NOPE ${NOPE:-$$A}" }
         [services.db]
         run = "true"
         port = 5433
@@ -80,7 +82,7 @@ fn nearer_tables_win_and_can_refer_to_what_surrounds_them() {
         "#,
     );
     let printed = sandbox.coyard(["do", "a"]).env("A", "caller").env("LEVEL", "debug").ok();
-    assert_eq!(printed.stdout(), "file action action+step debug 3 ./bin:caller $A ${A} $NOPE db:5433\n");
+    assert_eq!(printed.stdout(), "file action action+step debug 3 ./bin:caller $A ${A} $NOPE $A db:5433\n");
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn work_without_commits_or_merged_by_hand_needs_no_integration() {
 #[test]
 fn a_worktree_that_holds_anything_more_is_kept() {
     let repo = Repository::new();
-    let nested = "git clone -q . lib";
+    let nested = "git clone -q . lib; git add lib";
     let cases = [
         (":", "echo more > a", "uncommitted changes: a"),
         (":", "mkdir new; touch new/file", "uncommitted changes: new/file"),

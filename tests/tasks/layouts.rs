@@ -27,11 +27,41 @@ fn a_submodules_commit_must_be_pushed_before_work_that_names_it_is_submitted() {
     let repo = with_submodule();
     let work = repo.worked(&format!("{INIT}; git -C lib commit -q --allow-empty -m mine"));
     mentions(&fails(repo.submit(&work).args(["--commit"]), "LOCAL_CHANGES"), "push that commit");
-    repo.sh_in(&work.worktree, "git submodule deinit -q -f lib");
+    repo.sh_in(&work.worktree, "git -C lib tag local; git submodule deinit -q -f lib");
     mentions(&fails(repo.submit(&work), "LOCAL_CHANGES"), "push that commit");
     repo.sh_in(&work.worktree, &format!("{INIT}; git -C lib push -q origin HEAD:refs/heads/mine"));
     repo.submit(&work).cwd(work.worktree.join("lib")).ok();
     assert_eq!(repo.integrate(&work).args(["--close"]).data()["closed"]["kept_worktrees"], json!([]));
+}
+
+#[test]
+fn a_pushed_tag_is_enough_to_hold_a_submodules_commit() {
+    let repo = with_submodule();
+    repo.submitted(&format!(
+        "{INIT}; cd lib; git commit -q --allow-empty -m mine; git tag -am one v1; git push -q origin v1"
+    ));
+}
+
+#[test]
+fn a_nested_repository_is_refused_before_anything_is_committed() {
+    let repo = Repository::new();
+    let work = repo.worked("echo new > a; git clone -q . lib");
+    mentions(
+        &fails(repo.submit(&work).args(["--commit"]), "LOCAL_CHANGES"),
+        "lib is a git repository of its own",
+    );
+    assert_eq!(repo.sh_in(&work.worktree, "git rev-parse HEAD"), repo.tip());
+}
+
+#[test]
+fn a_new_file_in_a_copied_directory_is_work() {
+    let repo = Repository::with("tasks.copy = ['./local/']");
+    repo.write("local/deep/key", "hunter2");
+    let work = repo.worked("echo mine > local/deep/notes");
+    assert!(!repo.coyard(["task", "diff", &work.task]).ok().printed("+mine").stdout().contains("hunter2"));
+    mentions(&fails(repo.submit(&work), "LOCAL_CHANGES"), "local/deep/notes");
+    repo.submit(&work).args(["--commit"]).ok();
+    assert_eq!(repo.sh_in(&work.worktree, "git ls-files local"), "local/deep/notes");
 }
 
 #[test]

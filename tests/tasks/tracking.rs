@@ -1,7 +1,9 @@
 //! Creating, listing and reading tasks.
 
+use std::io::{BufReader, Write};
+
 use crate::repository::{Repository, mentions, text};
-use crate::support::{Value, json};
+use crate::support::{Value, http, json};
 
 fn titles(page: &Value) -> Vec<String> {
     page["items"].as_array().unwrap().iter().map(|task| text(&task["title"])).collect()
@@ -24,6 +26,22 @@ fn a_task_is_ready_once_all_that_it_comes_after_is_closed() {
 
     repo.coyard(["task", "create", "later", "--after", &first]).ok();
     assert_eq!(ready(), ["later", "last"]);
+}
+
+#[test]
+fn a_list_can_wait_for_its_first_item() {
+    let repo = Repository::new();
+    repo.daemon();
+    let waiting = ["tasks?ready=true&", "operations?", "audit?"].map(|list| {
+        let mut stream = repo.connect();
+        stream.write_all(&http::request("GET", &format!("/api/v1/{list}wait=60"), &[], b"")).unwrap();
+        BufReader::new(stream)
+    });
+    assert_eq!(titles(&repo.get("/api/v1/tasks?wait=0.05").data()), [""; 0]);
+    repo.create("first");
+    for mut stream in waiting {
+        assert!(titles(&http::Response::read(&mut stream).data())[0].contains("first"));
+    }
 }
 
 #[test]

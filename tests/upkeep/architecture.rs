@@ -30,7 +30,7 @@ const IMPORTS: &[(&str, &[&str])] = &[
 /// Where the CLI reaches into the daemon's half: to be the daemon, and to look at what it left.
 const CROSSINGS: &[(&str, &str)] = &[
     ("cli/commands/daemon.rs", "daemon::"),
-    ("cli/commands/upkeep/", "daemon::survivors"),
+    ("cli/commands/upkeep/", "daemon::Survivors"),
     ("cli/commands/upkeep/", "store::upkeep"),
 ];
 

@@ -171,3 +171,44 @@ fn the_replaced_database_keeps_no_environment() {
         assert!(!sandbox.stores(secret));
     }
 }
+
+#[test]
+fn what_a_crash_left_running_can_be_stopped_whatever_else_is_ruined() {
+    for ruin in
+        ["echo garbage > coyard.db; rm coyard.db-*", "rm coyard.db*", "echo nonsense > ../config.toml"]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.write("coyard.toml", "services.web = { run = 'exec sleep 600', restart = 'always' }");
+        let service =
+            Watched::new(sandbox.coyard(["up"]).data()["services"][0]["pid"].as_i64().unwrap() as i32);
+        let mut caller =
+            sandbox.coyard(["run", "--", "sh", "-c", "echo $$ > pid; echo ready; exec sleep 600"]).spawn();
+        caller.prints("ready");
+        drop(caller);
+        let command = Watched::new(sandbox.read("pid").trim().parse().unwrap());
+        sandbox.coyard(["backup", "copy.db"]).ok();
+        sandbox.kill_daemon();
+        sandbox.shell(ruin).cwd(&sandbox.home).ok();
+
+        sandbox.coyard(["daemon", "stop"]).ok();
+        assert!(!service.is_alive() && !command.is_alive(), "{ruin}");
+        sandbox.coyard(["restore", "copy.db"]).ok();
+    }
+}
+
+#[test]
+fn a_copy_of_the_data_directory_leaves_the_processes_of_the_original_alone() {
+    let (original, copy) = (Sandbox::new(), Sandbox::new());
+    original.write("coyard.toml", "services.web.run = 'exec sleep 600'");
+    let service = Watched::new(original.coyard(["up"]).data()["services"][0]["pid"].as_i64().unwrap() as i32);
+    let mut caller =
+        original.coyard(["run", "--", "sh", "-c", "echo $$ > pid; echo ready; exec sleep 600"]).spawn();
+    caller.prints("ready");
+    let command = Watched::new(original.read("pid").trim().parse().unwrap());
+    original.program("cp").args(["-R"]).args([&original.home, &copy.home]).ok();
+
+    for command in ["stop", "start", "stop"] {
+        copy.coyard(["daemon", command]).ok();
+    }
+    assert!(service.is_alive() && command.is_alive());
+}

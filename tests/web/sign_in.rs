@@ -83,6 +83,16 @@ fn a_sign_in_outlives_a_restart_and_a_crash_but_not_a_stop() {
 }
 
 #[test]
+fn a_stop_after_a_crash_ends_sign_ins_too() {
+    let sandbox = Sandbox::new();
+    let browser = Browser::signed_in(&sandbox);
+    sandbox.kill_daemon();
+    sandbox.coyard(["daemon", "stop"]).ok();
+    let (next, _) = Browser::invited(sandbox.coyard(["ui", "--print"]));
+    Browser { port: next.port, ..browser }.get("/api/v1/status").error(401);
+}
+
+#[test]
 fn the_environment_of_ui_is_used_and_never_stored_or_replaced() {
     let sandbox = Sandbox::new();
     let failed = sandbox.detach(&[], "echo \"$COLOUR $(umask)\" >> seen; false");

@@ -48,11 +48,11 @@ fn latest_assignment(api: &Api, project: &Option<OsText>, reference: &str) -> Re
 }
 
 impl Answer for ListTasks {
-    fn answer(self, api: &Api, _: &Caller) -> Result<Page<Task>> {
+    fn answer(self, api: &Api, caller: &Caller) -> Result<Page<Task>> {
         let (project, limit) = (shared_project(&self.project)?, page::limit(self.limit)?);
         let cursors = Cursors::new("task list", project.clone().unwrap_or_default().bytes());
         let before = cursors.position(self.after.as_deref(), NEWEST)?;
-        api.host.store.read(|db| {
+        api.read_page(caller, self.wait, |db| {
             let found = db.select_tasks(project.as_ref(), &self.state, self.ready, before, limit + 1)?;
             let rows = found.into_iter().map(|number| Ok((number, db.task_numbered(number)?)));
             Page::fill(rows, limit, |last| cursors.encode(&[last.unwrap_or(before)]))

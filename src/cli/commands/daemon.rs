@@ -89,11 +89,12 @@ fn restart(session: &Session) -> Result<Reply> {
 
 fn stop_for_good(session: &Session) -> Result<DaemonStatus> {
     let (stopped, home) = (stop(session, false)?, Home::locate()?);
-    if home.was_stopped() || crate::daemon::survivors(&home).is_empty() {
+    if !home.lock().exists() || home.was_stopped() && crate::daemon::Survivors::find(&home).pids().is_empty()
+    {
         return Ok(stopped);
     }
     super::upkeep::require_operator(session)?;
-    crate::daemon::stop_survivors(&home)?;
+    crate::daemon::stop_after_crash(&home)?;
     // Another caller may have started a daemon first.
     stop(session, false)
 }

@@ -100,7 +100,7 @@ fn draw_event(screen: &mut Screen, event: &Event, with_project: bool) {
 fn audit(session: &Session) -> Result<Reply> {
     let args = &session.args;
     let (operation_id, after, limit) = (args.text("operation"), args.text("after"), args.number("limit"));
-    let query = ListAudit { project: session.scope()?, operation_id, after, limit };
+    let query = ListAudit { project: session.scope()?, operation_id, after, limit, wait: None };
     session.show(&query, |screen, page| {
         let row = |entry: &AuditEntry| -> Vec<Cell> {
             vec![

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use super::variables::{LONGEST_VALUE, substitute};
+use super::variables::{Expansion, LONGEST_VALUE};
 use crate::config::source::Source;
 use crate::contract::{Environment, OsText, Result};
 
@@ -22,10 +22,13 @@ pub fn merge(path: &Path, env: &mut Environment) -> Result<()> {
             "this holds a NUL or a lone carriage return; save it as UTF-8 with LF or CRLF",
         ));
     }
-    let (own, mut parser) = (env.clone(), Parser { rest: &source.text, room: LONGEST_VALUE });
+    let (own, mut parser, mut room) = (env.clone(), Parser { rest: &source.text }, LONGEST_VALUE);
     while parser.skip_comments() {
         let at = source.text.len() - parser.rest.len();
         let (name, value) = parser.assignment(env).map_err(|message| fault(at, message))?;
+        room = room
+            .checked_sub(value.len())
+            .ok_or_else(|| fault(at, "references expand past the limit of 2 MiB"))?;
         if own.get(name).is_none() {
             env.set(name, OsText::from_bytes(value));
         }
@@ -39,8 +42,6 @@ type Parsed<T> = Result<T, &'static str>;
 
 struct Parser<'t> {
     rest: &'t str,
-    /// How many more bytes references may add.
-    room: usize,
 }
 
 impl<'t> Parser<'t> {
@@ -78,55 +79,31 @@ impl<'t> Parser<'t> {
         let comment = line.match_indices('#').map(|(at, _)| at).find(|&at| line[..at].ends_with(BLANKS));
         let (text, after) = self.rest.split_at(comment.unwrap_or(line.len()));
         let mut value = Vec::new();
-        self.rest = text.trim_matches(BLANKS);
-        while let Some(c) = self.take() {
-            match c {
-                '\\' if self.rest.starts_with('$') => push(&mut value, self.take().unwrap_or(c)),
-                '$' => self.substitute(env, &mut value)?,
-                _ => push(&mut value, c),
-            }
-        }
+        let escape = |text: &str| text.starts_with("\\$").then_some(b'$');
+        Expansion::new(env, escape).run(text.trim_matches(BLANKS), &[], &mut value)?;
         self.rest = after;
         Ok(value)
     }
 
     fn quoted(&mut self, env: &Environment) -> Parsed<Vec<u8>> {
-        const UNCLOSED: &str = "the quote that opens this value is never closed";
-        let (quote, mut value) = (self.take(), Vec::new());
-        loop {
-            match self.take().ok_or(UNCLOSED)? {
-                c if Some(c) == quote => return Ok(value),
-                c if quote == Some('\'') => push(&mut value, c),
-                '$' => self.substitute(env, &mut value)?,
-                '\\' => match self.take().ok_or(UNCLOSED)? {
-                    'n' => value.push(b'\n'),
-                    'r' => value.push(b'\r'),
-                    't' => value.push(b'\t'),
-                    c @ ('"' | '\\' | '$') => push(&mut value, c),
-                    c => value.extend(format!("\\{c}").bytes()),
-                },
-                c => push(&mut value, c),
-            }
-        }
-    }
-
-    /// Adds what follows a `$`.
-    fn substitute(&mut self, env: &Environment, value: &mut Vec<u8>) -> Parsed<()> {
-        let before = value.len();
-        self.rest = substitute(self.rest, env, value, 0)?;
-        self.room =
-            self.room.checked_sub(value.len() - before).ok_or("references expand past the limit of 2 MiB")?;
-        Ok(())
-    }
-
-    fn take(&mut self) -> Option<char> {
-        let mut chars = self.rest.chars();
-        let next = chars.next();
-        self.rest = chars.as_str();
-        next
+        let ((quote, inside), mut value) = (self.rest.split_at(1), Vec::new());
+        let rest = if quote == "'" {
+            let (text, rest) = inside.split_at(inside.find(quote).unwrap_or(inside.len()));
+            value.extend(text.as_bytes());
+            rest
+        } else {
+            Expansion::new(env, escape_in_quotes).run(inside, &['"'], &mut value)?
+        };
+        self.rest = rest.strip_prefix(quote).ok_or("the quote that opens this value is never closed")?;
+        Ok(value)
     }
 }
 
-fn push(value: &mut Vec<u8>, c: char) {
-    value.extend(c.encode_utf8(&mut [0; 4]).bytes());
+fn escape_in_quotes(text: &str) -> Option<u8> {
+    match text.strip_prefix('\\')?.bytes().next()? {
+        b'n' => Some(b'\n'),
+        b'r' => Some(b'\r'),
+        b't' => Some(b'\t'),
+        itself => b"\"\\$".contains(&itself).then_some(itself),
+    }
 }

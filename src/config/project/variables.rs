@@ -69,18 +69,8 @@ impl TryFrom<Value> for Template {
 impl Template {
     /// Only its form can make this fail, and that is checked when it is read.
     fn expand(&self, env: &Environment) -> Result<OsText, &'static str> {
-        let (mut value, mut rest) = (Vec::new(), self.0.as_str());
-        while let Some((before, after)) = rest.split_once('$') {
-            value.extend(before.as_bytes());
-            rest = match after.strip_prefix('$') {
-                Some(after) => {
-                    value.push(b'$');
-                    after
-                }
-                None => substitute(after, env, &mut value, 0)?,
-            };
-        }
-        value.extend(rest.as_bytes());
+        let mut value = Vec::new();
+        Expansion::new(env, |text| text.starts_with("$$").then_some(b'$')).run(&self.0, &[], &mut value)?;
         Ok(OsText::from_bytes(value))
     }
 }
@@ -94,50 +84,82 @@ fn split_name(text: &str) -> Option<(&str, &str)> {
     text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_').then(|| text.split_at(end))
 }
 
-/// Adds to `value` what a `$` before `text` stands for, and returns the rest of `text`. A bare name that is not set
-/// stays as written, being most likely part of a password. `depth` counts the defaults that this is inside.
-pub(super) fn substitute<'t>(
-    text: &'t str,
-    env: &Environment,
-    value: &mut Vec<u8>,
+/// The byte that the first two bytes of a text stand for, if they are an escape.
+pub(super) type Escape = fn(&str) -> Option<u8>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Expansion<'e> {
+    env: &'e Environment,
+    escape: Escape,
+    /// How many defaults this is inside.
     depth: usize,
-) -> Result<&'t str, &'static str> {
-    const MALFORMED: &str = "a reference reads ${NAME}, ${NAME:-default} or ${NAME-default}, on one line";
-    let read = |name| env.get(name).map(OsText::bytes);
-    let add = |value: &mut Vec<u8>, found: &[u8]| {
-        // The system refuses a variable long before this, and references must not multiply without bound.
-        if value.len() <= LONGEST_VALUE {
-            value.extend(found);
+}
+
+impl<'e> Expansion<'e> {
+    pub fn new(env: &'e Environment, escape: Escape) -> Self {
+        Self { env, escape, depth: 0 }
+    }
+
+    /// Adds `text` to `value`, up to its end or the first of `ends` that stands for itself. Returns the rest.
+    pub fn run<'t>(
+        self,
+        mut text: &'t str,
+        ends: &[char],
+        value: &mut Vec<u8>,
+    ) -> Result<&'t str, &'static str> {
+        while let Some(next) = text.chars().next().filter(|next| !ends.contains(next)) {
+            let (plain, after) = text.split_at(next.len_utf8());
+            text = match (self.escape)(text) {
+                Some(byte) => {
+                    value.push(byte);
+                    &text[2..]
+                }
+                None if next == '$' => self.substitute(after, value)?,
+                None => {
+                    value.extend(plain.as_bytes());
+                    after
+                }
+            };
         }
-    };
-    let Some((name, rest)) = text.strip_prefix('{').and_then(split_name) else {
-        let bare = split_name(text).and_then(|(name, rest)| Some((read(name)?, rest)));
-        let (found, rest) = bare.unwrap_or((b"$", text));
-        add(value, found);
-        return Ok(rest);
-    };
-    let (found, mut rest) = match rest.as_bytes() {
-        _ if depth > DEEPEST_DEFAULT => return Err("defaults are nested too deeply"),
-        [b':', b'-', ..] => (read(name).filter(|found| !found.is_empty()), &rest[2..]),
-        [b'-', ..] => (read(name), &rest[1..]),
-        [b'}', ..] => (read(name), rest),
-        _ => return Err(MALFORMED),
-    };
-    // A default that is not needed is read only to find its end.
-    let (start, nothing) = (value.len(), Environment::default());
-    let env = if found.is_some() { &nothing } else { env };
-    while !rest.starts_with('}') {
-        let (plain, after) = rest.split_at(rest.find(['}', '$', '\n']).ok_or(MALFORMED)?);
-        value.extend(plain.as_bytes());
-        rest = match after.strip_prefix('$') {
-            Some(after) => substitute(after, env, value, depth + 1)?,
-            None if after.starts_with('}') => after,
-            None => return Err(MALFORMED),
+        Ok(text)
+    }
+
+    /// Adds what a `$` before `text` stands for, and returns the rest. A bare name that is not set stays as written,
+    /// being most likely part of a password.
+    fn substitute<'t>(self, text: &'t str, value: &mut Vec<u8>) -> Result<&'t str, &'static str> {
+        const MALFORMED: &str = "a reference reads ${NAME}, ${NAME:-default} or ${NAME-default}, on one line";
+        let read = |name| self.env.get(name).map(OsText::bytes);
+        let add = |value: &mut Vec<u8>, found: &[u8]| {
+            // The system refuses a variable long before this, and references must not multiply without bound.
+            if value.len() <= LONGEST_VALUE {
+                value.extend(found);
+            }
         };
+        let Some((name, rest)) = text.strip_prefix('{').and_then(split_name) else {
+            let bare = split_name(text).and_then(|(name, rest)| Some((read(name)?, rest)));
+            let (found, rest) = bare.unwrap_or((b"$", text));
+            add(value, found);
+            return Ok(rest);
+        };
+        let (found, default) = match rest.as_bytes() {
+            _ if self.depth > DEEPEST_DEFAULT => return Err("defaults are nested too deeply"),
+            [b':', b'-', ..] => (read(name).filter(|found| !found.is_empty()), &rest[2..]),
+            [b'-', ..] => (read(name), &rest[1..]),
+            [b'}', ..] => (read(name), rest),
+            _ => return Err(MALFORMED),
+        };
+        // A default that is not needed is read only to find its end.
+        let (start, nothing) = (value.len(), Environment::default());
+        let env = if found.is_some() { &nothing } else { self.env };
+        let rest = Expansion { env, escape: self.escape, depth: self.depth + 1 }.run(
+            default,
+            &['}', '\n'],
+            value,
+        )?;
+        if let Some(found) = found {
+            value.truncate(start);
+            add(value, found);
+        }
+        rest.strip_prefix('}').ok_or(MALFORMED)
     }
-    if let Some(found) = found {
-        value.truncate(start);
-        add(value, found);
-    }
-    Ok(&rest[1..])
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AssignmentId, Task, TaskId, TaskState};
 use crate::contract::page::fingerprint;
-use crate::contract::{Error, OsText, Page, Query, Result};
+use crate::contract::{Error, OsText, Page, Query, Result, Span};
 
 /// Lists tasks, newest first.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub struct ListTasks {
     pub ready: bool,
     pub after: Option<String>,
     pub limit: Option<usize>,
+    /// Seconds to wait for the list to have an item.
+    pub wait: Option<Span>,
 }
 
 impl Query for ListTasks {

@@ -22,6 +22,7 @@ use crate::contract::{Error, Operation, OperationId, OsText, Result, State, to_j
 use crate::executor::process::Command;
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
 use crate::hooks;
+use crate::platform::files;
 use crate::store::{Db, Tx};
 
 /// Whose unfinished assignment a claim may take up, in the worktree that it has.
@@ -177,7 +178,7 @@ impl Claim {
         let new = worktree::add(run, main, root, &start)?;
         diff::note_settings(&new, &run.inheritance.env)?;
         hooks::point("claim.after_worktree");
-        if is_executable(hook.path()) {
+        if files::is_executable(hook.path()) {
             let argv = [hook, "0".repeat(commit.len()).into(), (&commit).into(), "1".into()];
             run.step("post-checkout hook", |run| run.command(Command::new(&argv, root)))?;
         }
@@ -195,11 +196,6 @@ impl Claim {
             })
         })?)
     }
-}
-
-fn is_executable(path: &Path) -> bool {
-    use std::os::unix::fs::PermissionsExt;
-    path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o100 != 0)
 }
 
 /// The commit that `revision` names, and where the hook is that `git worktree add` would run.

@@ -7,6 +7,7 @@ mod candidate;
 mod checkout_update;
 pub mod claim;
 mod close;
+mod copies;
 pub mod diff;
 mod follow_up;
 mod git;

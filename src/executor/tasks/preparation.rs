@@ -1,17 +1,18 @@
 //! What `[tasks]` in the main checkout's project file asks for, as it was when an operation was accepted.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use super::copies;
 use super::git::{branch_ref, forget_callers_repository};
 use super::repository::{Checkout, configured_in};
 use crate::config::project::ProjectFile;
 use crate::contract::{Context, Environment, Error, OsText, Result, is_default};
 use crate::executor::action::{ActionPlan, Site};
 use crate::executor::{Call, Halt, Run};
-use crate::platform::home::{PROJECT_FILE, canonical};
+use crate::platform::home::PROJECT_FILE;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Preparation {
@@ -87,24 +88,12 @@ impl Preparation {
     /// Readies the project's directory in a new worktree. Returns what it copied, from the worktree's root.
     pub fn furnish(&self, run: &mut Run, new: &Checkout, directory: &Path) -> Result<Vec<OsText>, Halt> {
         fs::create_dir_all(directory).cannot(format_args!("create {}", directory.display()))?;
-        let mut made = Vec::new();
-        for name in &self.copy {
-            let (from, to) = (self.source.path().join(name), directory.join(name));
-            if from.symlink_metadata().is_err() {
-                run.say(format_args!("{name} is not copied, since there is no {}", from.display()));
-            } else if leads_outside(&to, &new.root) {
-                run.say(format_args!(
-                    "{name} is not copied, since a link on its way leads out of the worktree"
-                ));
-            } else {
-                copy_missing(&from, &to, &mut made).cannot(format_args!("copy {name} into the worktree"))?;
-            }
-        }
+        let copied = copies::make(run, &self.copy, self.source.path(), new, directory)?;
         match perform(run, self.setup.as_ref(), directory, "setup: ") {
             Err(Halt::Partial(failure)) => run.say(format_args!("going on, although {}", failure.message)),
             outcome => outcome?,
         }
-        Ok(made.iter().filter_map(|path| path.strip_prefix(&new.root).ok()).map(OsText::from).collect())
+        Ok(copied)
     }
 }
 
@@ -128,33 +117,4 @@ fn perform(run: &mut Run, action: Option<&ActionPlan>, directory: &Path, prefix:
     // The operation does not stand in for the action.
     run.exit_code = None;
     outcome
-}
-
-fn leads_outside(path: &Path, root: &Path) -> bool {
-    !canonical(path.parent().unwrap_or(path)).starts_with(root)
-}
-
-/// Copies what `to` lacks of `from`, and adds to `made` the topmost paths that it creates.
-fn copy_missing(from: &Path, to: &Path, made: &mut Vec<PathBuf>) -> io::Result<()> {
-    let (source, existing) = (fs::symlink_metadata(from)?, fs::symlink_metadata(to).ok());
-    match existing {
-        Some(found) if !(found.is_dir() && source.is_dir()) => return Ok(()),
-        Some(_) => {}
-        None if made.last().is_some_and(|last| to.starts_with(last)) => {}
-        None => made.push(to.to_owned()),
-    }
-    if source.is_dir() {
-        fs::create_dir_all(to)?;
-        return fs::read_dir(from)?.try_for_each(|entry| {
-            let name = entry?.file_name();
-            copy_missing(&from.join(&name), &to.join(&name), made)
-        });
-    }
-    fs::create_dir_all(to.parent().unwrap_or(to))?;
-    if source.is_symlink() {
-        std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
-    } else if source.is_file() {
-        fs::copy(from, to)?;
-    }
-    Ok(())
 }

@@ -55,8 +55,7 @@ impl Checkout {
     /// The git directories of all the repository's worktrees.
     pub fn git_dirs(&self) -> impl Iterator<Item = PathBuf> {
         let common = self.common_dir();
-        let linked = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
-        linked.map(|entry| entry.path()).chain([common])
+        crate::platform::files::entries(&common.join("worktrees")).map(|entry| entry.path()).chain([common])
     }
 
     /// Copies the index with its time, by which git tells which of its entries to distrust.

@@ -1,9 +1,10 @@
 //! Recording a worktree's commit as the work to integrate.
 
+use super::copies::Copies;
 use super::git::{branch_ref, brief, name_files, records};
 use super::repository::Checkout;
 use super::submodules::{GITLINK_MODE, Submodules};
-use super::worktree::{self, Copies, submission_ref};
+use super::worktree::{self, submission_ref};
 use super::{LONGEST_SUMMARY, check_text, refusal, settled_assignment, shared_policy, title, wrong_state};
 use crate::contract::command::Schedule;
 use crate::contract::request::Role;
@@ -95,7 +96,7 @@ impl SubmitTask {
         if let Some(command) = checkout.unfinished_command() {
             return in_the_way(format!("a {command} is under way in {root}; finish or abort it first"));
         }
-        let copies = Copies::of(assignment);
+        let copies = Copies::of(assignment, &checkout)?;
         let mut submodules = Submodules::of(run, &checkout, &copies)?;
         if !submodules.with_stray_files.is_empty() {
             return in_the_way(format!(
@@ -127,6 +128,12 @@ impl SubmitTask {
             let files = name_files(&changes.staged_copies);
             return in_the_way(format!(
                 "{files}, which `copy` brought in, must not be committed; unstage with `git reset`"
+            ));
+        }
+        if !changes.repositories.is_empty() {
+            return in_the_way(format!(
+                "{} is a git repository of its own, whose files cannot be committed here; make it a submodule, ignore it, or delete its .git",
+                name_files(&changes.repositories)
             ));
         }
         if changes.uncommitted.is_empty() {

@@ -1,13 +1,14 @@
 //! The repositories inside a worktree. They are deleted with it, and `git status` shows only part of their work.
 
-use std::fs;
+use std::collections::HashSet;
 use std::path::Path;
 
+use super::copies::Copies;
 use super::git::records;
 use super::repository::Checkout;
-use super::worktree::Copies;
 use crate::contract::OsText;
 use crate::executor::{Halt, Run};
+use crate::platform::files;
 
 pub const GITLINK_MODE: &str = "160000";
 
@@ -46,7 +47,7 @@ impl Submodules {
 
     /// `git submodule deinit` and `git rm` leave a submodule's commits in the worktree's git directory.
     fn add_dormant(&mut self, directory: &Path) {
-        for path in fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        for path in files::entries(directory).map(|entry| entry.path()) {
             let Some(stored) = Checkout::at(&path) else {
                 self.add_dormant(&path);
                 continue;
@@ -65,8 +66,10 @@ impl Submodules {
     /// Whether `commit` is in one of them, and as far as that one knows, nowhere else.
     pub fn alone_hold(&self, run: &mut Run, commit: &str) -> Result<bool, Halt> {
         for repository in &self.repositories {
-            let unpushed = repository.git(["rev-list", "-1", commit, "--not", "--remotes", "--tags", "--"]);
-            if unpushed.attempt(run)?.is_ok_and(|found| !found.is_empty()) {
+            let unpushed = repository.git(["rev-list", "-1", commit, "--not", "--remotes", "--"]);
+            if unpushed.attempt(run)?.is_ok_and(|found| !found.is_empty())
+                && !is_under_a_pushed_tag(run, repository, commit)?
+            {
                 return Ok(true);
             }
         }
@@ -85,10 +88,22 @@ impl Submodules {
     }
 }
 
+/// Git keeps no record of which tags came from the remote, so that has to be asked.
+fn is_under_a_pushed_tag(run: &mut Run, repository: &Checkout, commit: &str) -> Result<bool, Halt> {
+    let holders = ["for-each-ref", "--format=%(objectname)%09%(refname)", "--contains", commit, "refs/tags"];
+    let holders = repository.git(holders).text(run)?;
+    if holders.is_empty() {
+        return Ok(false);
+    }
+    let pushed = repository.git(["ls-remote", "--quiet", "--tags"]).attempt(run)?.unwrap_or_default();
+    let holders: HashSet<&str> = holders.lines().collect();
+    Ok(String::from_utf8_lossy(&pushed).lines().any(|tag| holders.contains(tag)))
+}
+
 fn holds_files(root: &Path, directory: &Path, copies: &Copies) -> bool {
-    fs::read_dir(root.join(directory)).into_iter().flatten().flatten().any(|entry| {
+    files::entries(&root.join(directory)).any(|entry| {
         let (path, is_directory) =
             (directory.join(entry.file_name()), entry.file_type().is_ok_and(|it| it.is_dir()));
-        !copies.include(&path) && (!is_directory || holds_files(root, &path, copies))
+        if is_directory { holds_files(root, &path, copies) } else { !copies.include(&path) }
     })
 }

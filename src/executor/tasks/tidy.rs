@@ -1,9 +1,10 @@
 //! Removing the worktree and branch of an assignment that has ended, unless they hold work.
 
+use super::copies::Copies;
 use super::git::{branch_ref, name_files};
 use super::repository::Checkout;
 use super::submodules::Submodules;
-use super::worktree::{self, Copies, Turn, submission_ref};
+use super::worktree::{self, Turn, submission_ref};
 use super::{follow_up, shared_policy, target};
 use crate::contract::command::Schedule;
 use crate::contract::fields::from_json;
@@ -108,7 +109,7 @@ fn loose_work_in(
     if let Some(command) = checkout.unfinished_command() {
         return Ok(Some(format!("a {command} is under way there")));
     }
-    let copies = Copies::of(assignment);
+    let copies = Copies::of(assignment, checkout)?;
     let mut submodules = Submodules::of(run, checkout, &copies)?;
     let mut uncommitted = worktree::changes(run, checkout, &copies)?.uncommitted;
     uncommitted.append(&mut submodules.with_stray_files);

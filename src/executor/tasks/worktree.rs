@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::copies::Copies;
 use super::git::{self, records};
 use super::repository::{Checkout, PROJECT_NOTE};
-use crate::contract::task::{Assignment, AssignmentId};
+use crate::contract::task::AssignmentId;
 use crate::contract::{Context, OsText, Result};
 use crate::executor::{Halt, Host, Run, services};
 use crate::platform::{files, home};
@@ -97,7 +98,7 @@ pub fn discard(run: &mut Run, main: &Checkout, root: &Path) -> Result<(), Halt> 
     main.git(["worktree", "remove", "--force", "--force"]).args([root]).shielded().succeeds(run)?;
     drop(turn);
     // With it goes whatever an earlier attempt left.
-    for path in fs::read_dir(&trash).into_iter().flatten().flatten().map(|entry| entry.path()) {
+    for path in files::entries(&trash).map(|entry| entry.path()) {
         let deleted = fs::remove_dir_all(&path).or_else(|_| {
             open_up(&path);
             fs::remove_dir_all(&path)
@@ -112,8 +113,7 @@ pub fn discard(run: &mut Run, main: &Checkout, root: &Path) -> Result<(), Halt> 
 /// Some build tools make their directories read-only.
 fn open_up(directory: &Path) {
     fs::set_permissions(directory, fs::Permissions::from_mode(0o700)).ok();
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries
+    files::entries(directory)
         .filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()))
         .for_each(|entry| open_up(&entry.path()));
 }
@@ -126,32 +126,10 @@ pub struct Changes {
     pub unmerged: Vec<OsText>,
     /// Those that git does not track yet.
     pub untracked: Vec<OsText>,
+    /// Repositories of their own that are no submodules.
+    pub repositories: Vec<OsText>,
     /// Those that coyard copied in, and someone has staged.
     pub staged_copies: Vec<OsText>,
-}
-
-/// What `[tasks] copy` put in an assignment's worktree.
-pub struct Copies(BTreeSet<OsText>);
-
-impl Copies {
-    pub fn of(assignment: &Assignment) -> Self {
-        Self(
-            assignment
-                .copied
-                .iter()
-                .map(|copy| copy.path().components().collect::<PathBuf>().into())
-                .collect(),
-        )
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// `path` is from the worktree's root.
-    pub fn include(&self, path: &Path) -> bool {
-        path.ancestors().any(|part| self.0.contains(&part.into()))
-    }
 }
 
 pub fn changes(run: &mut Run, checkout: &Checkout, copies: &Copies) -> Result<Changes, Halt> {
@@ -161,9 +139,11 @@ pub fn changes(run: &mut Run, checkout: &Checkout, copies: &Copies) -> Result<Ch
     for record in records(&checkout.git(["status"]).args(options).output(run)?) {
         let Some((code, path)) = record.bytes().split_at_checked(3) else { continue };
         // A nested repository is shown as a directory.
-        let path = OsText::from_bytes(path.strip_suffix(b"/").unwrap_or(path));
+        let repository = path.strip_suffix(b"/");
+        let path = OsText::from_bytes(repository.unwrap_or(path));
         match code {
             b"?? " if copies.include(path.path()) => continue,
+            b"?? " if repository.is_some() => changes.repositories.push(path.clone()),
             b"?? " => changes.untracked.push(path.clone()),
             b"AA " | b"DD " | [b'U', ..] | [_, b'U', _] => changes.unmerged.push(path.clone()),
             _ if code.contains(&b'A') && copies.include(path.path()) => {

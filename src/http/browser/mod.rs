@@ -33,7 +33,7 @@ pub struct Loopback {
 impl Loopback {
     /// Listens only if a browser is still signed in.
     pub fn resume(api: Arc<Api>, traffic: Arc<Traffic>) -> Self {
-        let sign_ins = Arc::new(SignIns::load(api.host.home.root().join("browser.json"), Clock::steady()));
+        let sign_ins = Arc::new(SignIns::load(api.host.home.sign_ins(), Clock::steady()));
         let (port, wanted) = (sign_ins.port(), api.host.settings.current().ui_port);
         let loopback = Self { api, traffic, sign_ins, open: None.into() };
         if loopback.sign_ins.has_sessions() && wanted.is_none_or(|wanted| wanted == port || wanted == 0) {

@@ -125,7 +125,14 @@ fn list(session: &Session) -> Result<Reply> {
         state = TaskState::UNFINISHED.to_vec();
     }
     let (project, ready) = (session.scope()?, args.has("ready"));
-    let query = ListTasks { project, state, ready, after: args.text("after"), limit: args.number("limit") };
+    let query = ListTasks {
+        project,
+        state,
+        ready,
+        after: args.text("after"),
+        limit: args.number("limit"),
+        wait: None,
+    };
     session.show(&query, |screen, page| {
         if page.items.is_empty() {
             say("no tasks");

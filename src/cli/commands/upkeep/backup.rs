@@ -116,7 +116,8 @@ fn restore(session: &Session) -> Result<Reply> {
     lock.try_lock()
         .map_err(|_| Error::conflict("the daemon is running; stop it with `coyard daemon stop`"))?;
     // The new database would know nothing of them, so nothing could stop them.
-    if let pids @ [first, ..] = &crate::daemon::survivors(&home)[..] {
+    let pids = crate::daemon::Survivors::find(&home).pids();
+    if let Some(first) = pids.first().copied() {
         return Err(Error::conflict(format!(
             "the last daemon left processes running, such as {first}; stop them with `coyard daemon stop`"
         ))
