@@ -76,7 +76,7 @@ impl Store {
         let (idle, turns, is_closed) = (Vec::new().into(), bounded(READERS), false.into());
         let readers = Arc::new(Readers { path: home.database(), idle, turns, is_closed });
         let store = Self { writes, readers, disk_full: reserve.is_spent(), bus: Arc::default() };
-        let writer = Writer::new(connection, inbox, reserve, Arc::clone(&store.bus));
+        let writer = Writer::new(connection, home.database(), inbox, reserve, Arc::clone(&store.bus));
         Ok((store, writer))
     }
 

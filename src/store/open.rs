@@ -1,6 +1,7 @@
 //! Creating, checking and migrating the database file.
 
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -107,6 +108,11 @@ fn migrate(connection: &Connection, version: usize) -> Result<()> {
         connection.execute_batch(&format!("BEGIN; {steps} PRAGMA user_version = {latest}; COMMIT"))?;
     }
     Ok(())
+}
+
+/// Gives an empty WAL the blocks for a few commits. SQLite writes over the zeroes, and ignores what is left of them.
+pub fn pad_empty_wal(database: &Path) -> io::Result<()> {
+    fs::File::options().append(true).open(beside(database, "-wal"))?.write_all(&vec![0; 256 << 10])
 }
 
 fn beside(path: &Path, suffix: &str) -> PathBuf {

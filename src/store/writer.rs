@@ -1,6 +1,7 @@
 //! The one thread that writes. Whatever is waiting commits together, under one fsync, and never on a timer.
 
 use std::any::Any;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use rusqlite::Connection;
 
 use super::reserve::Reserve;
 use super::sql::is_storage_failure;
-use super::{Change, Db, Tx};
+use super::{Change, Db, Tx, open};
 use crate::bus::Bus;
 use crate::contract::{Error, Result, Span, Timestamp};
 use crate::hooks;
@@ -79,6 +80,7 @@ fn contained<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
 
 pub struct Writer {
     connection: Connection,
+    path: PathBuf,
     inbox: Receiver<Message>,
     reserve: Reserve,
     bus: Arc<Bus>,
@@ -91,13 +93,23 @@ pub struct Writer {
 impl Writer {
     pub(super) fn new(
         connection: Connection,
+        path: PathBuf,
         inbox: Receiver<Message>,
         reserve: Reserve,
         bus: Arc<Bus>,
     ) -> Self {
         // The last daemon may have died before its sweep.
         let unswept_since = Some(Instant::now());
-        Self { connection, inbox, reserve, bus, unswept_since, next_expiry: None, last_commit_failed: false }
+        Self {
+            connection,
+            path,
+            inbox,
+            reserve,
+            bus,
+            unswept_since,
+            next_expiry: None,
+            last_commit_failed: false,
+        }
     }
 
     /// Serves writes until the store is closed.
@@ -219,7 +231,11 @@ impl Writer {
             if tx.value("PRAGMA wal_checkpoint(TRUNCATE)", ())? == Some(true) {
                 return Err(Error::unavailable("another program is reading the database"));
             }
-            // The first write to an empty WAL costs an extra fsync. Spend it now, not while a caller waits.
+            // The first write to an empty WAL costs an extra fsync, and a write that lengthens it makes the file system
+            // commit too. Spend both now, not while a caller waits.
+            if is_quiet && self.reserve.is_intact() {
+                open::pad_empty_wal(&self.path).ok();
+            }
             let version: i64 = tx.value("PRAGMA user_version", ())?.unwrap_or_default();
             self.connection.pragma_update(None, "user_version", version)?;
             Ok(next_expiry.map(|at| Span(at.since(tx.now())).deadline()))

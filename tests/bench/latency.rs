@@ -37,6 +37,16 @@ fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>)
         contender("two processes and two commits", || start() + floor.commit() + start() + floor.commit()),
     ];
     report.compare("run -- true", Target::Ratio(1.0), 1000, contenders);
+    // As a person calls it: the daemon has erased its secrets and gone to sleep, and the caches are cold.
+    let after_a_pause = |program| {
+        std::thread::sleep(Duration::from_millis(300));
+        time(program)
+    };
+    let contenders = [
+        contender("coyard", || after_a_pause(sandbox.coyard(["run", "--", "true"]))),
+        rival("tsp -f", tsp, |tsp| after_a_pause(tsp.tsp(&["-f", "true"]))),
+    ];
+    report.compare("run -- true, after a pause", Target::None, 31, contenders);
     let pueue = Pueue::start(sandbox);
     let add_and_wait =
         rival("pueue", pueue.as_ref(), |pueue| time(pueue.shell("pueue add true && pueue wait")));
