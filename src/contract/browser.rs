@@ -111,6 +111,8 @@ pub struct Projects {
     pub items: Vec<OsText>,
     /// The user's home directory, for showing paths as `~/…`.
     pub home: Option<OsText>,
+    /// The directory that holds tasks' worktrees, which are projects with no tasks of their own.
+    pub worktrees: OsText,
 }
 
 /// Says when recent operations waited and when they ran.

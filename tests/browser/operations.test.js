@@ -149,6 +149,7 @@ scenario('a project whose path is not UTF-8 works, and a wrong address says so',
 });
 
 scenario('the keyboard keeps its place in a row, and can leave a filter', async (yard, context) => {
+  await yard.coyard(['run', '--', 'echo', 'unlabelled']);
   await yard.coyard(['queue', 'pause']);
   await yard.detach('sleep 600', ['--label', 'slow']);
   const page = await yard.signIn(context);
@@ -158,8 +159,9 @@ scenario('the keyboard keeps its place in a row, and can leave a filter', async 
 
   await visit(page, 'history');
   await page.getByRole('searchbox').pressSequentially('slow');
+  await sees(page, 'unlabelled');
   await page.keyboard.press('Escape');
-  await page.waitForURL(/label=slow/);
+  await page.getByText('unlabelled').waitFor({ state: 'detached' });
   await page.locator('.row').waitFor();
   await page.keyboard.press('j');
   await page.locator('.command:focus').waitFor();

@@ -7,6 +7,7 @@ use crate::contract::browser::{
 };
 use crate::contract::page::{MAX_ITEMS, fingerprint};
 use crate::contract::{Operation, OperationId, OsText, Result, Span, State, Timestamp, to_json};
+use crate::platform::home;
 use crate::store::Db;
 use crate::store::operations::Filter;
 use crate::store::sql::NEWEST;
@@ -24,7 +25,8 @@ impl Answer for ListProjects {
             db.recent_projects(MOST_PROJECTS)?.into_iter().map(|id| db.project_path(id)).collect()
         })?;
         items.retain(|project| project.path().is_dir());
-        Ok(Projects { items, home: std::env::home_dir().map(Into::into) })
+        let worktrees = home::canonical(&api.host.home.worktrees()).into();
+        Ok(Projects { items, home: std::env::home_dir().map(Into::into), worktrees })
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::copies::Copies;
 use super::git::{Git, branch_ref, records};
 use super::repository::Checkout;
+use super::worktree::Turn;
 use crate::contract::task::{Assignment, AssignmentState, TaskState};
 use crate::contract::{Context, Environment, Error, OsText, Result};
 use crate::executor::Host;
@@ -47,6 +48,18 @@ pub struct Patch {
 
 /// What was integrated, or else what is submitted, or else what the worktree holds now.
 pub fn patch(host: &Host, work: &Assignment) -> Result<Patch> {
+    let current = || host.store.read(|db| db.assignment(work.id));
+    make(host, work).or_else(|error| match &work.worktree {
+        // The worktree may have been tidied away under git.
+        Some(root) if current()?.state.has_ended() => {
+            let _turn = Turn::at(root.path());
+            make(host, &current()?)
+        }
+        _ => Err(error),
+    })
+}
+
+fn make(host: &Host, work: &Assignment) -> Result<Patch> {
     let (Some(base), Some(branch), Some(root)) = (&work.base, &work.branch, &work.worktree) else {
         return Err(Error::conflict(format!(
             "{} was made outside a git repository, so it has no diff",
@@ -71,6 +84,11 @@ pub fn patch(host: &Host, work: &Assignment) -> Result<Patch> {
             between(merge_base(&main, commit)?, commit)
         }
         (_, Some(checkout)) => in_progress(host, &checkout, work, merge_base(&checkout, "HEAD")?, env),
+        // Only a worktree without work is removed.
+        _ if work.worktree_removed => {
+            let from = work.base_commit.clone().unwrap_or_default();
+            Ok(Patch { to: Some(from.clone()), from, text: String::new(), is_truncated: false })
+        }
         _ => {
             let tip = main.git(["rev-parse", "--verify", &branch_ref(branch)]).read_line(env);
             let tip =

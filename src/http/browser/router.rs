@@ -86,7 +86,10 @@ impl Router {
         // Such a page can also set a cookie of this name, which must not hide the real one.
         let mut cookies = request.cookies().filter(|(name, _)| *name == self.cookie_name);
         let session = cookies.find_map(|(_, value)| self.sign_ins.session(value));
-        session.ok_or_else(|| signed_out("this browser is not signed in, or its sign-in has expired"))
+        // A stop ends every sign-in, and is the better reason to give.
+        let stopped = || self.api.host.store.bus.closed().map(|stop| stop.refusal());
+        let expired = || signed_out("this browser is not signed in, or its sign-in has expired");
+        session.ok_or_else(|| stopped().unwrap_or_else(expired))
     }
 
     fn admit(&self, request: &Request, submission: &mut Submission) -> Result<Actor> {

@@ -12,7 +12,7 @@ import { session } from './session.js';
 /**
  * @type {{
  *   status?: Live<Status>,
- *   projects?: Live<{ items: Path[], home: Path | null }>,
+ *   projects?: Live<{ items: Path[], home: Path | null, worktrees: Path }>,
  *   services?: Live<ServicePage>,
  *   inboxes?: Live<Inboxes>,
  * }}
@@ -54,6 +54,12 @@ const ending = (project, parts) => pathText(project).split('/').slice(-parts).jo
 
 /** By name, with the one in which `coyard ui` was run. */
 export const allProjects = () => [...names().values()].map(({ project }) => project);
+
+/** Without the worktrees of tasks, which share the tasks of their repository. */
+export function projectsWithTasks() {
+  const worktrees = world.projects?.data?.worktrees;
+  return allProjects().filter((project) => !worktrees || !pathText(project).startsWith(`${pathText(worktrees)}/`));
+}
 
 /** @param {Path} project */
 export const projectName = (project) => names().get(String(project))?.name ?? ending(project, 1);

@@ -5,7 +5,7 @@ import { h } from '../core/dom.js';
 import { capitalized, counted, shortId } from '../core/format.js';
 import { go, link, operationLink } from '../core/links.js';
 import { about, live, query } from '../core/live.js';
-import { projectName } from '../core/world.js';
+import { projectName, projectsWithTasks } from '../core/world.js';
 import { button, projectChoice } from '../parts/controls.js';
 import { stateIcon } from '../parts/icons.js';
 import { empty, heading, loaded, since, tag } from '../parts/layout.js';
@@ -51,7 +51,7 @@ export function page({ project }, signal) {
 
   return () => [
     heading('Tasks', null, [
-      projectChoice(project, (project) => go(link('tasks', { project }))),
+      projectChoice(project, (project) => go(link('tasks', { project })), projectsWithTasks()),
       button('New task', () => askForTask(project), { icon: 'plus', tone: 'primary' }),
     ]),
     !!agents.data?.items.length && h('ul.gates', { 'aria-label': 'Agents' }, agents.data.items.map(agentChip)),

@@ -76,9 +76,10 @@ export function choice(label, options, value, choose) {
 /**
  * @param {Path | undefined} project
  * @param {(project?: Path) => void} choose
+ * @param {Path[]} [among]
  */
-export function projectChoice(project, choose) {
-  const projects = new Map([...allProjects(), ...(project ? [project] : [])].map((path) => [pathText(path), path]));
+export function projectChoice(project, choose, among = allProjects()) {
+  const projects = new Map([...among, ...(project ? [project] : [])].map((path) => [pathText(path), path]));
   const options = [...projects].map(([text, path]) => [text, projectName(path)]);
   return choice('Project', [['', 'All projects'], ...options], pathText(project ?? ''), (text) =>
     choose(projects.get(text)),

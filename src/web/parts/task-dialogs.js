@@ -4,7 +4,7 @@ import { change } from '../core/changes.js';
 import { h } from '../core/dom.js';
 import { pathText } from '../core/format.js';
 import { session } from '../core/session.js';
-import { allProjects, projectName } from '../core/world.js';
+import { projectName, projectsWithTasks } from '../core/world.js';
 import { button } from './controls.js';
 import { ask, field } from './dialog.js';
 import { notify } from './notices.js';
@@ -20,7 +20,9 @@ const text = (label, name, value = '') => field(label, 'textarea', { name, requi
 
 /** @param {Path | null} [preferred] */
 export function askForTask(preferred = session().project) {
-  const projects = new Map([...allProjects(), ...(preferred ? [preferred] : [])].map((path) => [pathText(path), path]));
+  const projects = new Map(
+    [...projectsWithTasks(), ...(preferred ? [preferred] : [])].map((path) => [pathText(path), path]),
+  );
   const options = [...projects].map(([value, path]) => h('option', { value }, projectName(path)));
   const fields = [
     field('Title', 'input', { name: 'title', required: true, autocomplete: 'off' }),
