@@ -1,12 +1,11 @@
 //! Whether what agents read slows down as tasks and messages pile up, and what a tool call costs.
 
-use std::io::{BufReader, Write};
+use std::io::Write;
 use std::process::Stdio;
 use std::time::Duration;
 
-use crate::harness::{Report, Target, contender, stopwatch, time};
-use crate::support::http::{Response, request};
-use crate::support::{Sandbox, Value, json};
+use crate::harness::{Report, Target, contender, stopwatch, submit_many, time};
+use crate::support::{Sandbox, json};
 
 pub fn run(report: &mut Report) {
     let (large, small) = (Crowd::of(10_000, 100_000), Crowd::of(100, 100));
@@ -30,12 +29,12 @@ impl Crowd {
         let sandbox = Sandbox::new();
         let token_file =
             sandbox.coyard(["agent", "add", "ada", "--role", "lead"]).ok().stdout().trim().to_owned();
-        submit_many(&sandbox, tasks, "task.create", json!({ "title": "Fix the login redirect" }));
+        submit_many(&sandbox, tasks, "task.create", |_| json!({ "title": "Fix the login redirect" }));
         submit_many(
             &sandbox,
             messages,
             "message.send",
-            json!({ "to": "ada", "text": "Leave the cookie as it is" }),
+            |_| json!({ "to": "ada", "text": "Leave the cookie as it is" }),
         );
         sandbox.coyard(["daemon", "restart"]).ok();
         let crowd = Self { sandbox, token_file };
@@ -46,25 +45,6 @@ impl Crowd {
     fn time(&self, command: &str) -> Duration {
         time(self.sandbox.coyard(command.split(' ')).env("COYARD_TOKEN_FILE", &self.token_file))
     }
-}
-
-/// Over many connections, so that they share their commits.
-fn submit_many(sandbox: &Sandbox, count: usize, kind: &str, fields: Value) {
-    const CONNECTIONS: usize = 50;
-    let body = &json!({ "kind": kind, "project": sandbox.project, "request": fields }).to_string();
-    std::thread::scope(|scope| {
-        for first in 0..CONNECTIONS {
-            let mut connection = BufReader::new(sandbox.connect());
-            scope.spawn(move || {
-                for number in (first..count).step_by(CONNECTIONS) {
-                    let headers = [("Idempotency-Key", &*format!("{kind}-{number}"))];
-                    let post = request("POST", "/api/v1/operations", &headers, body.as_bytes());
-                    connection.get_mut().write_all(&post).unwrap();
-                    assert_eq!(Response::read(&mut connection).status, 202);
-                }
-            });
-        }
-    });
 }
 
 fn tool_calls(report: &mut Report, sandbox: &Sandbox) {

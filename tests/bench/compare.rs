@@ -11,6 +11,7 @@ mod history;
 mod latency;
 mod peers;
 mod services;
+mod survey;
 mod tasks;
 mod throughput;
 mod ui;
@@ -26,6 +27,7 @@ const GROUPS: &[Group] = &[
     ("services", services::run),
     ("tasks", tasks::run),
     ("agents", agents::run),
+    ("survey", survey::run),
     ("ui", ui::run),
 ];
 

@@ -1,11 +1,13 @@
 //! Timing contenders against each other, and printing the verdicts.
 
+use std::io::{BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use crate::support::Coyard;
+use crate::support::http::{Response, request};
+use crate::support::{Coyard, Sandbox, Value, json};
 
 /// One way of doing a row's work. Each call does it once and says how long the part that counts took.
 pub struct Contender<'a> {
@@ -126,7 +128,7 @@ impl Report {
     }
 }
 
-fn median(mut times: Vec<Duration>) -> Option<Duration> {
+pub fn median(mut times: Vec<Duration>) -> Option<Duration> {
     times.sort();
     times.get(times.len() / 2).copied()
 }
@@ -167,4 +169,23 @@ impl Floor {
     pub fn commit(&self) -> Duration {
         stopwatch(|| self.0.write_all_at(&[1; 4096], 0).and_then(|()| self.0.sync_data()).unwrap())
     }
+}
+
+/// Submits `count` numbered requests, over many connections so that they share their commits.
+pub fn submit_many(sandbox: &Sandbox, count: usize, kind: &str, fields: fn(usize) -> Value) {
+    const CONNECTIONS: usize = 50;
+    std::thread::scope(|scope| {
+        for first in 0..CONNECTIONS {
+            let mut connection = BufReader::new(sandbox.connect());
+            scope.spawn(move || {
+                for number in (first..count).step_by(CONNECTIONS) {
+                    let headers = [("Idempotency-Key", &*format!("{kind}-{number}"))];
+                    let body = json!({ "kind": kind, "project": sandbox.project, "request": fields(number) });
+                    let post = request("POST", "/api/v1/operations", &headers, body.to_string().as_bytes());
+                    connection.get_mut().write_all(&post).unwrap();
+                    assert_eq!(Response::read(&mut connection).status, 202);
+                }
+            });
+        }
+    });
 }

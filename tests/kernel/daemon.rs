@@ -48,6 +48,16 @@ fn start_and_stop_succeed_if_that_state_already_holds() {
 }
 
 #[test]
+fn a_shells_job_can_detach_a_daemon() {
+    let sandbox = Sandbox::new();
+    assert_eq!(
+        sandbox.coyard(["daemon", "serve", "--detach"]).ok().stdout(),
+        "{\"schema_version\":1,\"data\":true}\n"
+    );
+    assert!(sandbox.is_serving());
+}
+
+#[test]
 fn the_data_directory_is_found_in_order_and_is_private() {
     let mut sandbox = Sandbox::new();
     for (variables, place) in [("", ".local/state/coyard"), ("XDG_STATE_HOME=$HOME/xdg", "xdg/coyard")] {
