@@ -94,7 +94,7 @@ impl Answer for FindTranscript {
     fn answer(self, api: &Api, _: &Caller) -> Result<Transcript> {
         let project = shared(self.project)?;
         let assignment = api.host.store.read(|db| db.find_assignment(project.as_ref(), &self.id))?;
-        let earlier = api.host.store.read(|db| db.earlier_claims(&assignment))?;
+        let earlier = api.host.store.read(|db| db.earlier_claims(assignment.id))?;
         Ok(Transcript { assignment_id: assignment.id, operation_id: assignment.operation_id, earlier })
     }
 }

@@ -4,8 +4,7 @@ use rusqlite::params;
 use serde_json::{Map, Value};
 
 use crate::contract::agent::Development;
-use crate::contract::task::Assignment;
-use crate::contract::{OperationId, OsText, Result};
+use crate::contract::{OsText, Result};
 use crate::store::Db;
 use crate::store::sql::{NEWEST, json};
 
@@ -30,15 +29,6 @@ impl Db<'_> {
             details.retain(|_, value| !value.is_null());
             Ok((row.get(0)?, Development { kind: row.get(1)?, occurred_at: row.get(2)?, details }))
         })
-    }
-
-    /// The operations that claimed or resumed an assignment before its current one, oldest first.
-    pub fn earlier_claims(&self, assignment: &Assignment) -> Result<Vec<OperationId>> {
-        let sql = format!(
-            "SELECT operation_id FROM {DEVELOPMENTS} AND type IN ('assignment.preparing', 'assignment.resumed')
-             AND instr(payload, ?2) AND operation_id != ?3 ORDER BY sequence"
-        );
-        self.column(&sql, params![assignment.project, assignment.id, assignment.operation_id])
     }
 
     /// The sequence number after which there are `count` developments.

@@ -64,6 +64,11 @@ CREATE INDEX assignments_by_owner ON assignments (project, owner) WHERE NOT has_
 -- This is what gives a task to one claimant.
 CREATE UNIQUE INDEX one_assignment_at_a_time ON assignments (task) WHERE NOT has_ended;
 
+-- The operations that an assignment had before its current one, whose logs are its earlier transcripts.
+CREATE TABLE earlier_claims (assignment INTEGER NOT NULL REFERENCES assignments, operation_id TEXT NOT NULL) STRICT;
+
+CREATE INDEX earlier_claims_by_assignment ON earlier_claims (assignment);
+
 -- Plans that may have moved their target without that being recorded yet.
 CREATE TABLE unsettled_plans (
     operation_id TEXT    PRIMARY KEY,

@@ -99,6 +99,14 @@ impl Db<'_> {
     pub fn assignment_claimed_by(&self, operation: OperationId) -> Result<Option<Assignment>> {
         Ok(self.assignments_where("operation_id = ?", [operation])?.pop())
     }
+
+    /// The operations that claimed or resumed an assignment before its current one, oldest first.
+    pub fn earlier_claims(&self, assignment: AssignmentId) -> Result<Vec<OperationId>> {
+        let sql =
+            "SELECT earlier.operation_id FROM assignments JOIN earlier_claims earlier ON assignment = number
+                   WHERE id_reversed = ? ORDER BY earlier.rowid";
+        self.column(sql, [reversed(assignment)])
+    }
 }
 
 impl Tx<'_> {
@@ -153,6 +161,12 @@ impl Tx<'_> {
                 it.feedback,
             ],
         )?;
+        if let Some(earlier) = before.map(|before| before.operation_id).filter(|&id| id != it.operation_id) {
+            self.run(
+                "INSERT INTO earlier_claims (assignment, operation_id) VALUES (?, ?)",
+                params![number, earlier],
+            )?;
+        }
         if let Some(event) = before.map_or(Some(it.state.as_str()), |before| event_between(before, it)) {
             let payload = json!({
                 "task_id": it.task_id,
