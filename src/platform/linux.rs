@@ -178,6 +178,11 @@ pub unsafe fn close_inherited() {
     }
 }
 
+pub fn tee(from: BorrowedFd, to: BorrowedFd, most: usize) -> io::Result<()> {
+    // SAFETY: it takes no pointer.
+    checked(unsafe { libc::tee(from.as_raw_fd(), to.as_raw_fd(), most, libc::SPLICE_F_NONBLOCK) }).map(drop)
+}
+
 pub fn widen_pipe(pipe: BorrowedFd, bytes: usize) {
     // SAFETY: it takes no pointer.
     unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETPIPE_SZ, bytes as libc::c_int) };

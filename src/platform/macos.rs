@@ -185,6 +185,10 @@ pub unsafe fn close_inherited() {
     }
 }
 
+pub fn tee(_: BorrowedFd, _: BorrowedFd, _: usize) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 /// Pipes here grow by themselves, and the allocator needs no help.
 pub fn widen_pipe(_: BorrowedFd, _: usize) {}
 pub fn tune_allocator() {}

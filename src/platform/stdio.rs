@@ -83,6 +83,14 @@ pub fn read_into(fd: &impl AsFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
     }
 }
 
+/// Like [`read_into`], but leaves the bytes in the pipe. Only Linux can.
+pub fn peek_into(pipe: &impl AsFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    let (copy, into_copy) = io::pipe()?;
+    os::tee(pipe.as_fd(), into_copy.as_fd(), buffer.capacity() - buffer.len())?;
+    drop(into_copy);
+    read_into(&copy, buffer)
+}
+
 /// Lets a busy pipe carry more per wake-up, where the system allows it.
 pub fn widen(pipe: &impl AsFd, bytes: usize) {
     os::widen_pipe(pipe.as_fd(), bytes);

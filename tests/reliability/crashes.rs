@@ -23,6 +23,7 @@ const ACTION: &[&str] =
 const SERVICE: &[&str] = &[
     "service.before_spawn",
     "service.after_spawn",
+    "service.before_log",
     "service.before_signal",
     "service.after_exit",
     "executor.before_end",

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::files::Files;
 use crate::contract::escapes::Escapes;
 use crate::contract::log::Stream;
+use crate::hooks;
 use crate::output::{Log, Piece, Writer};
 use crate::platform::poll::Interest;
 use crate::platform::service::open_fifo;
@@ -85,13 +86,25 @@ impl Capture {
     /// Copies all that is waiting now.
     pub fn drain(&mut self) {
         for (stream, fifo) in &self.fifos {
-            let mut bytes = Vec::with_capacity(stdio::unread_bytes(fifo));
-            if bytes.capacity() > 0 && stdio::read_into(fifo, &mut bytes).is_ok() {
+            let mut left = stdio::unread_bytes(fifo);
+            while left > 0 {
+                // A crash must not take the ready text with it, so that stays in the FIFO until it is in the log.
+                let mut bytes = Vec::with_capacity(left);
+                let has_peeked = self.lookout.is_some() && stdio::peek_into(fifo, &mut bytes).is_ok();
+                if !has_peeked && stdio::read_into(fifo, &mut bytes).is_err() || bytes.is_empty() {
+                    break;
+                }
+                hooks::point("service.before_log");
                 self.lookout.iter_mut().for_each(|lookout| lookout.feed(*stream, &bytes));
                 if *stream == Stream::Stderr {
                     self.is_mid_line = !bytes.ends_with(b"\n");
                 }
+                let count = bytes.len();
                 self.log.append(*stream, bytes.into());
+                if has_peeked {
+                    stdio::read_into(fifo, &mut Vec::with_capacity(count)).ok();
+                }
+                left = left.saturating_sub(count);
             }
         }
     }
