@@ -67,8 +67,8 @@ impl Logs {
         }
         let directory = self.root.join(&name);
         let segments = Segment::list(&directory);
-        let end = segments.back().map_or(0, |last| last.end(&directory));
-        let contents = Mutex::new(Contents { segments, end, ..Contents::default() });
+        let (end, ends_cleanly) = segments.back().map_or((0, false), |last| last.end(&directory));
+        let contents = Mutex::new(Contents { segments, end, ends_cleanly, ..Contents::default() });
         let log = Arc::new(Log { logs: Arc::clone(self), name: name.clone(), directory, contents });
         open.insert(name, Arc::downgrade(&log));
         log
@@ -106,6 +106,8 @@ struct Contents {
     /// The newest chunks, each with whether it reached the disk.
     recent: VecDeque<(Chunk, bool)>,
     end: u64,
+    /// The last segment reaches `end` and holds nothing more, so it can be continued.
+    ends_cleanly: bool,
     followers: Vec<Arc<Follower>>,
     /// The writer's bell, while it waits for an attached reader.
     held_writer: Option<Arc<Bell>>,

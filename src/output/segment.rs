@@ -52,18 +52,18 @@ impl Segment {
         directory.join(self.start.to_string())
     }
 
-    /// The position after its last whole frame.
-    pub fn end(self, directory: &Path) -> u64 {
-        let Ok(mut frames) = self.frames(directory) else { return self.start };
+    /// The position after its last whole frame, and whether the file ends there.
+    pub fn end(self, directory: &Path) -> (u64, bool) {
+        let Ok(mut frames) = self.frames(directory) else { return (self.start, false) };
         let (mut end, mut offset) = (self.start, 0);
         while let Ok((_, length, _)) = frames.head() {
             offset += (HEAD + length) as u64;
             if offset > self.file_bytes || frames.skip(length).is_err() {
-                break;
+                return (end, false);
             }
             end = frames.position;
         }
-        end
+        (end, offset == self.file_bytes)
     }
 
     pub fn frames(self, directory: &Path) -> io::Result<Frames> {

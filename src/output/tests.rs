@@ -26,11 +26,28 @@ fn append(log: &Arc<Log>, each: u64, writes: &Writes) {
     writes.iter().for_each(|(stream, bytes)| writer.append(*stream, bytes.clone().into()));
 }
 
-/// Writes a segment for every three writes, as a series of daemons would.
+/// As a series of daemons would store them, every other one dying in the middle of a frame.
 fn stored(writes: &Writes) -> TempDir {
     let directory = tempfile::tempdir().unwrap();
-    writes.chunks(3).for_each(|some| append(&open(&directory), u64::MAX, &some.to_vec()));
+    for (number, some) in writes.chunks(3).enumerate() {
+        let log = open(&directory);
+        append(&log, u64::MAX, &some.to_vec());
+        if let Some(last) = log.contents.lock().segments.back().filter(|_| number % 2 == 1) {
+            let path = last.path(&log.directory);
+            fs::write(&path, [fs::read(&path).unwrap(), vec![1, 0]].concat()).unwrap();
+        }
+    }
     directory
+}
+
+#[test]
+fn a_new_writer_goes_on_in_the_last_file() {
+    let directory = tempfile::tempdir().unwrap();
+    (0..3).for_each(|_| append(&open(&directory), CAP, &vec![(Stream::Stdout, b"ready\n".to_vec())]));
+    assert_eq!(
+        (open(&directory).end(), fs::read_dir(directory.path().join("log")).unwrap().count()),
+        (18, 1)
+    );
 }
 
 /// Each byte with its stream, or `None` where it is not kept.

@@ -83,7 +83,7 @@ impl Writer {
         }
         self.lost |= !stored;
         self.recent_bytes += weight(&chunk);
-        contents.end = chunk.end();
+        (contents.end, contents.ends_cleanly) = (chunk.end(), stored);
         contents.recent.push_back((chunk, stored));
         self.trim(&mut contents);
         contents.followers.iter().for_each(|follower| follower.bell.ring());
@@ -104,6 +104,7 @@ impl Writer {
             true => Ok(()),
             false => Err(io::Error::from(io::ErrorKind::StorageFull)),
         };
+        self.file = self.file.take().or_else(|| self.reopen_last());
         if let Some(file) = &self.file {
             write(file)?;
             if let Some(last) = self.log.contents.lock().segments.back_mut() {
@@ -122,6 +123,16 @@ impl Writer {
         segments.retain(|earlier| earlier.start != segment.start);
         segments.push_back(segment);
         Ok(())
+    }
+
+    /// Or a service would have a file for each time that it was started.
+    fn reopen_last(&self) -> Option<File> {
+        let contents = self.log.contents.lock();
+        let last = contents
+            .segments
+            .back()
+            .filter(|last| contents.ends_cleanly && last.file_bytes < self.segment_bytes())?;
+        File::options().append(true).open(last.path(&self.log.directory)).ok()
     }
 
     fn trim(&mut self, contents: &mut Contents) {
