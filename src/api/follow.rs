@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::Instant;
 
 use super::mutation::Mutation;
 use super::{Api, Caller};
@@ -96,9 +97,17 @@ impl Following {
             // Both are asked before the record is read, so that the record accounts for them.
             let (closed, printed) = (bus.closed(), self.printed());
             let has_news = watch.has_fired() | obstacle.as_ref().is_some_and(|obstacle| obstacle.has_fired());
-            let mut operation = match seen.take().filter(|_| !has_news) {
-                Some(operation) => operation,
-                None => api.look_at(id, self.admitted.nested.as_ref())?,
+            let (is_late, nested) = (Instant::now() >= deadline, self.admitted.nested.as_ref());
+            let mut operation = match seen.take().filter(|_| !is_late) {
+                Some(operation) if !has_news => operation,
+                // Only its steps are told while it runs, and its plan may be long.
+                Some(running) if running.state == State::Running && nested.is_none() => {
+                    api.host.store.read(|db| match db.state_of(id)? {
+                        State::Running => Ok(Operation { steps: db.steps_of(id)?, ..running }),
+                        _ => db.operation(id),
+                    })?
+                }
+                _ => api.look_at(id, nested)?,
             };
             // After a stop the caller does not wait for another daemon, so it is not told that it does.
             let is_last_daemon = || api.lifecycle.wanted().is_some_and(|stop| !stop.restart);
@@ -118,9 +127,10 @@ impl Following {
                 return Err(refusal);
             }
             sink.flush().cannot("reach the caller")?;
-            if !api.sleep(caller, deadline)? {
+            if is_late {
                 return Ok(operation);
             }
+            api.sleep(caller, deadline)?;
             seen = Some(operation);
         }
     }

@@ -9,6 +9,10 @@ use crate::contract::operation::{Step, StepState};
 use crate::contract::{OperationId, Result};
 
 impl Db<'_> {
+    pub fn steps_of(&self, id: OperationId) -> Result<Vec<Step>> {
+        self.steps(self.number_of(id)?)
+    }
+
     /// Each step's latest state, in the order in which they first appeared.
     pub(super) fn steps(&self, operation: u64) -> Result<Vec<Step>> {
         let sql = "SELECT name, state, message, output_offset, occurred_at FROM steps
