@@ -51,7 +51,7 @@ pub fn serve_detached(home: &Home) -> Result<()> {
 
 /// Finishes the stop that a daemon which died never made. If another has taken over meanwhile, this does nothing.
 pub fn stop_after_crash(home: &Home) -> Result<()> {
-    if !home.was_stopped() && !Survivors::find(home).pids().is_empty() {
+    if !home.was_stopped() && !Survivors::find(home).has_no_leads() {
         // A successor stops services in order and by their own signals, and starts nothing. With ruined settings or a
         // ruined database there can be none.
         let stderr = io::stderr().as_fd().try_clone_to_owned().cannot("keep standard error")?;

@@ -1,5 +1,6 @@
 //! Finding and stopping, without a daemon, the processes that the last one left running.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
@@ -11,7 +12,7 @@ use crate::contract::service::SERVICE_VARIABLE;
 use crate::platform::files::entries;
 use crate::platform::home::Home;
 use crate::platform::poll;
-use crate::platform::tree::Tree;
+use crate::platform::tree::{Identity, Tree};
 use crate::store::upkeep::Snapshot;
 
 /// Each tree, with the note that may name its leader.
@@ -45,23 +46,31 @@ impl Survivors {
         )
     }
 
+    /// Nothing says that anything was running, let alone still is.
+    pub fn has_no_leads(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn pids(&self) -> BTreeSet<i32> {
         self.0.iter().flat_map(|(tree, _)| tree.pids()).collect()
     }
 
     /// Only the holder of the daemon's lock may do this. Without its note, a service counts as stopped on purpose.
-    pub fn stop(self, grace: Span) {
-        let all: Vec<_> = self
-            .0
-            .into_iter()
-            .filter(|(tree, _)| !tree.pids().is_empty())
-            .map(|(tree, note)| (tree.stop(libc::SIGTERM, grace), note))
-            .collect();
-        for (mut stopping, note) in all {
+    pub fn stop(mut self, grace: Span) {
+        // A service is found by its note and by its row, and many take a second SIGTERM for a demand to quit at once.
+        self.0.sort_by_key(|(tree, _)| Reverse(tree.pids().len()));
+        let mut signalled = BTreeSet::new();
+        let mut signal = |tree: Tree| {
+            let is_new = tree.pids().into_iter().filter(|&pid| signalled.insert(pid)).count() > 0;
+            tree.stop(if is_new { libc::SIGTERM } else { 0 }, grace)
+        };
+        for (mut stopping, note) in
+            Vec::from_iter(self.0.into_iter().map(|(tree, note)| (signal(tree), note)))
+        {
             while !stopping.is_done() && !stopping.is_stuck() {
                 poll::wait(&mut [stopping.interest()], stopping.deadline()).ok();
             }
-            if stopping.pids().is_empty() {
+            if stopping.pids().is_empty() && Identity::recorded(&note).is_some() {
                 fs::remove_file(note).ok();
             }
         }

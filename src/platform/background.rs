@@ -7,16 +7,21 @@ use super::{checked, os, traits};
 
 /// Leaves the starter's session, process tree, descriptors and limits. Call it before any thread exists.
 pub fn detach() -> io::Result<()> {
-    // SAFETY: with one thread the forked copy is whole.
-    let go_on_as_child =
-        || checked(unsafe { libc::fork() }).map(|child| (child != 0).then(|| unsafe { libc::_exit(0) }));
-    // SAFETY: no Rust value owns a descriptor above 2 yet.
-    unsafe { os::close_inherited() };
-    // A shell's job leads a group, so it cannot begin a session. And one that leads no session can acquire no terminal.
-    go_on_as_child()?;
-    // SAFETY: it takes no pointer.
-    checked(unsafe { libc::setsid() })?;
-    go_on_as_child()?;
+    // SAFETY: with one thread a forked copy is whole, and no Rust value owns a descriptor above 2 yet.
+    unsafe {
+        os::close_inherited();
+        // A shell's job leads a group, so only its child can begin a session.
+        if let child @ 1.. = checked(libc::fork())? {
+            // Until the child has left the terminal's session, this exit could hang it up.
+            libc::waitpid(child, std::ptr::null_mut(), 0);
+            libc::_exit(0);
+        }
+        checked(libc::setsid())?;
+        // The third process leads no session, so it can never acquire a terminal.
+        if checked(libc::fork())? != 0 {
+            libc::_exit(0);
+        }
+    }
     // What one caller chose for itself would otherwise hold back everyone's work.
     for resource in
         [libc::RLIMIT_AS, libc::RLIMIT_CPU, libc::RLIMIT_DATA, libc::RLIMIT_FSIZE, libc::RLIMIT_NPROC]

@@ -24,6 +24,7 @@ pub const MIGRATIONS: &[&str] = &[
 const APPLICATION_ID: u32 = 0x436F_5964;
 /// A commit changes a few bytes in each of many pages, and has to write them whole.
 pub const PAGE_SIZE: u32 = 2048;
+const WAL_PADDING: u64 = 256 << 10;
 
 fn connect(path: &Path, access: OpenFlags) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
@@ -88,7 +89,7 @@ pub fn check(connection: &Connection, path: &Path) -> Result<usize> {
         return Err(corrupt("it is not a coyard database"));
     }
     let (pages, page_size) = (pragma("page_count")?.unsigned_abs(), pragma("page_size")?.unsigned_abs());
-    if !size(path).is_multiple_of(page_size) || pages * page_size > size(path) + size(&beside(path, "-wal")) {
+    if !size(path).is_multiple_of(page_size) || pages * page_size > size(path) + wal_size(path) {
         return Err(corrupt("the file has been cut short"));
     }
     let version = pragma("user_version")?;
@@ -112,7 +113,18 @@ fn migrate(connection: &Connection, version: usize) -> Result<()> {
 
 /// Gives an empty WAL the blocks for a few commits. SQLite writes over the zeroes, and ignores what is left of them.
 pub fn pad_empty_wal(database: &Path) -> io::Result<()> {
-    fs::File::options().append(true).open(beside(database, "-wal"))?.write_all(&vec![0; 256 << 10])
+    fs::File::options().append(true).open(beside(database, "-wal"))?.write_all(&vec![0; WAL_PADDING as usize])
+}
+
+/// Without what is left of the padding.
+fn wal_size(database: &Path) -> u64 {
+    let wal = beside(database, "-wal");
+    match size(&wal) {
+        WAL_PADDING => fs::read(wal).map_or(WAL_PADDING, |bytes| {
+            bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last as u64 + 1)
+        }),
+        size => size,
+    }
 }
 
 fn beside(path: &Path, suffix: &str) -> PathBuf {

@@ -147,6 +147,10 @@ fn a_damaged_or_newer_database_is_refused_and_kept() {
         mentions(&error, if status == 7 { "upgrade" } else { "coyard.db" });
         assert!(fs::read(&path).unwrap() == contents && !sandbox.is_serving());
     }
+    // An idle daemon pads its WAL, and that is no stand-in for missing pages.
+    fs::write(&path, cut(sound.len() - 8192)).unwrap();
+    fs::write(sandbox.home.join("coyard.db-wal"), vec![0; 256 << 10]).unwrap();
+    assert_eq!(sandbox.coyard(["daemon", "start"]).error(1)["code"], "corrupt_state");
     fs::write(&path, sound).unwrap();
     assert_eq!(sandbox.list(&[]).len(), 1);
 }

@@ -60,6 +60,22 @@ fn one_that_died_with_the_daemon_is_not_shown_as_running() {
 }
 
 #[test]
+fn a_stop_after_a_crash_holds_for_one_that_has_died_meanwhile() {
+    for settings in ["", "ruined"] {
+        let sandbox = project(&steady("a", "", "restart = 'always'"));
+        sandbox.coyard(["up"]).ok();
+        let process = sandbox.process("a");
+        sandbox.kill_daemon();
+        process.signal(libc::SIGKILL);
+        process.await_exit();
+        sandbox.settings(settings);
+        sandbox.coyard(["daemon", "stop"]).ok();
+        sandbox.settings("");
+        assert_eq!(sandbox.service("a")["state"], "stopped");
+    }
+}
+
+#[test]
 fn a_crash_at_any_point_of_up_leaves_no_second_copy() {
     for point in ["service.before_spawn", "service.after_spawn", "executor.before_end"] {
         let sandbox = project(&(steady("a", "echo $$ >> pids", "") + &steady("b", "", "needs = ['a']")));

@@ -54,14 +54,19 @@ fn a_nested_repository_is_refused_before_anything_is_committed() {
 }
 
 #[test]
-fn a_new_file_in_a_copied_directory_is_work() {
-    let repo = Repository::with("tasks.copy = ['./local/']");
+fn a_new_file_in_a_copied_directory_is_neither_committed_nor_deleted_unasked() {
+    let repo = Repository::with(
+        "actions.a.run = 'cp local/deep/key local/spare'\ntasks = { copy = ['./local/'], setup = 'a' }",
+    );
     repo.write("local/deep/key", "hunter2");
-    let work = repo.worked("echo mine > local/deep/notes");
-    assert!(!repo.coyard(["task", "diff", &work.task]).ok().printed("+mine").stdout().contains("hunter2"));
-    mentions(&fails(repo.submit(&work), "LOCAL_CHANGES"), "local/deep/notes");
-    repo.submit(&work).args(["--commit"]).ok();
-    assert_eq!(repo.sh_in(&work.worktree, "git ls-files local"), "local/deep/notes");
+    let work = repo.worked("echo mine > local/deep/notes; mv local/deep/key local/renamed");
+    assert_eq!(repo.coyard(["task", "diff", &work.task]).data()["text"], "");
+    let submit = || repo.submit(&work).args(["--commit"]);
+    mentions(&fails(submit(), "LOCAL_CHANGES"), "local/deep/notes, local/renamed appeared");
+    repo.sh_in(&work.worktree, "git add local/deep/notes; rm local/renamed");
+    submit().ok();
+    assert_eq!(repo.sh_in(&work.worktree, "touch local/later; git ls-files local"), "local/deep/notes");
+    repo.integrate(&work).args(["--close"]).ok().printed("uncommitted changes: local/later");
 }
 
 #[test]

@@ -205,7 +205,11 @@ fn a_copy_of_the_data_directory_leaves_the_processes_of_the_original_alone() {
         original.coyard(["run", "--", "sh", "-c", "echo $$ > pid; echo ready; exec sleep 600"]).spawn();
     caller.prints("ready");
     let command = Watched::new(original.read("pid").trim().parse().unwrap());
-    original.program("cp").args(["-R"]).args([&original.home, &copy.home]).ok();
+    let daemon = original.daemon();
+    daemon.signal(libc::SIGSTOP);
+    let copied = original.program("cp").args(["-R"]).args([&original.home, &copy.home]).run();
+    daemon.signal(libc::SIGCONT);
+    copied.exits(0);
 
     for command in ["stop", "start", "stop"] {
         copy.coyard(["daemon", command]).ok();

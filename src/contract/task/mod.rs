@@ -160,7 +160,7 @@ pub struct Assignment {
     pub base: Option<String>,
     /// Where the branch started.
     pub base_commit: Option<String>,
-    /// What `[tasks] copy` put in the worktree, from its root. It never counts as work.
+    /// What `[tasks] copy` put in the worktree, from its root. It is not committed.
     pub copied: Vec<OsText>,
     pub submission: Option<SubmittedWork>,
     /// Why the submission was rejected or failed to integrate. The next submission clears it.

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::copies;
 use super::git::{self, branch_ref};
 use super::preparation::Preparation;
 use super::repository::Checkout;
@@ -183,6 +184,7 @@ impl Claim {
             run.step("post-checkout hook", |run| run.command(Command::new(&argv, root)))?;
         }
         let copied = self.preparation.furnish(run, &new, assignment.directory.path())?;
+        copies::list_contents(&new, &copied)?;
         if self.preparation.is_unknown_in(assignment.directory.path()) {
             run.say("the worktree has no coyard.toml, so no actions or services: commit it, or list it in `copy` under [tasks]");
         }

@@ -12,22 +12,16 @@ use crate::executor::Run;
 use crate::platform::files;
 use crate::platform::home::canonical;
 
-/// In a worktree's git directory: every path that was copied, each ended by a NUL. A file that appears later in a
-/// copied directory is work like any other.
+/// In a worktree's git directory: all that the copied directories held once it was set up, each ended by a NUL.
 const LIST: &str = "coyard-copies";
 
 /// Paths from the worktree's root.
-#[derive(Default)]
 pub struct Copies(BTreeSet<OsText>);
 
 impl Copies {
-    pub fn of(assignment: &Assignment, worktree: &Checkout) -> Result<Self> {
-        if assignment.copied.is_empty() {
-            return Ok(Self::default());
-        }
-        let list =
-            fs::read(worktree.git_dir.join(LIST)).cannot("read which files were copied into the worktree")?;
-        Ok(Self(records(&list).collect()))
+    pub fn of(assignment: &Assignment, worktree: &Checkout) -> Self {
+        let list = fs::read(worktree.git_dir.join(LIST)).unwrap_or_default();
+        Self(records(&list).chain(assignment.copied.iter().cloned()).collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -37,6 +31,32 @@ impl Copies {
     pub fn include(&self, path: &Path) -> bool {
         self.0.contains(&path.into())
     }
+
+    /// A file that appears in a copied directory may be work, or a secret under another name. So it is neither deleted
+    /// nor committed unasked.
+    pub fn surround(&self, path: &Path) -> bool {
+        path.ancestors().any(|part| self.include(part))
+    }
+}
+
+pub fn list_contents(worktree: &Checkout, copied: &[OsText]) -> Result<()> {
+    let is_directory =
+        |path: &PathBuf| worktree.root.join(path).symlink_metadata().is_ok_and(|it| it.is_dir());
+    let mut unread = Vec::from_iter(copied.iter().map(|path| path.path().to_owned()));
+    let mut list = Vec::new();
+    while let Some(path) = unread.pop() {
+        for entry in
+            is_directory(&path).then(|| files::entries(&worktree.root.join(&path))).into_iter().flatten()
+        {
+            let inner = path.join(entry.file_name());
+            list.extend(inner.as_os_str().as_encoded_bytes().iter().chain(b"\0"));
+            unread.push(inner);
+        }
+    }
+    if list.is_empty() {
+        return Ok(());
+    }
+    files::replace(&worktree.git_dir.join(LIST), &list, 0o600).cannot("note which files were copied")
 }
 
 /// Copies `names` from `source` to `directory`, which is in `new`. Returns the topmost paths that it made.
@@ -58,22 +78,16 @@ pub fn make(
             copy_missing(&from, &to, &mut made).cannot(format_args!("copy {name} into the worktree"))?;
         }
     }
-    let mut made: Vec<&Path> = made.iter().filter_map(|path| path.strip_prefix(&new.root).ok()).collect();
-    if !made.is_empty() {
-        let list: Vec<u8> =
-            made.iter().flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"].concat()).collect();
-        files::replace(&new.git_dir.join(LIST), &list, 0o600).cannot("note which files were copied")?;
-    }
-    made.dedup_by(|path, earlier| path.starts_with(earlier));
-    Ok(made.into_iter().map(OsText::from).collect())
+    Ok(made.iter().filter_map(|path| path.strip_prefix(&new.root).ok()).map(OsText::from).collect())
 }
 
-/// Copies what `to` lacks of `from`, and adds to `made` each path that it creates, a directory before what it holds.
+/// Copies what `to` lacks of `from`, and adds to `made` the topmost paths that it creates.
 fn copy_missing(from: &Path, to: &Path, made: &mut Vec<PathBuf>) -> io::Result<()> {
     let source = fs::symlink_metadata(from)?;
     match fs::symlink_metadata(to) {
         Ok(found) if found.is_dir() && source.is_dir() => {}
         Ok(_) => return Ok(()),
+        Err(_) if made.last().is_some_and(|last| to.starts_with(last)) => {}
         Err(_) => made.push(to.to_owned()),
     }
     if source.is_dir() {

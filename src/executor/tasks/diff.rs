@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::copies::Copies;
-use super::git::{Git, branch_ref, records};
+use super::git::{Git, branch_ref};
 use super::repository::Checkout;
 use super::worktree::Turn;
 use crate::contract::task::{Assignment, AssignmentState, TaskState};
@@ -112,35 +111,11 @@ fn in_progress(
         let add = checkout.git(["add", "--all", "--intent-to-add"]).args(all_but(&work.copied));
         // It complains of a copied file that is ignored, and of a nested repository, having added the rest.
         add.with_index(&index).without_hooks().read_line(env).ok();
-        let new = new_among_copies(checkout, work, env)?;
-        if !new.is_empty() {
-            let add = checkout
-                .git(["--literal-pathspecs", "add", "--intent-to-add", "--"])
-                .args(new.iter().map(OsText::path));
-            add.with_index(&index).without_hooks().read_line(env).ok();
-        }
         read(diff(checkout, &from).args(["--"]).with_index(&index), env, from, None)
     };
     let patch = compare();
     fs::remove_file(&index).ok();
     patch
-}
-
-/// The files that have appeared in copied directories.
-fn new_among_copies(checkout: &Checkout, work: &Assignment, env: &Environment) -> Result<Vec<OsText>> {
-    let directories: Vec<_> =
-        work.copied.iter().filter(|it| checkout.root.join(it.path()).is_dir()).collect();
-    if directories.is_empty() {
-        return Ok(Vec::new());
-    }
-    let untracked =
-        checkout.git(["--literal-pathspecs", "ls-files", "--others", "--exclude-standard", "-z", "--"]);
-    let (untracked, copies) = (
-        untracked.args(directories.iter().map(|it| it.path())).read(env, usize::MAX)?,
-        Copies::of(work, checkout)?,
-    );
-    // A nested repository is listed as a directory.
-    Ok(records(&untracked).filter(|it| !it.bytes().ends_with(b"/") && !copies.include(it.path())).collect())
 }
 
 /// The pathspecs of a whole worktree but for `paths`.

@@ -96,7 +96,7 @@ impl SubmitTask {
         if let Some(command) = checkout.unfinished_command() {
             return in_the_way(format!("a {command} is under way in {root}; finish or abort it first"));
         }
-        let copies = Copies::of(assignment, &checkout)?;
+        let copies = Copies::of(assignment, &checkout);
         let mut submodules = Submodules::of(run, &checkout, &copies)?;
         if !submodules.with_stray_files.is_empty() {
             return in_the_way(format!(
@@ -128,6 +128,13 @@ impl SubmitTask {
             let files = name_files(&changes.staged_copies);
             return in_the_way(format!(
                 "{files}, which `copy` brought in, must not be committed; unstage with `git reset`"
+            ));
+        }
+        let doubtful = Vec::from_iter(changes.untracked.iter().filter(|path| copies.surround(path.path())));
+        if !doubtful.is_empty() {
+            return in_the_way(format!(
+                "{} appeared in a directory that `copy` brought in, so it may be secret; `git add` it, or delete it",
+                name_files(doubtful)
             ));
         }
         if !changes.repositories.is_empty() {

@@ -95,9 +95,9 @@ fn is_under_a_pushed_tag(run: &mut Run, repository: &Checkout, commit: &str) -> 
     if holders.is_empty() {
         return Ok(false);
     }
-    let pushed = repository.git(["ls-remote", "--quiet", "--tags"]).attempt(run)?.unwrap_or_default();
+    let pushed = repository.git(["ls-remote", "--quiet", "--tags"]).text(run)?;
     let holders: HashSet<&str> = holders.lines().collect();
-    Ok(String::from_utf8_lossy(&pushed).lines().any(|tag| holders.contains(tag)))
+    Ok(pushed.lines().any(|tag| holders.contains(tag)))
 }
 
 fn holds_files(root: &Path, directory: &Path, copies: &Copies) -> bool {

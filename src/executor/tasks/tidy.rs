@@ -109,7 +109,7 @@ fn loose_work_in(
     if let Some(command) = checkout.unfinished_command() {
         return Ok(Some(format!("a {command} is under way there")));
     }
-    let copies = Copies::of(assignment, checkout)?;
+    let copies = Copies::of(assignment, checkout);
     let mut submodules = Submodules::of(run, checkout, &copies)?;
     let mut uncommitted = worktree::changes(run, checkout, &copies)?.uncommitted;
     uncommitted.append(&mut submodules.with_stray_files);
