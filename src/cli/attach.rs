@@ -33,7 +33,8 @@ pub fn attach(session: &Session, mutation: &Mutation) -> Result<Receipt> {
         }
         narrator.show(frame)
     });
-    session.was_interrupted.set(interrupts.is_some_and(|interrupts| interrupts.finish()));
+    let has_ended = receipt.as_ref().is_ok_and(|receipt| receipt.operation.state.is_terminal());
+    session.was_interrupted.set(interrupts.is_some_and(|interrupts| interrupts.finish(has_ended)));
     receipt
 }
 

@@ -1,6 +1,7 @@
 //! Ctrl-C while attached: the first cancels the operation, the second kills it, and a third only leaves.
 
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 
@@ -23,6 +24,7 @@ struct State {
     /// Known once the daemon has answered.
     operation: Option<OperationId>,
     is_over: bool,
+    cancels: Vec<JoinHandle<()>>,
 }
 
 impl Interrupts {
@@ -38,10 +40,17 @@ impl Interrupts {
     }
 
     /// Ignores Ctrl-C from now on, and says whether it was pressed.
-    pub fn finish(&self) -> bool {
-        self.state.lock().is_over = true;
+    pub fn finish(&self, has_ended: bool) -> bool {
+        self.state.lock().is_over = has_ended;
         interrupt::catch_up();
-        self.state.lock().presses > 0
+        // In a pipeline Ctrl-C also ends the reader, and so this call, which must not leave before it has cancelled.
+        if !has_ended {
+            let cancels = std::mem::take(&mut self.state.lock().cancels);
+            cancels.into_iter().for_each(|cancel| drop(cancel.join()));
+        }
+        let mut state = self.state.lock();
+        state.is_over = true;
+        state.presses > 0
     }
 
     pub fn aim_at(self: &Arc<Self>, id: OperationId) {
@@ -61,7 +70,7 @@ impl Interrupts {
             State { presses: presses @ 1.., operation: Some(id), .. } => {
                 // On a thread of its own, so that a daemon that does not answer cannot swallow the next press.
                 let this = Arc::clone(self);
-                threads::spawn("cancel", move || this.cancel(id, presses > 1)).ok();
+                state.cancels.extend(threads::spawn("cancel", move || this.cancel(id, presses > 1)));
             }
             _ => {}
         }

@@ -49,6 +49,7 @@ pub fn main() -> u8 {
 fn conclude(session: &Session, error: Error) -> u8 {
     let effect = session.args.command.effect;
     if error.details.contains_key("closed_pipe") {
+        die_if_interrupted(session);
         // A reader that has seen enough is no failure, but one who misses an outcome must not take it for success.
         return if effect.mutates() { CLOSED_PIPE } else { 0 };
     }
@@ -64,11 +65,15 @@ fn conclude(session: &Session, error: Error) -> u8 {
     if child.is_none() || !operation.as_ref().is_some_and(is_plain_failure) {
         say(for_a_person(session, error, operation.as_ref()));
     }
+    die_if_interrupted(session);
+    status
+}
+
+/// Dying of the signal is what tells a shell to stop the loop or script that this is part of.
+fn die_if_interrupted(session: &Session) {
     if session.was_interrupted() {
-        // Dying of the signal is what tells a shell to stop the loop or script that this is part of.
         signal_hook::low_level::emulate_default_handler(libc::SIGINT).ok();
     }
-    status
 }
 
 /// The status to pass on for an operation whose command stands for the whole of it.

@@ -90,12 +90,11 @@ impl Engine {
         }
         // Whoever waits for a batch waits for what it queues.
         let target = first.as_ref().map_or(id, |ticket| ticket.id);
-        let reader = || self.reader_of(admission.output?).filter(|&reader| reader != id);
+        let obstacle = || first.as_ref().and_then(|ticket| self.would_wait(tx, ticket));
+        let reader = || self.reader_of(admission.output?, id, || obstacle().is_some());
         let waiter = admission.parent.or_else(reader).filter(|_| admission.waits);
         let nested = waiter.map(|parent| self.begin_wait(tx, parent, target, first.as_ref())).transpose()?;
-        if let Some(waiting) =
-            first.as_ref().filter(|_| if_idle).and_then(|ticket| self.would_wait(tx, ticket))
-        {
+        if let Some(waiting) = if_idle.then(obstacle).flatten() {
             let message = format!("not started, since it would have to wait for {}", waiting.message);
             return Err(Error::conflict(message).with("waiting_for", waiting));
         }

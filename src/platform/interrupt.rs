@@ -2,10 +2,11 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use super::poll::{self, Interest};
@@ -13,12 +14,13 @@ use super::poll::{self, Interest};
 /// Until then, signals are only collected.
 const UNATTENDED_FOR: Duration = Duration::from_millis(10);
 
-static UNATTENDED: Mutex<Option<Listener>> = Mutex::new(None);
+static LISTENER: Mutex<Option<Listener>> = Mutex::new(None);
+/// Until a thread attends to it: the socket that each signal makes readable, and when that thread is due.
+static UNATTENDED: Mutex<Option<(UnixStream, Instant)>> = Mutex::new(None);
 
 struct Listener {
-    signals: SignalsInfo<WithRawSiginfo>,
+    signals: SignalDelivery<UnixStream, WithRawSiginfo>,
     on_signal: Box<dyn Fn(libc::siginfo_t) + Send>,
-    attend_by: Instant,
 }
 
 /// Calls `on_interrupt` for each SIGINT that is meant for this process, from the next [`attend`] or [`catch_up`] on.
@@ -38,21 +40,28 @@ pub fn listen(on_interrupt: impl Fn() + Send + 'static) -> io::Result<()> {
             on_interrupt();
         }
     });
-    let signals = SignalsInfo::new([libc::SIGINT])?;
-    *UNATTENDED.lock() = Some(Listener { signals, on_signal, attend_by: Instant::now() + UNATTENDED_FOR });
+    let (ear, clapper) = UnixStream::pair()?;
+    *UNATTENDED.lock() = Some((ear.try_clone()?, Instant::now() + UNATTENDED_FOR));
+    let signals = SignalDelivery::with_pipe(ear, clapper, WithRawSiginfo, [libc::SIGINT])?;
+    *LISTENER.lock() = Some(Listener { signals, on_signal });
     Ok(())
 }
 
 /// Call it before anything that may block for long.
 pub fn attend() {
-    if let Some(Listener { mut signals, on_signal, .. }) = UNATTENDED.lock().take() {
-        super::threads::spawn("interrupts", move || signals.forever().for_each(on_signal)).ok();
+    if let Some((ear, _)) = UNATTENDED.lock().take() {
+        let keep_up = move || {
+            while poll::wait(&mut [Interest::readable(&ear)], None).is_ok() {
+                catch_up();
+            }
+        };
+        super::threads::spawn("interrupts", keep_up).ok();
     }
 }
 
 /// Like [`attend`], unless `fd` has something to read very soon.
 pub fn attend_unless_readable(fd: &impl AsFd) {
-    let deadline = UNATTENDED.lock().as_ref().map(|listener| listener.attend_by);
+    let deadline = UNATTENDED.lock().as_ref().map(|&(_, due)| due);
     let is_quick = |deadline| {
         Instant::now() < deadline
             && poll::wait(&mut [Interest::readable(fd)], Some(deadline)).unwrap_or(false)
@@ -62,9 +71,9 @@ pub fn attend_unless_readable(fd: &impl AsFd) {
     }
 }
 
-/// Deals with the signals that have been collected, on this thread.
+/// Returns when every signal so far has been dealt with.
 pub fn catch_up() {
-    if let Some(Listener { signals, on_signal, .. }) = &mut *UNATTENDED.lock() {
+    if let Some(Listener { signals, on_signal }) = &mut *LISTENER.lock() {
         signals.pending().for_each(on_signal);
     }
 }

@@ -44,7 +44,21 @@ impl PipeId {
 
     /// The standard output of another process. Where there is no `/proc`, it is not to be had.
     pub(super) fn written_by(pid: i32) -> Option<Self> {
-        Self::from(fs::metadata(format!("/proc/{pid}/fd/1")).ok()?)
+        Self::held_by(pid, 1)
+    }
+
+    fn held_by(pid: i32, fd: u8) -> Option<Self> {
+        Self::from(fs::metadata(format!("/proc/{pid}/fd/{fd}")).ok()?)
+    }
+
+    /// This pipe, and those that it leads to through filters. It looks at every process.
+    pub fn and_downstream(self) -> Vec<Self> {
+        let filter = |pid| Some((Self::held_by(pid, 0)?, Self::held_by(pid, 1)?));
+        let (mut filters, mut pipes) = (Vec::from_iter(os::pids().filter_map(filter)), vec![self]);
+        while let Some(next) = filters.iter().position(|(input, _)| pipes.contains(input)) {
+            pipes.push(filters.swap_remove(next).1);
+        }
+        pipes
     }
 }
 

@@ -138,6 +138,22 @@ fn ctrl_c_cancels_and_a_second_kills() {
 }
 
 #[test]
+fn ctrl_c_cancels_although_it_ends_the_reader_too() {
+    let sandbox = Sandbox::new();
+    for _ in 0..10 {
+        let (mut reader, writer) = std::io::pipe().unwrap();
+        let mut caller = sandbox.sh(&[], "yes").interruptible();
+        caller.command.stdout(writer);
+        let caller = caller.spawn();
+        std::io::Read::read_exact(&mut reader, &mut [0]).unwrap();
+        caller.signal(libc::SIGINT);
+        drop(reader);
+        caller.finish().exits(128 + libc::SIGINT);
+        assert_eq!(sandbox.operation("last")["cancel_requested"], true);
+    }
+}
+
+#[test]
 fn ctrl_c_while_waiting_cancels_only_the_callers_own() {
     let sandbox = Sandbox::new();
     let held = sandbox.hold(&[]);

@@ -120,13 +120,17 @@ fn a_batch_that_could_never_be_awaited_queues_nothing() {
 #[cfg(target_os = "linux")]
 fn a_call_that_is_piped_into_an_operation_ahead_of_it_is_refused() {
     let sandbox = Sandbox::new();
-    let mut latch = sandbox.latch("writer");
-    let pipeline =
-        format!("({}; coyard run -- touch ran) | coyard run -- sh -c 'echo reading; cat'", latch.wait());
-    let mut running = sandbox.shell(&pipeline).spawn();
-    running.prints("reading");
-    latch.release();
-    running.finish().said("never end").said("sh -c 'A | B'");
+    for (name, filter) in [("direct", ""), ("filtered", "sort | cat |")] {
+        let mut latch = sandbox.latch(name);
+        let pipeline = format!(
+            "({}; coyard run -- touch ran) | {filter} coyard run -- sh -c 'echo reading; cat'",
+            latch.wait()
+        );
+        let mut running = sandbox.shell(&pipeline).spawn();
+        running.prints("reading");
+        latch.release();
+        running.finish().said("never end").said("sh -c 'A | B'");
+    }
 
     let mut latch = sandbox.latch("queued");
     sandbox.coyard(["queue", "pause"]).ok();

@@ -42,6 +42,8 @@ fn arguments_stay_arguments() {
         lines.run = "echo a\necho b"
         loop.run = "for x in a; do echo $x; done"
         assigns.run = "A=1"
+        subshell.run = "(cd / && echo a)"
+        redirected.run = "{ echo a; } >&2"
         "#,
     );
     let with_arguments =
@@ -51,7 +53,7 @@ fn arguments_stay_arguments() {
     assert_eq!(with_arguments("array").stdout(), all);
     assert_eq!(with_arguments("placed").stdout(), format!("{all}[end]"));
     assert_eq!(with_arguments("steps").stdout(), "one[$(touch run); ']");
-    for action in ["ended", "comment", "lines", "loop", "assigns"] {
+    for action in ["ended", "comment", "lines", "loop", "assigns", "subshell", "redirected"] {
         with_arguments(action).exits(2).said("takes no arguments");
     }
     assert!(!sandbox.project.join("run").exists());

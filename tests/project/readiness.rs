@@ -139,3 +139,11 @@ fn one_that_goes_into_the_background_is_not_up() {
     latch.release();
     up.finish().exits(5).said("it must stay in the foreground, or set `oneshot = true`");
 }
+
+#[test]
+fn the_last_lines_of_a_failed_service_include_those_of_a_nested_call() {
+    let sandbox = project(&service("migrate", "coyard run -- true", "oneshot = true"));
+    let said =
+        sandbox.coyard(["up"]).run().exits(5).said("migrate | coyard: this wait could never end").stderr();
+    assert!(!said.contains("migrate | coyard: it exited"), "{said}");
+}

@@ -62,6 +62,7 @@ fn cancelling_removes_only_a_worktree_without_work() {
     }
     repo.quiesce();
     assert!(!idle.worktree.exists() && busy.worktree.join("draft").exists());
+    repo.coyard(["logs"]).ok().said("uncommitted changes: draft");
     assert_eq!(repo.coyard(["task", "diff", &idle.task]).data()["text"], "");
     repo.has_worktrees(1);
 }

@@ -70,6 +70,26 @@ fn a_new_file_in_a_copied_directory_is_neither_committed_nor_deleted_unasked() {
 }
 
 #[test]
+fn a_copied_repository_is_deleted_only_if_it_has_gained_nothing() {
+    let repo = Repository::with("tasks.copy = ['vendor']");
+    repo.sh("mkdir -m 700 vendor; git clone -q . vendor/lib");
+    let untouched = repo.submitted("ls -ld vendor | grep ^drwx------");
+    assert_eq!(repo.close(&untouched.task).data()["kept_worktrees"], json!([]));
+    let work = repo.submitted("git -C vendor/lib commit -q --allow-empty -m mine");
+    repo.close(&work.task).ok().printed("uncommitted changes: vendor/lib");
+}
+
+#[test]
+fn a_submodule_can_be_copied_and_its_own_edits_are_explained() {
+    let repo = with_submodule();
+    let work = repo.worked(&format!("{INIT}; touch lib/new.c"));
+    mentions(&fails(repo.submit(&work).args(["--commit"]), "LOCAL_CHANGES"), "pushed from inside it");
+    repo.write("coyard.toml", "tasks.copy = ['lib']");
+    repo.write("lib/header.h", "");
+    repo.submitted("cp lib/header.h a");
+}
+
+#[test]
 fn a_worktree_is_kept_for_the_commits_of_a_submodule_that_was_put_away() {
     let repo = with_submodule();
     let script =

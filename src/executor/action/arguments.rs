@@ -29,24 +29,25 @@ pub fn argv(script: &Script, is_only_step: bool, args: &[OsText]) -> Vec<OsText>
 
 /// Whether words put after `text` would be arguments of its last command, and not a command themselves.
 fn takes_more(text: &str) -> bool {
-    let Reading { mentions, is_one_line } = Reading::of(text.trim());
-    let last_command = text.trim().rsplit([';', '&', '|']).next().unwrap_or_default();
+    let Reading { mentions, is_one_line, last_command } = Reading::of(text.trim());
     let program = last_command.split_whitespace().find(|word| !word.contains('='));
-    let is_open = program.is_some_and(|word| !["done", "fi", "esac", "}"].contains(&word));
+    let is_open =
+        program.is_some_and(|word| !["done", "fi", "esac", "}"].contains(&word) && !word.starts_with('('));
     !mentions && is_one_line && is_open && !last_command.ends_with('\\')
 }
 
-struct Reading {
+struct Reading<'t> {
     /// It reads `$@`, `$*`, `$#` or `$1` to `$9`.
     mentions: bool,
     /// It has no second line, and no comment.
     is_one_line: bool,
+    last_command: &'t str,
 }
 
-impl Reading {
-    fn of(text: &str) -> Self {
-        let mut reading = Self { mentions: false, is_one_line: true };
-        let (mut chars, mut quote, mut previous) = (text.chars(), None, ' ');
+impl<'t> Reading<'t> {
+    fn of(text: &'t str) -> Self {
+        let mut reading = Self { mentions: false, is_one_line: true, last_command: text };
+        let (mut chars, mut quote, mut previous, mut depth) = (text.chars(), None, ' ', 0);
         while let Some(c) = chars.next() {
             match (quote, c) {
                 (None, '\'' | '"') => quote = Some(c),
@@ -64,6 +65,11 @@ impl Reading {
                     continue;
                 }
                 (None, '\n') => reading.is_one_line = false,
+                (None, '(') => depth += 1,
+                (None, ')') => depth = 0.max(depth - 1),
+                (None, ';' | '&' | '|') if depth == 0 && !matches!(previous, '<' | '>') => {
+                    reading.last_command = chars.as_str()
+                }
                 _ => {}
             }
             previous = c;

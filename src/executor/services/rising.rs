@@ -52,13 +52,18 @@ impl Rising {
     }
 
     /// Copies its last lines to the operation's output, since they usually say why it failed.
-    pub fn quote_output(&self, run: &mut Run) {
+    pub fn quote_output(&self, run: &mut Run, failure: &Failure) {
         let instance = &self.handle.instance;
         let log = run.host.logs.open(instance.key());
         let end = log.end();
         let start = self.log_offset.max(end.saturating_sub(QUOTED_BYTES as u64));
         let text = log.read_text(TextCursor::at(start), end, usize::MAX, QUOTED_BYTES).into_text();
-        let lines = Vec::from_iter(text.lines().filter(|line| !line.starts_with("coyard: ")));
+        // The keeper notes each failure in the log, and the operation says that itself.
+        let is_news = |line: &&str| {
+            let note = line.strip_prefix("coyard: ").and_then(|note| note.split("; ").next());
+            note.is_none_or(|note| !failure.message.starts_with(note))
+        };
+        let lines = Vec::from_iter(text.lines().filter(is_news));
         for line in &lines[lines.len().saturating_sub(QUOTED_LINES)..] {
             run.log.append(Stream::Stderr, format!("{} | {line}\n", instance.name).into());
         }

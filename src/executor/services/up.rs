@@ -163,7 +163,7 @@ fn give_up(run: &Run, instance: &Instance, failure: Failure) -> Stage {
 
 /// For one that was.
 fn fail(run: &mut Run, rising: &Rising, failure: Failure) -> Stage {
-    rising.quote_output(run);
+    rising.quote_output(run, &failure);
     note_step(run, rising.handle.instance.name.clone(), StepState::Failed, Some(failure.message.clone()));
     Stage::Failed(failure)
 }

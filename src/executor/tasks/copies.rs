@@ -1,6 +1,7 @@
 //! What `[tasks] copy` brings into a worktree. It may be secret, so it is never committed, and is no one's work.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -37,22 +38,28 @@ impl Copies {
     pub fn surround(&self, path: &Path) -> bool {
         path.ancestors().any(|part| self.include(part))
     }
+
+    pub fn include_all_of(&self, worktree: &Checkout, directory: &OsText) -> bool {
+        contents(worktree, std::slice::from_ref(directory)).iter().all(|path| self.include(path))
+    }
+}
+
+/// All that is below `tops`, which are from the worktree's root.
+fn contents(worktree: &Checkout, tops: &[OsText]) -> Vec<PathBuf> {
+    let is_directory = |path: &PathBuf| path.symlink_metadata().is_ok_and(|it| it.is_dir());
+    let (mut unread, mut found) = (Vec::from_iter(tops.iter().map(|top| top.path().to_owned())), Vec::new());
+    while let Some(path) = unread.pop() {
+        let entries = Some(worktree.root.join(&path)).filter(is_directory).map(|it| files::entries(&it));
+        let inner = Vec::from_iter(entries.into_iter().flatten().map(|entry| path.join(entry.file_name())));
+        unread.extend_from_slice(&inner);
+        found.extend(inner);
+    }
+    found
 }
 
 pub fn list_contents(worktree: &Checkout, copied: &[OsText]) -> Result<()> {
-    let is_directory =
-        |path: &PathBuf| worktree.root.join(path).symlink_metadata().is_ok_and(|it| it.is_dir());
-    let mut unread = Vec::from_iter(copied.iter().map(|path| path.path().to_owned()));
-    let mut list = Vec::new();
-    while let Some(path) = unread.pop() {
-        for entry in
-            is_directory(&path).then(|| files::entries(&worktree.root.join(&path))).into_iter().flatten()
-        {
-            let inner = path.join(entry.file_name());
-            list.extend(inner.as_os_str().as_encoded_bytes().iter().chain(b"\0"));
-            unread.push(inner);
-        }
-    }
+    let entry = |path: PathBuf| [path.as_os_str().as_encoded_bytes(), b"\0"].concat();
+    let list = Vec::from_iter(contents(worktree, copied).into_iter().flat_map(entry));
     if list.is_empty() {
         return Ok(());
     }
@@ -84,20 +91,24 @@ pub fn make(
 /// Copies what `to` lacks of `from`, and adds to `made` the topmost paths that it creates.
 fn copy_missing(from: &Path, to: &Path, made: &mut Vec<PathBuf>) -> io::Result<()> {
     let source = fs::symlink_metadata(from)?;
+    // A submodule's would lead nowhere from here.
+    if source.is_file() && from.ends_with(".git") {
+        return Ok(());
+    }
     match fs::symlink_metadata(to) {
         Ok(found) if found.is_dir() && source.is_dir() => {}
         Ok(_) => return Ok(()),
         Err(_) if made.last().is_some_and(|last| to.starts_with(last)) => {}
         Err(_) => made.push(to.to_owned()),
     }
+    fs::create_dir_all(to.parent().unwrap_or(to))?;
     if source.is_dir() {
-        fs::create_dir_all(to)?;
+        fs::DirBuilder::new().recursive(true).mode(source.mode() & 0o777 | 0o700).create(to)?;
         return fs::read_dir(from)?.try_for_each(|entry| {
             let name = entry?.file_name();
             copy_missing(&from.join(&name), &to.join(&name), made)
         });
     }
-    fs::create_dir_all(to.parent().unwrap_or(to))?;
     if source.is_symlink() {
         std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
     } else if source.is_file() {

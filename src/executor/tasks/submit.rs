@@ -104,7 +104,7 @@ impl SubmitTask {
                 name_files(&submodules.with_stray_files)
             ));
         }
-        if self.commit_changes(run, &checkout, &copies)? {
+        if self.commit_changes(run, &checkout, &copies, !submodules.are_absent())? {
             submodules = Submodules::of(run, &checkout, &copies)?;
         }
         let commit = checkout.git(["rev-parse", "--verify", "HEAD"]).text(run)?;
@@ -116,7 +116,13 @@ impl SubmitTask {
     }
 
     /// Leaves the worktree clean, or fails. False if it already was.
-    fn commit_changes(&self, run: &mut Run, checkout: &Checkout, copies: &Copies) -> Result<bool, Halt> {
+    fn commit_changes(
+        &self,
+        run: &mut Run,
+        checkout: &Checkout,
+        copies: &Copies,
+        has_submodules: bool,
+    ) -> Result<bool, Halt> {
         let changes = worktree::changes(run, checkout, copies)?;
         if !changes.unmerged.is_empty() {
             return in_the_way(format!(
@@ -158,12 +164,21 @@ impl SubmitTask {
             checkout.git(["update-index", "--add", "--replace"]).paths(&changes.untracked).run(run)?;
         }
         let message = format!("--message={}", self.summary);
-        checkout.git(["commit", "--quiet", "--cleanup=whitespace", &message]).aloud(run)?;
+        if !has_submodules
+            || !checkout.git(["diff", "--cached", "--quiet", "--ignore-submodules=none"]).succeeds(run)?
+        {
+            checkout.git(["commit", "--quiet", "--cleanup=whitespace", &message]).aloud(run)?;
+        }
         hooks::point("submit.after_commit");
         // A hook may have rewritten files, and a submodule's own changes cannot be committed from outside it.
         let left = worktree::changes(run, checkout, copies)?.uncommitted;
         if !left.is_empty() {
-            return in_the_way(format!("after the commit, there are still changes in {}", name_files(&left)));
+            let hint =
+                if has_submodules { "; a submodule's are committed and pushed from inside it" } else { "" };
+            return in_the_way(format!(
+                "after the commit, there are still changes in {}{hint}",
+                name_files(&left)
+            ));
         }
         Ok(true)
     }

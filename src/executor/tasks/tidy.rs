@@ -4,7 +4,7 @@ use super::copies::Copies;
 use super::git::{branch_ref, name_files};
 use super::repository::Checkout;
 use super::submodules::Submodules;
-use super::worktree::{self, Turn, submission_ref};
+use super::worktree::{self, Changes, Turn, submission_ref};
 use super::{follow_up, shared_policy, target};
 use crate::contract::command::Schedule;
 use crate::contract::fields::from_json;
@@ -111,7 +111,8 @@ fn loose_work_in(
     }
     let copies = Copies::of(assignment, checkout);
     let mut submodules = Submodules::of(run, checkout, &copies)?;
-    let mut uncommitted = worktree::changes(run, checkout, &copies)?.uncommitted;
+    let Changes { mut uncommitted, copied_repositories, .. } = worktree::changes(run, checkout, &copies)?;
+    uncommitted.extend(copied_repositories.into_iter().filter(|it| !copies.include_all_of(checkout, it)));
     uncommitted.append(&mut submodules.with_stray_files);
     if !uncommitted.is_empty() {
         return Ok(Some(format!("it has uncommitted changes: {}", name_files(&uncommitted))));

@@ -128,6 +128,8 @@ pub struct Changes {
     pub untracked: Vec<OsText>,
     /// Repositories of their own that are no submodules.
     pub repositories: Vec<OsText>,
+    /// Git does not look for changes in these.
+    pub copied_repositories: Vec<OsText>,
     /// Those that coyard copied in, and someone has staged.
     pub staged_copies: Vec<OsText>,
 }
@@ -142,7 +144,10 @@ pub fn changes(run: &mut Run, checkout: &Checkout, copies: &Copies) -> Result<Ch
         let repository = path.strip_suffix(b"/");
         let path = OsText::from_bytes(repository.unwrap_or(path));
         match code {
-            b"?? " if copies.include(path.path()) => continue,
+            b"?? " if copies.include(path.path()) => {
+                changes.copied_repositories.extend(repository.map(|_| path));
+                continue;
+            }
             b"?? " if repository.is_some() => changes.repositories.push(path.clone()),
             b"?? " => changes.untracked.push(path.clone()),
             b"AA " | b"DD " | [b'U', ..] | [_, b'U', _] => changes.unmerged.push(path.clone()),

@@ -148,5 +148,8 @@ fn recover(session: &Session) -> Result<Reply> {
 
 fn cancel(session: &Session) -> Result<Reply> {
     let request = CancelTask { task_id: given(session, "task_id"), reason: session.args.text("reason") };
-    session.record(&request, |screen, task| screen.line(format!("cancelled {}", task.task_id)))
+    session.record(&request, |screen, task| {
+        let kept = task.worktree.map(|worktree| format!("; if {worktree} holds work, it is kept"));
+        screen.line(format!("cancelled {}{}", task.task_id, kept.unwrap_or_default()));
+    })
 }
