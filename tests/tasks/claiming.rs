@@ -164,3 +164,10 @@ fn a_repository_whose_git_directory_is_elsewhere_works() {
     repo.integrate(&work).args(["--close"]).ok();
     assert_eq!((repo.read("a"), repo.status()), ("new\n".into(), String::new()));
 }
+
+#[test]
+fn a_lead_cannot_recover_what_the_operator_holds() {
+    let repo = Repository::new();
+    let (work, token) = (repo.worked(":"), repo.add_agent("ada", "lead"));
+    repo.coyard(["task", "recover", &work.task]).env("COYARD_TOKEN_FILE", token).error(6);
+}

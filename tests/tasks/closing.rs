@@ -40,6 +40,8 @@ fn a_worktree_that_holds_anything_more_is_kept() {
         (":", "git commit -q --allow-empty -m more", "commits"),
         (":", "git checkout -q --detach; git commit -q --allow-empty -m more", "commits"),
         (":", "git commit -q --allow-empty -m more; git checkout -q --detach HEAD^", "commits"),
+        (":", "git update-index --assume-unchanged a b; echo more > a", "uncommitted changes: a"),
+        (":", "git update-index --skip-worktree a b; echo more > b", "uncommitted changes: b"),
         (":", "git worktree lock .", "locked"),
         (nested, "cd lib; git branch more $(git commit-tree -m more HEAD^{tree})", "repository inside"),
     ];

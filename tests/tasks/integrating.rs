@@ -230,6 +230,47 @@ fn a_commit_that_was_taken_off_the_target_does_not_come_back_with_the_work() {
 }
 
 #[test]
+fn nor_does_one_that_the_work_was_rebased_on_or_told_to_rebase_over() {
+    let repo = Repository::new();
+    let work = repo.worked("echo new > a; git commit -qam mine");
+    repo.sh("touch secret; git add -A; git commit -qm oops");
+    repo.sh_in(&work.worktree, "git rebase -q main");
+    repo.submit(&work).ok();
+    repo.sh("git reset -q --hard HEAD^; echo other > a; git commit -qam other");
+    assert!(!repo.coyard(["task", "diff", &work.task]).ok().stdout().contains("secret"));
+    fails(repo.integrate(&work), "MERGE_CONFLICT");
+    assert!(
+        text(&repo.document("assignment", &work.assignment)["feedback"]).contains("git rebase --onto main")
+    );
+    repo.sh("git reset -q --hard HEAD^");
+    repo.integrate(&work).ok().said("no longer holds");
+    assert_eq!(repo.sh("git log --format=%s"), "mine\nstart");
+}
+
+#[test]
+fn a_sparse_checkout_hides_nothing_from_the_check() {
+    let repo = Repository::verified_by("test ! -e far/bad");
+    repo.sh("git sparse-checkout init --cone; git sparse-checkout set near");
+    let work = repo.submitted("git sparse-checkout disable; mkdir far; touch far/bad");
+    fails(repo.integrate(&work), "VERIFY_FAILED");
+}
+
+#[test]
+fn an_alias_of_the_base_and_the_users_settings_change_nothing() {
+    let repo = Repository::new();
+    repo.sh("git symbolic-ref refs/heads/master refs/heads/main; git config commit.cleanup strip; git config core.ignoreStat true");
+    let work = repo.claim(&text(&repo.coyard(["task", "create", "x", "--base", "master"]).data()["task_id"]));
+    repo.sh_in(&work.worktree, "echo new > a");
+    repo.coyard(["task", "submit", &work.task, "--commit", "--summary", "#123 fixed"]).ok();
+    repo.sh("git commit -q --allow-empty -m further");
+    repo.integrate(&work).ok();
+    assert_eq!(
+        (repo.sh("git log -1 --format=%s; cat a"), repo.status()),
+        ("#123 fixed\nnew".into(), String::new())
+    );
+}
+
+#[test]
 fn an_integration_that_was_undone_counts_for_nothing_but_one_that_was_rebased_does() {
     let repo = Repository::new();
     let [again, dropped, rebased] = ["a", "b", "c"].map(|file| repo.submitted(&format!("echo new > {file}")));

@@ -20,6 +20,10 @@ pub struct Bench<'a> {
     directory: PathBuf,
     checkout: Option<Checkout>,
     is_used: bool,
+    /// It has every file, even if the main checkout is sparse.
+    pub is_whole: bool,
+    /// The commit that the work began from, if joining found that the target has dropped it.
+    pub dropped: Option<String>,
 }
 
 impl<'a> Bench<'a> {
@@ -31,7 +35,7 @@ impl<'a> Bench<'a> {
             &format!("candidate-{:012x}", fingerprint(project.bytes()) >> 16),
         );
         let directory = main.counterpart(project.path(), &root);
-        Self { main, is_used: root.exists(), root, directory, checkout: None }
+        Self { main, is_used: root.exists(), root, directory, checkout: None, is_whole: false, dropped: None }
     }
 
     /// Removes it, or the one that an interrupted integration left.
@@ -47,7 +51,13 @@ impl<'a> Bench<'a> {
         self.clear(run)?;
         self.is_used = true;
         // Forced, in case a crash left it registered.
-        let made = worktree::add(run, self.main, &self.root, &["--force", "--force", "--detach", commit])?;
+        let made = worktree::add(
+            run,
+            self.main,
+            &self.root,
+            &["--force", "--force", "--detach", commit],
+            self.is_whole,
+        )?;
         hooks::point("integrate.after_worktree");
         Ok(self.checkout.insert(made).clone())
     }
@@ -69,12 +79,15 @@ impl<'a> Bench<'a> {
         // If the target has been rewritten since the work began, what it dropped must not come back with the work.
         let dropped =
             work.base_commit.as_deref().filter(|start| new_commits.lines().any(|it| it.starts_with(start)));
-        if let Some(start) = dropped.filter(|_| has_merges || plan.strategy != Strategy::Rebase) {
-            let message = format!(
-                "{branch} no longer holds the commit that the work began from; in the worktree, run `git rebase --onto {branch} {start}`",
-                branch = plan.target_branch
-            );
-            return Err(Halt::failed(FailureCode::MergeConflict, message));
+        self.dropped = dropped.map(str::to_owned);
+        if let Some(start) = dropped {
+            let (branch, start) = (&plan.target_branch, git::brief(start));
+            let fact = format!("{branch} no longer holds {start}, which the work began from");
+            if has_merges || plan.strategy != Strategy::Rebase {
+                let message = format!("{fact}; in the worktree, run `git rebase --onto {branch} {start}`");
+                return Err(Halt::failed(FailureCode::MergeConflict, message));
+            }
+            run.say(format_args!("{fact}, so only the commits after that are taken"));
         }
         if plan.strategy == Strategy::Rebase && dropped.is_none() {
             if new_commits.split_whitespace().any(|commit| commit == tip) {
@@ -98,9 +111,14 @@ impl<'a> Bench<'a> {
     ) -> Result<String, Halt> {
         let (tip, submitted) = (plan.expected_tip.as_str(), plan.submitted_commit.as_str());
         let bench = self.check_out(run, if plan.strategy == Strategy::Rebase { submitted } else { tip })?;
-        // Hooks are for a person's own commits, and settings must not move other branches or hide a conflict.
+        // Hooks are for a person's own commits, and settings must not move other branches, hide a conflict or reword.
         let git = |words: &[&str]| {
-            let settings = ["rebase.updateRefs=false", "rebase.autoSquash=false", "rerere.enabled=false"];
+            let settings = [
+                "rebase.updateRefs=false",
+                "rebase.autoSquash=false",
+                "rerere.enabled=false",
+                "commit.cleanup=verbatim",
+            ];
             settings.into_iter().fold(bench.git(words).without_hooks(), |git, setting| git.setting(setting))
         };
         let (message, cleanup) =

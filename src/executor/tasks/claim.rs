@@ -176,7 +176,7 @@ impl Claim {
             locate_start(run, main, own.as_deref().or(assignment.submitted_commit()).unwrap_or(&base))?;
         hooks::point("claim.before_worktree");
         let start = if has_branch { vec![branch] } else { vec!["-b", branch, &commit] };
-        let new = worktree::add(run, main, root, &start)?;
+        let new = worktree::add(run, main, root, &start, false)?;
         diff::note_settings(&new, &run.inheritance.env)?;
         hooks::point("claim.after_worktree");
         if files::is_executable(hook.path()) {

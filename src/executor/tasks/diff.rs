@@ -68,8 +68,10 @@ fn make(host: &Host, work: &Assignment) -> Result<Patch> {
     let (main, env) = (Checkout::of(&work.project)?, &claimants_settings(root.path()));
     let between =
         |from: String, to: &str| read(diff(&main, &from).args([to, "--"]), env, from, Some(to.into()));
+    // What the base has dropped since the work began is not part of it.
     let merge_base = |checkout: &Checkout, tip: &str| {
-        let found = checkout.git(["merge-base", &branch_ref(base), tip]).read_line(env);
+        let found =
+            checkout.git(["merge-base", tip, &branch_ref(base)]).args(&work.base_commit).read_line(env);
         found.map(|commit| commit.to_string()).or_else(|error| work.base_commit.clone().ok_or(error))
     };
     if let Some((plan, candidate)) =

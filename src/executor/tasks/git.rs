@@ -81,7 +81,8 @@ pub struct Git<'a> {
 impl Checkout {
     pub fn git<S: AsRef<OsStr>>(&self, words: impl IntoIterator<Item = S>) -> Git<'_> {
         // Maintenance would outlive the operation, in a worktree that may be about to go.
-        let settings = vec!["gc.auto=0", "maintenance.auto=false", "submodule.recurse=false"];
+        let settings =
+            vec!["gc.auto=0", "maintenance.auto=false", "submodule.recurse=false", "core.ignoreStat=false"];
         Git { root: &self.root, settings, words: Vec::new(), index: None, paths: None, is_shielded: false }
             .args(words)
     }

@@ -54,9 +54,11 @@ impl Attempt<'_> {
     /// Takes the plan as far as it goes. False if the target needed no change.
     fn carry_out(&mut self, run: &mut Run, target: Target) -> Result<bool, Halt> {
         let mut bench = Bench::new(run, self.main);
+        bench.is_whole = self.preparation.verifies();
         let checked = self.make_candidate(run, &mut bench);
         let cleared = bench.clear(run);
-        let candidate = checked.inspect_err(|halt| drop(self.hand_back(run, halt)))?;
+        let candidate =
+            checked.inspect_err(|halt| drop(self.hand_back(run, halt, bench.dropped.as_deref())))?;
         cleared?;
         if candidate == self.plan.expected_tip {
             return Ok(false);
@@ -83,17 +85,19 @@ impl Attempt<'_> {
     }
 
     /// Keeps a failure that is the work's own, for whoever takes the work up again.
-    fn hand_back(&self, run: &Run, halt: &Halt) -> Result<()> {
+    fn hand_back(&self, run: &Run, halt: &Halt, dropped: Option<&str>) -> Result<()> {
         let (branch, Some(failure)) = (&self.plan.target_branch, halt.failure()) else { return Ok(()) };
+        // A plain rebase would bring back what the target has dropped.
+        let rebase = match dropped {
+            Some(start) => format!("Run `git rebase --onto {branch} {start}`"),
+            None => format!("Rebase on {branch}"),
+        };
         let advice = match failure.code {
             FailureCode::MergeConflict => {
-                format!("Rebase on {branch}, resolve the conflicts, and submit again.")
+                format!("{rebase}, resolve the conflicts, and submit again.")
             }
             FailureCode::VerifyFailed => {
-                format!(
-                    "Rebase on {branch}, fix this, and submit again. The output ended:\n\n{}",
-                    last_output(run)
-                )
+                format!("{rebase}, fix this, and submit again. The output ended:\n\n{}", last_output(run))
             }
             _ => return Ok(()),
         };

@@ -127,6 +127,12 @@ impl Recorder for RecoverTask {
         on_task(host, call, &self.task_id, ["recover", "recovered"], |tx, call, task, held| {
             let held = held.filter(|it| task.state == TaskState::Assigned || it.is_resumable());
             let held = held.ok_or_else(|| wrong_state(task, "recovered"))?;
+            if !call.actor.controls(&held.owner) {
+                return Err(Error::denied(format!(
+                    "a {} cannot recover {}, which is {}'s work",
+                    call.actor.role, task.id, held.owner
+                )));
+            }
             if !tx.state_of(held.operation_id)?.is_terminal() {
                 let why =
                     format!("{} is still at work on it; cancel {} first", held.owner, held.operation_id);

@@ -23,12 +23,17 @@ pub struct Target {
 
 impl Target {
     pub fn look_up(run: &mut Run, main: &Checkout, branch: &str) -> Result<Option<Self>, Halt> {
-        let (name, format) = (branch_ref(branch), "--format=%(refname)%00%(objectname)%00%(worktreepath)%00");
+        let (name, format) =
+            (branch_ref(branch), "--format=%(refname)%00%(objectname)%00%(worktreepath)%00%(symref)%00");
         let turn = Turn::at_register(main);
         let found = main.git(["for-each-ref", "--count=1", format, &name]).shielded().output(run)?;
         drop(turn);
         let fields: Vec<_> = found.split(|&byte| byte == 0).map(OsText::from_bytes).collect();
-        let [found, tip, place, ..] = &fields[..] else { return Ok(None) };
+        let [found, tip, place, real, ..] = &fields[..] else { return Ok(None) };
+        // Git names no checkout for an alias, such as one that a rename has left.
+        if let Some(real) = real.lossy().strip_prefix("refs/heads/").filter(|_| found.lossy() == name) {
+            return Self::look_up(run, main, real);
+        }
         let checkout = match canonical(place.path()) {
             _ if place.bytes().is_empty() => None,
             // That is how git names a main worktree whose git directory is elsewhere.

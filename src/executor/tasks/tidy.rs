@@ -114,6 +114,9 @@ fn loose_work_in(
     let Changes { mut uncommitted, copied_repositories, .. } = worktree::changes(run, checkout, &copies)?;
     uncommitted.extend(copied_repositories.into_iter().filter(|it| !copies.include_all_of(checkout, it)));
     uncommitted.append(&mut submodules.with_stray_files);
+    if uncommitted.is_empty() {
+        uncommitted = worktree::hidden_edits(run, checkout)?;
+    }
     if !uncommitted.is_empty() {
         return Ok(Some(format!("it has uncommitted changes: {}", name_files(&uncommitted))));
     }

@@ -67,8 +67,15 @@ pub fn submission_ref(assignment: AssignmentId) -> String {
     format!("refs/coyard/submissions/{assignment}")
 }
 
-/// Registers a worktree and checks it out, with no hooks. `start` is the end of a `git worktree add` command.
-pub fn add(run: &mut Run, main: &Checkout, root: &Path, start: &[&str]) -> Result<Checkout, Halt> {
+/// Registers a worktree and checks it out, with no hooks. `start` is the end of a `git worktree add` command. Unless
+/// it `is_whole`, it is as sparse as `main`.
+pub fn add(
+    run: &mut Run,
+    main: &Checkout,
+    root: &Path,
+    start: &[&str],
+    is_whole: bool,
+) -> Result<Checkout, Halt> {
     let parent = root.parent().unwrap_or(root);
     files::create_private_dir(parent).cannot(format_args!("create {}", parent.display()))?;
     // Checking out takes long, so it is left until others can register theirs.
@@ -79,6 +86,9 @@ pub fn add(run: &mut Run, main: &Checkout, root: &Path, start: &[&str]) -> Resul
     let made = Checkout::at(root)
         .ok_or_else(|| git::failed(format!("git made no worktree in {}", root.display())))?;
     fs::write(made.git_dir.join(PROJECT_NOTE), run.operation.project.bytes()).cannot("mark the worktree")?;
+    if is_whole {
+        fs::remove_file(made.git_dir.join("info/sparse-checkout")).ok();
+    }
     made.git(["reset", "--quiet", "--hard"]).without_hooks().run(run)?;
     Ok(made)
 }
@@ -159,4 +169,26 @@ pub fn changes(run: &mut Run, checkout: &Checkout, copies: &Copies) -> Result<Ch
         changes.uncommitted.push(path);
     }
     Ok(changes)
+}
+
+/// The edited files that `git status` has been told not to look at.
+pub fn hidden_edits(run: &mut Run, checkout: &Checkout) -> Result<Vec<OsText>, Halt> {
+    let tagged = checkout.git(["ls-files", "-v", "-z"]).output(run)?;
+    let unwatched = |entry: OsText| match entry.bytes() {
+        [b'h' | b's' | b'S', b' ', path @ ..] => Some(OsText::from_bytes(path)),
+        _ => None,
+    };
+    let is_there = |path: &OsText| checkout.root.join(path.path()).symlink_metadata().is_ok();
+    let hidden = Vec::from_iter(records(&tagged).filter_map(unwatched).filter(is_there));
+    if hidden.is_empty() {
+        return Ok(hidden);
+    }
+    let draft = checkout.git_dir.join("index.coyard-watched");
+    checkout.copy_index(&draft)?;
+    for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
+        checkout.git(["update-index", flag]).paths(&hidden).with_index(&draft).without_hooks().run(run)?;
+    }
+    let edited =
+        checkout.git(["diff", "--name-only", "-z"]).with_index(&draft).without_hooks().output(run)?;
+    Ok(records(&edited).collect())
 }
