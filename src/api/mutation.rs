@@ -50,6 +50,10 @@ impl Api {
         let parent =
             self.engine.parent_of(caller.parent.or(named_parent), || caller.waiter.caller.peer_session());
         let waits = wait.is_some_and(|wait| !wait.0.is_zero());
+        // Only a call that its parent waits for can use the parent's slots.
+        if !waits {
+            env.remove_slots();
+        }
         let call = Call {
             id,
             project,

@@ -23,7 +23,8 @@ pub fn attach(session: &Session, mutation: &Mutation) -> Result<Receipt> {
     let mut narrator = Narrator::new(session);
     let (explain, joined) = (narrator.is_live, stdio::are_outputs_joined());
     let options = SubmitOptions { format: Some(format), explain, joined, wait: None };
-    let receipt = client.submit_and_follow(mutation, options, deadline, &mut |frame| {
+    let is_still_wanted = || !interrupts.as_ref().is_some_and(|interrupts| interrupts.was_pressed());
+    let receipt = client.submit_and_follow(mutation, options, deadline, &is_still_wanted, &mut |frame| {
         if let Frame::Notice(Notice::Following { operation_id, .. }) = frame {
             session.operation_id.set(Some(operation_id));
             interrupts.iter().for_each(|interrupts| interrupts.aim_at(operation_id));

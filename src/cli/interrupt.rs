@@ -53,6 +53,11 @@ impl Interrupts {
         state.presses > 0
     }
 
+    pub fn was_pressed(&self) -> bool {
+        interrupt::catch_up();
+        self.state.lock().presses > 0
+    }
+
     pub fn aim_at(self: &Arc<Self>, id: OperationId) {
         self.act(|state| state.operation = Some(id));
     }
@@ -71,6 +76,9 @@ impl Interrupts {
                 // On a thread of its own, so that a daemon that does not answer cannot swallow the next press.
                 let this = Arc::clone(self);
                 state.cancels.extend(threads::spawn("cancel", move || this.cancel(id, presses > 1)));
+            }
+            State { presses: 1, operation: None, .. } if !self.is_silent => {
+                say("cancelling once the daemon answers; press Ctrl-C twice more to leave without that")
             }
             _ => {}
         }

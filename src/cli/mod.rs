@@ -21,7 +21,7 @@ use self::session::{Reply, Session};
 use self::table::Effect;
 use crate::contract::error::Retry;
 use crate::contract::request::Door;
-use crate::contract::{Code, Error, FailureCode, Operation, OperationId, Result, VERSION, envelope};
+use crate::contract::{Code, Error, FailureCode, Operation, OperationId, Result, State, VERSION, envelope};
 use crate::platform::stdio;
 
 /// The shell's status for a process that SIGPIPE ended.
@@ -78,7 +78,9 @@ fn die_if_interrupted(session: &Session) {
 
 /// The status to pass on for an operation whose command stands for the whole of it.
 fn child_status(operation: &Operation) -> Option<u8> {
-    if !matches!(operation.kind.as_str(), "command.run" | "action.run") {
+    if !matches!(operation.kind.as_str(), "command.run" | "action.run")
+        || operation.state == State::PartiallySucceeded
+    {
         return None;
     }
     if operation.failed_with(FailureCode::TimedOut) {

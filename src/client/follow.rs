@@ -5,27 +5,38 @@ use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use super::{Call, Client, Fault, Mutation, encode, unintelligible};
+use crate::contract::daemon::StopDaemon;
 use crate::contract::request::Receipt;
 use crate::contract::stream::{Frame, Notice, SubmitOptions, Watch};
-use crate::contract::{Result, Span, fields};
+use crate::contract::{Error, Result, Span, fields};
 
 /// Takes each frame but the last. An error from it ends the following.
 type OnFrame<'a> = &'a mut dyn FnMut(Frame) -> Result<()>;
 
 impl Client {
-    /// Submits a mutation and follows its operation, until it ends or `deadline` comes.
+    /// Submits a mutation and follows its operation, until it ends or `deadline` comes. A request that a restarting
+    /// daemon refuses goes to the next one, if it `is_still_wanted`.
     pub fn submit_and_follow(
         &self,
         mutation: &Mutation,
         options: SubmitOptions,
         deadline: Instant,
+        is_still_wanted: &dyn Fn() -> bool,
         on_frame: OnFrame,
     ) -> Result<Receipt> {
         let (body, SubmitOptions { format, explain, .. }) = (encode(&mutation.submission)?, options);
         let watch = Watch { format, explain, attached: true, ..Watch::default() };
         let mut progress = Progress { watch, replayed: None, on_frame };
         self.persist(|| match progress.replayed {
-            None => progress.read(self.send(&mutation.call(&body, options, Some(deadline)))?),
+            None => match self.send(&mutation.call(&body, options, Some(deadline))) {
+                Err(Fault::Refused(error))
+                    if StopDaemon::is_restart(&error)
+                        && (Instant::now() >= deadline || !is_still_wanted()) =>
+                {
+                    Err(Error::unavailable("the daemon is restarting, and has not accepted this").into())
+                }
+                reply => progress.read(reply?),
+            },
             // Once it is acknowledged it is only looked up, so not even a lost database could run it again.
             Some(_) => progress.resume(self, Some(deadline), mutation.input),
         })

@@ -122,6 +122,10 @@ impl Environment {
         self.0.remove(&name.into())
     }
 
+    pub fn remove_slots(&mut self) {
+        self.0.retain(|name, _| !name.bytes().starts_with(b"COYARD_SLOT_"));
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&OsText, &OsText)> {
         self.0.iter()
     }

@@ -1,10 +1,12 @@
 //! Chains of attempts, which never fork.
 
 use super::Admission;
+use super::recovery::RESTORED;
 use crate::contract::control::RetryOperation;
 use crate::contract::fields::from_json;
 use crate::contract::{Error, Operation, OperationId, Result, State};
 use crate::executor;
+use crate::executor::kind::needs_rerun;
 use crate::store::Tx;
 use crate::store::environments::Packed;
 use crate::store::operations::Precedent;
@@ -61,6 +63,10 @@ impl Admission {
                 ));
             }
         };
+        // Its steps say only how far it had got by the time of the backup.
+        if !request.rerun && last.failure.as_ref().is_some_and(|failure| failure.message == RESTORED) {
+            return Err(needs_rerun(last, "what it did after the backup"));
+        }
         tx.release_environment(last.id)?;
         let needs = Needs {
             lane: ticket.lane.map(|lane| tx.project_path(lane)).transpose()?,

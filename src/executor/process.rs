@@ -148,12 +148,22 @@ impl Run<'_> {
         if leader.is_none() {
             child.signal_group(libc::SIGKILL);
         }
-        let stopping = tree.stop(libc::SIGTERM, self.host.settings.current().cancel_grace);
-        self.see_out(stopping, pipes, command);
+        self.see_out(tree, |run, stopping| {
+            _ = run.pump(pipes, command, stopping.interest(), stopping.deadline())
+        });
         Some(halt)
     }
 
-    fn see_out(&mut self, mut stopping: Stopping, pipes: &mut [Pipe; 2], command: &mut Command) {
+    /// Stops what earlier commands left in the background, when the operation is cut short between two.
+    pub fn stop_strays(&mut self) {
+        if self.first_child.is_some() && !self.has_leftovers {
+            let tree = Tree::find(OPERATION_VARIABLE, &self.operation.id.to_string(), None, self.first_child);
+            self.see_out(tree, |run, stopping| stopping.sleep(&run.control.bell));
+        }
+    }
+
+    fn see_out(&mut self, tree: Tree, mut sleep: impl FnMut(&mut Self, &Stopping)) {
+        let mut stopping = tree.stop(libc::SIGTERM, self.host.settings.current().cancel_grace);
         loop {
             if self.control.is_killed() {
                 stopping.hurry();
@@ -165,7 +175,7 @@ impl Run<'_> {
                 self.has_leftovers = true;
                 return;
             }
-            self.pump(pipes, command, stopping.interest(), stopping.deadline());
+            sleep(self, &stopping);
         }
     }
 

@@ -92,29 +92,52 @@ pub fn pids() -> impl Iterator<Item = i32> {
     numbered_entries("/proc")
 }
 
-pub fn describe(pid: i32) -> Option<Process> {
+/// Gives `read` the numbered fields of the process's `stat` file, from 3 on: see proc(5).
+fn read_stat<T>(pid: i32, read: impl FnOnce(&[&str]) -> Option<T>) -> Option<T> {
     let mut stat = [0; 1024];
     let length = insist(|| File::open(format!("/proc/{pid}/stat"))).ok()?.read(&mut stat).ok()?;
-    // The name before the last parenthesis may hold anything. After it come the fields from 3 on: see proc(5).
+    // The name before the last parenthesis may hold anything.
     let after_name = stat[..length].rsplit(|&byte| byte == b')').next()?;
-    let fields: Vec<&str> = str::from_utf8(after_name).ok()?.split_ascii_whitespace().take(20).collect();
-    let number = |field: usize| fields.get(field - 3)?.parse::<i64>().ok();
-    Some(Process {
-        identity: Identity { pid, started: number(22)? as u64 },
-        parent: number(4)? as i32,
-        group: number(5)? as i32,
-        session: number(6)? as i32,
-        // A process whose main thread has exited shows as a zombie while its other threads run.
-        has_exited: matches!(fields[0], "Z" | "X") && number(20)? <= 1,
+    let fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
+    read(&Vec::from_iter([""; 3].into_iter().chain(fields).take(27)))
+}
+
+pub fn describe(pid: i32) -> Option<Process> {
+    read_stat(pid, |fields| {
+        let number = |field: usize| fields.get(field)?.parse::<i64>().ok();
+        Some(Process {
+            identity: Identity { pid, started: number(22)? as u64 },
+            parent: number(4)? as i32,
+            group: number(5)? as i32,
+            session: number(6)? as i32,
+            // A process whose main thread has exited shows as a zombie while its other threads run.
+            has_exited: matches!(fields[3], "Z" | "X") && number(20)? <= 1,
+        })
     })
+}
+
+/// It has its new memory, and no code there yet.
+fn is_in_exec(pid: i32) -> bool {
+    read_stat(pid, |fields| Some(*fields.get(23)? != "0" && *fields.get(26)? == "0")).unwrap_or(false)
 }
 
 /// The variables that `pid` started with, separated by NULs.
 pub fn environment(pid: i32) -> Vec<u8> {
-    let mut variables = Vec::with_capacity(16 << 10);
-    insist(|| File::open(format!("/proc/{pid}/environ")))
-        .and_then(|mut file| file.read_to_end(&mut variables))
-        .ok();
+    let (mut variables, mut was_settled) = (Vec::with_capacity(16 << 10), false);
+    // In the middle of an exec it shows none, and nothing announces the end of that.
+    for _ in 0..500 {
+        let read = insist(|| File::open(format!("/proc/{pid}/environ")))
+            .and_then(|mut file| file.read_to_end(&mut variables));
+        if !matches!(read, Ok(0)) {
+            break;
+        }
+        if is_in_exec(pid) {
+            was_settled = false;
+            super::poll::wait(&mut [], Some(Instant::now() + Duration::from_millis(1))).ok();
+        } else if std::mem::replace(&mut was_settled, true) {
+            break;
+        }
+    }
     variables
 }
 

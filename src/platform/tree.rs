@@ -208,7 +208,7 @@ impl Tree {
                 break;
             }
         }
-        // A process in the middle of exec shows no environment, so one that was only not recognised is asked again.
+        // An exec can change its environment, so one that was only not recognised is asked again.
         let undecided: HashSet<i32> = members.iter().chain(&others).map(|it| it.identity.pid).collect();
         self.strangers.1.extend(unseen.into_iter().filter(|pid| !undecided.contains(pid)));
         self.known.extend(members.iter().map(|member| member.identity));

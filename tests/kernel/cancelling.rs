@@ -178,6 +178,23 @@ fn ctrl_c_before_the_acknowledgement_still_cancels() {
 }
 
 #[test]
+fn a_caller_that_gives_up_during_a_drain_is_not_passed_on_to_the_next_daemon() {
+    let sandbox = Sandbox::new();
+    let mut held = sandbox.hold(&[]);
+    let restarting = sandbox.begin_drain("restart");
+    sandbox.sh(&["--wait", "10ms"], "touch ran").run().exits(7).said("has not accepted");
+    let commit = sandbox.hook("store.after_commit");
+    let mut caller = sandbox.sh(&[], "touch ran").interruptible().spawn();
+    drop(commit.reached());
+    caller.signal(libc::SIGINT);
+    caller.says("cancelling once");
+    held.latch.release();
+    caller.finish().exits(128 + libc::SIGINT);
+    restarting.finish().exits(0);
+    assert_eq!(sandbox.last_id(), held.id);
+}
+
+#[test]
 fn ctrl_c_on_an_observer_only_leaves() {
     let sandbox = Sandbox::new();
     let id = sandbox.detach(&[], "echo ready; exec sleep 300");

@@ -235,3 +235,11 @@ fn pausing_and_resuming_say_when_nothing_changed() {
         }
     }
 }
+
+#[test]
+fn a_detached_call_does_not_inherit_its_parents_slot() {
+    let sandbox = Sandbox::new();
+    let inner =
+        sandbox.sh(&["--gate", "gpu"], "coyard run -d -- sh -c 'echo ${COYARD_SLOT_GPU-none}'").ok().stdout();
+    sandbox.coyard(["logs", "--follow", inner.trim()]).ok().printed("none");
+}

@@ -41,7 +41,7 @@ fn arguments_stay_arguments() {
         comment.run = "echo a # b"
         lines.run = "echo a\necho b"
         loop.run = "for x in a; do echo $x; done"
-        assigns.run = "A=1"
+        assigns.run = "A=1 B='b c'"
         subshell.run = "(cd / && echo a)"
         redirected.run = "{ echo a; } >&2"
         "#,
@@ -161,4 +161,23 @@ fn an_option_meant_for_the_command_is_shown_its_place() {
     let sandbox = project("");
     sandbox.coyard(["do", "test", "--release"]).run().exits(2).said("`coyard do test -- --release`");
     sandbox.coyard(["run", "--release"]).run().exits(2).said("`coyard run -- COMMAND --release`");
+}
+
+#[test]
+fn a_cancel_between_attempts_stops_what_earlier_steps_left_running() {
+    let sandbox = project(
+        r#"actions.a.steps = [{ name = "helper", run = "sleep 600 & echo $! > pid" }, { name = "s", run = "false", retries = 9 }]"#,
+    );
+    let mut caller = sandbox.coyard(["do", "a"]).spawn();
+    caller.says("trying again");
+    let helper = sandbox.process_in("pid");
+    sandbox.coyard(["op", "cancel", "--all"]).ok();
+    caller.finish();
+    assert!(!helper.is_alive());
+}
+
+#[test]
+fn a_tolerated_timeout_is_a_partial_success() {
+    let step = r#"{ name = "s", run = "sleep 600", timeout = "10ms", continue_on_error = true }"#;
+    project(&format!("actions.a.steps = [{step}]")).coyard(["do", "a"]).run().exits(5);
 }

@@ -125,9 +125,13 @@ fn an_interrupted_one_shot_is_repeated_only_on_request() {
     sandbox.enters("migrate", "starting", 0);
     latch.reached();
     sandbox.kill_daemon();
+    let watching = sandbox.begin(&["up"]);
+    sandbox.event(|event| event["type"] == "operation.step" && event["operation_id"] == watching);
     latch.release();
-    sandbox.enters("migrate", "failed", 0);
-    assert_eq!(sandbox.coyard(["op", "retry", &id]).error(5)["details"]["needs"], "rerun");
+    sandbox.ended(&watching);
+    for id in [&id, &watching] {
+        assert_eq!(sandbox.coyard(["op", "retry", id]).error(5)["details"]["needs"], "rerun");
+    }
     assert_eq!(sandbox.read("runs"), "ran\n");
     sandbox.write("second", "");
     sandbox.coyard(["op", "retry", "--rerun", &id]).ok();

@@ -93,3 +93,14 @@ fn a_crash_between_steps_loses_nothing_and_needs_no_rerun() {
     sandbox.coyard(["op", "retry", &id]).ok();
     assert_eq!(sandbox.read("done"), "xy");
 }
+
+#[test]
+fn a_child_that_is_killed_is_neither_a_no_nor_a_reason_to_try_again() {
+    let die = "sh -c 'kill -9 $$'; exit $?";
+    let sandbox = project(&format!(
+        r#"actions.a.steps = [{{ name = "s", run = "echo ran >> runs; {die}", retries = 2, done_if = "{die}" }}]"#
+    ));
+    let failed = sandbox.unsuccessful(&["do", "a"]);
+    sandbox.coyard(["op", "retry", text(&failed["id"])]).run().said("gave no answer");
+    assert_eq!(sandbox.read("runs"), "ran\n");
+}

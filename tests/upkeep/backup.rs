@@ -55,11 +55,12 @@ fn a_restored_key_still_runs_once_and_the_old_database_is_kept() {
 #[test]
 fn restored_work_neither_runs_again_nor_disturbs_the_original() {
     let (original, other) = (Sandbox::new(), Sandbox::new());
-    original.write("coyard.toml", "services.web.run = 'exec sleep 600'");
+    original.write("coyard.toml", "services.web.run = 'exec sleep 600'\nactions.a.run = 'true'");
     original.coyard(["up"]).ok();
     let mut latch = original.latch("running");
     let running = original.detach(&[], &latch.wait());
     let queued = original.detach(&[], "echo ran >> count");
+    let action = original.coyard(["do", "--detach", "a"]).ok().stdout();
     latch.reached();
     original.coyard(["backup", "copy.db"]).ok();
 
@@ -67,7 +68,9 @@ fn restored_work_neither_runs_again_nor_disturbs_the_original() {
     for id in [&running, &queued] {
         assert_eq!(other.operation(id)["failure"]["code"], "DAEMON_RESTARTED");
     }
-    other.coyard(["op", "retry", "--current-env", &queued]).run().exits(5).said("--rerun");
+    for id in [&queued, action.trim()] {
+        other.coyard(["op", "retry", "--current-env", id]).run().exits(5).said("--rerun");
+    }
     other.coyard(["op", "retry", "--current-env", "--rerun", &queued]).ok();
     assert_eq!(original.read("count"), "ran\n");
     other.coyard(["daemon", "stop"]).ok();

@@ -33,22 +33,26 @@ fn takes_more(text: &str) -> bool {
     let program = last_command.split_whitespace().find(|word| !word.contains('='));
     let is_open =
         program.is_some_and(|word| !["done", "fi", "esac", "}"].contains(&word) && !word.starts_with('('));
-    !mentions && is_one_line && is_open && !last_command.ends_with('\\')
+    !mentions && is_one_line && is_open && !text.trim().ends_with('\\')
 }
 
-struct Reading<'t> {
+struct Reading {
     /// It reads `$@`, `$*`, `$#` or `$1` to `$9`.
     mentions: bool,
     /// It has no second line, and no comment.
     is_one_line: bool,
-    last_command: &'t str,
+    /// Without the blanks that are inside its words.
+    last_command: String,
 }
 
-impl<'t> Reading<'t> {
-    fn of(text: &'t str) -> Self {
-        let mut reading = Self { mentions: false, is_one_line: true, last_command: text };
+impl Reading {
+    fn of(text: &str) -> Self {
+        let mut reading = Self { mentions: false, is_one_line: true, last_command: String::new() };
         let (mut chars, mut quote, mut previous, mut depth) = (text.chars(), None, ' ', 0);
         while let Some(c) = chars.next() {
+            if !c.is_whitespace() || (quote.is_none() && depth == 0) {
+                reading.last_command.push(c);
+            }
             match (quote, c) {
                 (None, '\'' | '"') => quote = Some(c),
                 (Some(open), _) if c == open => quote = None,
@@ -68,7 +72,7 @@ impl<'t> Reading<'t> {
                 (None, '(') => depth += 1,
                 (None, ')') => depth = 0.max(depth - 1),
                 (None, ';' | '&' | '|') if depth == 0 && !matches!(previous, '<' | '>') => {
-                    reading.last_command = chars.as_str()
+                    reading.last_command.clear()
                 }
                 _ => {}
             }

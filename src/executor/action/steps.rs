@@ -72,6 +72,9 @@ impl ActionPlan {
             outer.into_iter().chain(self.timeout.map(Timeout::start)).min_by_key(|timeout| timeout.at);
         let outcome =
             Performance { steps: &self.steps, site, args, earlier, env, input: run.input.take() }.all(run);
+        if outcome.is_err() && run.check().is_err() {
+            run.stop_strays();
+        }
         run.timeout = outer;
         outcome
     }
@@ -126,7 +129,7 @@ impl Performance<'_> {
             });
             hooks::point("action.after_step");
             match &outcome {
-                Err(Halt::Failed(failure)) if failure.code == FailureCode::ExitNonzero && retries > 0 => {}
+                Err(Halt::Failed(failure)) if has_exited(run, failure) && retries > 0 => {}
                 _ => return outcome,
             }
             run.say(format_args!("[{name}] trying again in {}", Span(pause)));
@@ -147,7 +150,7 @@ impl Performance<'_> {
             Ok(()) => Ok(Some("its `done_if` says that it is done")),
             // 126 and 127 are the shell's for a check that could not run, which is no evidence either way.
             Err(Halt::Failed(failure))
-                if failure.code == FailureCode::ExitNonzero && !matches!(run.exit_code, Some(126 | 127)) =>
+                if has_exited(run, &failure) && !matches!(run.exit_code, Some(126 | 127)) =>
             {
                 Ok(None)
             }
@@ -173,6 +176,11 @@ impl Performance<'_> {
         step.env.apply(&mut env);
         run.command(Command { env: Some(&env), timeout: step.timeout, stdin, ..Command::new(argv, &cwd) })
     }
+}
+
+/// Whether the latest command failed by itself. A shell reports a child that was killed as 128 plus the signal.
+fn has_exited(run: &Run, failure: &Failure) -> bool {
+    failure.code == FailureCode::ExitNonzero && !matches!(run.exit_code, Some(129..=159))
 }
 
 /// Users did not write the `sh` that runs their script, so a failure does not name it.

@@ -36,6 +36,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const STEADY: Duration = Duration::from_secs(10);
 /// How often a service that has never been ready is started again.
 const EARLY_RESTARTS: u32 = 4;
+pub const UNSEEN_END: &str = "it ended after the daemon that started it, so its exit status is unknown";
 
 /// How a keeper comes by its service.
 pub enum Origin {
@@ -228,8 +229,7 @@ impl<'a> Keeper<'a> {
             None => End::Ordered,
             Some(_) if found == ServiceState::Stopping => End::Ordered,
             Some(leader) => self.take_over(leader).unwrap_or_else(|| {
-                let unseen =
-                    not_ready("it ended after the daemon that started it, so its exit status is unknown");
+                let unseen = not_ready(UNSEEN_END);
                 // A one-shot may have done its work, and must not do it twice.
                 if self.definition.oneshot { End::Fatal(unseen) } else { End::Trouble(unseen) }
             }),

@@ -111,10 +111,9 @@ impl Launch {
         // What a predecessor left must not be taken for this one's.
         files.clear();
         // It outlives the operation that starts it, and holds none of its gates.
-        let is_lasting =
-            |name: &[u8]| name != OPERATION_VARIABLE.as_bytes() && !name.starts_with(b"COYARD_SLOT_");
-        let lasting = env.iter().filter(|(name, _)| is_lasting(name.bytes()));
-        let mut env: Environment = lasting.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let mut env = env.clone();
+        env.remove(OPERATION_VARIABLE);
+        env.remove_slots();
         env.set("PWD", directory(instance.project.path(), instance.definition.cwd.as_ref()));
         env.set("COYARD_SERVICE_DIR", files.data);
         instance.port.inspect(|port| env.set("PORT", port.to_string()));
