@@ -92,7 +92,7 @@ impl Engine {
         let target = first.as_ref().map_or(id, |ticket| ticket.id);
         let obstacle = || first.as_ref().and_then(|ticket| self.would_wait(tx, ticket));
         let reader = || self.reader_of(admission.output?, id, || obstacle().is_some());
-        let waiter = admission.parent.or_else(reader).filter(|_| admission.waits);
+        let waiter = admission.waits.then(|| admission.parent.or_else(reader)).flatten();
         let nested = waiter.map(|parent| self.begin_wait(tx, parent, target, first.as_ref())).transpose()?;
         if let Some(waiting) = if_idle.then(obstacle).flatten() {
             let message = format!("not started, since it would have to wait for {}", waiting.message);

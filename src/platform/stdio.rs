@@ -44,16 +44,17 @@ impl PipeId {
 
     /// The standard output of another process. Where there is no `/proc`, it is not to be had.
     pub(super) fn written_by(pid: i32) -> Option<Self> {
-        Self::held_by(pid, 1)
-    }
-
-    fn held_by(pid: i32, fd: u8) -> Option<Self> {
-        Self::from(fs::metadata(format!("/proc/{pid}/fd/{fd}")).ok()?)
+        Self::from(fs::metadata(format!("/proc/{pid}/fd/1")).ok()?)
     }
 
     /// This pipe, and those that it leads to through filters. It looks at every process.
     pub fn and_downstream(self) -> Vec<Self> {
-        let filter = |pid| Some((Self::held_by(pid, 0)?, Self::held_by(pid, 1)?));
+        // Following the link could hang on someone's network file system.
+        let pipe = |pid: i32, fd: u8| {
+            let link = fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok()?;
+            Some(Self(self.0, link.to_str()?.strip_prefix("pipe:[")?.strip_suffix(']')?.parse().ok()?))
+        };
+        let filter = |pid| Some((pipe(pid, 0)?, pipe(pid, 1)?));
         let (mut filters, mut pipes) = (Vec::from_iter(os::pids().filter_map(filter)), vec![self]);
         while let Some(next) = filters.iter().position(|(input, _)| pipes.contains(input)) {
             pipes.push(filters.swap_remove(next).1);

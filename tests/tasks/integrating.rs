@@ -230,20 +230,30 @@ fn a_commit_that_was_taken_off_the_target_does_not_come_back_with_the_work() {
 }
 
 #[test]
-fn nor_does_one_that_the_work_was_rebased_on_or_told_to_rebase_over() {
+fn nor_does_it_through_the_advice_after_a_conflict() {
     let repo = Repository::new();
-    let work = repo.worked("echo new > a; git commit -qam mine");
     repo.sh("touch secret; git add -A; git commit -qm oops");
-    repo.sh_in(&work.worktree, "git rebase -q main");
-    repo.submit(&work).ok();
+    let work = repo.submitted("echo new > a");
     repo.sh("git reset -q --hard HEAD^; echo other > a; git commit -qam other");
     assert!(!repo.coyard(["task", "diff", &work.task]).ok().stdout().contains("secret"));
     fails(repo.integrate(&work), "MERGE_CONFLICT");
     assert!(
         text(&repo.document("assignment", &work.assignment)["feedback"]).contains("git rebase --onto main")
     );
+}
+
+#[test]
+fn a_later_commit_that_the_target_dropped_is_neither_brought_back_nor_left_out_unasked() {
+    let repo = Repository::new();
+    let work = repo.worked("echo new > a; git commit -qam mine");
+    let oops = repo.sh("touch secret; git add -A; git commit -qm oops; git rev-parse HEAD");
+    repo.sh_in(&work.worktree, "git rebase -q main");
     repo.sh("git reset -q --hard HEAD^");
-    repo.integrate(&work).ok().said("no longer holds");
+    repo.submit(&work).ok();
+    mentions(&fails(repo.integrate(&work), "PRECONDITION_FAILED"), "taken off main");
+    repo.sh_in(&work.worktree, &format!("git rebase -q --onto main {oops}"));
+    repo.submit(&work).ok();
+    repo.integrate(&work).ok();
     assert_eq!(repo.sh("git log --format=%s"), "mine\nstart");
 }
 

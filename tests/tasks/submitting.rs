@@ -169,3 +169,10 @@ fn the_later_pages_of_a_long_diff_come_from_the_first_ones_patch() {
     assert_eq!(diff().data()["text"], "");
     second().error(5);
 }
+
+#[test]
+fn edits_that_git_overlooks_are_named() {
+    let repo = Repository::new();
+    let work = repo.worked("git update-index --assume-unchanged a; echo new > a");
+    repo.submit(&work).ok().said("the edits to a are left out");
+}

@@ -158,7 +158,7 @@ pub struct Assignment {
     pub branch: Option<String>,
     /// The task's.
     pub base: Option<String>,
-    /// Where the branch started, or where its latest submission had been rebased to.
+    /// Where the branch started.
     pub base_commit: Option<String>,
     /// What `[tasks] copy` put in the worktree, from its root. It is not committed.
     pub copied: Vec<OsText>,

@@ -1,14 +1,15 @@
 //! Joining a submission to its target and checking the result, in a worktree that lasts only for that.
 
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use super::git::{self, name_files, records};
 use super::preparation::Preparation;
 use super::repository::Checkout;
 use super::worktree;
-use crate::contract::FailureCode;
 use crate::contract::page::fingerprint;
 use crate::contract::task::{Assignment, IntegrationPlan, Strategy};
+use crate::contract::{Error, FailureCode};
 use crate::executor::{Halt, Run};
 use crate::hooks;
 
@@ -79,6 +80,7 @@ impl<'a> Bench<'a> {
         // If the target has been rewritten since the work began, what it dropped must not come back with the work.
         let dropped =
             work.base_commit.as_deref().filter(|start| new_commits.lines().any(|it| it.starts_with(start)));
+        self.check_nothing_else_was_dropped(run, plan, &new_commits, dropped)?;
         self.dropped = dropped.map(str::to_owned);
         if let Some(start) = dropped {
             let (branch, start) = (&plan.target_branch, git::brief(start));
@@ -99,6 +101,35 @@ impl<'a> Bench<'a> {
             }
         }
         self.combine(run, plan, work, dropped.unwrap_or(tip))
+    }
+
+    /// A later commit that the target has had and dropped may have come from it, or be the work's own on trial there.
+    /// Only a person can say which.
+    fn check_nothing_else_was_dropped(
+        &self,
+        run: &mut Run,
+        plan: &IntegrationPlan,
+        new_commits: &str,
+        start: Option<&str>,
+    ) -> Result<(), Halt> {
+        let commits = new_commits.lines().filter_map(|line| line.split(' ').next());
+        let earlier = Vec::from_iter(commits.skip(1).take_while(|&commit| Some(commit) != start));
+        if earlier.is_empty() {
+            return Ok(());
+        }
+        let branch = &plan.target_branch;
+        let tips = self
+            .main
+            .git(["rev-list", "--walk-reflogs", "--max-count=1000", &git::branch_ref(branch), "--"])
+            .text(run)?;
+        let tips: HashSet<&str> = tips.lines().collect();
+        let Some(commit) = earlier.into_iter().find(|commit| tips.contains(commit)).map(git::brief) else {
+            return Ok(());
+        };
+        Err(Error::conflict(format!(
+            "the work holds {commit}, which has been taken off {branch}; in the worktree, leave it out with `git rebase --onto {branch} {commit}` or keep it with `git rebase --force-rebase {branch}`, and submit again"
+        ))
+        .into())
     }
 
     /// Has git carry out the strategy. A rebase takes the commits after `upstream`.
@@ -136,7 +167,7 @@ impl<'a> Bench<'a> {
         };
         if let Err(complaint) = join.attempt(run)? {
             let unmerged = bench.git(["diff-files", "--name-only", "--diff-filter=U", "-z"]).output(run)?;
-            let files: std::collections::BTreeSet<_> = records(&unmerged).collect();
+            let files: BTreeSet<_> = records(&unmerged).collect();
             let conflict =
                 format!("the submission conflicts with {} in {}", plan.target_branch, name_files(&files));
             return Err(match files.is_empty() {

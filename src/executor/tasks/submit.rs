@@ -65,7 +65,6 @@ impl Executor for SubmitTask {
         let assignment = run.host.store.read(|db| plan.check(db))?;
         let commit =
             assignment.worktree.as_ref().map(|root| self.commit_of(run, &assignment, root)).transpose()?;
-        let start = commit.as_ref().map(|commit| start_of(run, &assignment, commit)).transpose()?.flatten();
         hooks::point("submit.before_record");
         let submitted =
             Submitted { task_id: assignment.task_id, assignment_id: assignment.id, commit: commit.clone() };
@@ -77,7 +76,6 @@ impl Executor for SubmitTask {
             };
             tx.change_assignment(plan.check(tx)?.id, by, |it| {
                 (it.state, it.submission, it.feedback) = (AssignmentState::Submitted, Some(work), None);
-                it.base_commit = start.clone().or(it.base_commit.take());
             })
         })?;
         Ok(submitted)
@@ -108,6 +106,13 @@ impl SubmitTask {
         }
         if self.commit_changes(run, &checkout, &copies, !submodules.are_absent())? {
             submodules = Submodules::of(run, &checkout, &copies)?;
+        }
+        let hidden = worktree::hidden_edits(run, &checkout)?;
+        if !hidden.is_empty() {
+            run.say(format_args!(
+                "the edits to {} are left out, since git is told to overlook them",
+                name_files(&hidden)
+            ));
         }
         let commit = checkout.git(["rev-parse", "--verify", "HEAD"]).text(run)?;
         if !copies.is_empty() || !submodules.are_absent() {
@@ -184,18 +189,6 @@ impl SubmitTask {
         }
         Ok(true)
     }
-}
-
-/// The newest commit of the work that came from the base, which a rebase or merge moves on. Work that the base holds
-/// whole keeps its start.
-fn start_of(run: &mut Run, assignment: &Assignment, commit: &str) -> Result<Option<String>, Halt> {
-    let (main, base) = (Checkout::of(&assignment.project)?, assignment.base.as_deref().unwrap_or_default());
-    let found =
-        main.git(["merge-base", commit, &branch_ref(base)]).args(&assignment.base_commit).attempt(run)?;
-    Ok(found
-        .ok()
-        .map(|line| String::from_utf8_lossy(line.trim_ascii()).into_owned())
-        .filter(|start| start != commit))
 }
 
 fn in_the_way<T>(what: String) -> Result<T, Halt> {
