@@ -36,7 +36,7 @@
 //! - Nothing is acknowledged, published or started before the commit that records it is on disk.
 //! - While a daemon runs, only its writer thread writes to the database.
 //! - Nothing polls for what the system can announce: a thread sleeps until an event, a descriptor or a deadline wakes
-//!   it. Only a readiness check, and a write or a watch that has failed, are tried again after a pause.
+//!   it. Only a readiness check, and a call that has failed for a passing reason, are tried again after a pause.
 //! - No process is signalled on the strength of its PID alone.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]

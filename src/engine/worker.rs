@@ -41,7 +41,7 @@ impl Engine {
     pub(super) fn dispatch(&self, state: &mut State, job: Job) {
         let Some(engine) = self.me.upgrade() else { return };
         let (id, input) = (job.operation.id, state.inputs.remove(&job.operation.id));
-        let started = Bell::new().map(Control::new).and_then(|control| {
+        let started = Bell::for_begun_work().map(Control::new).and_then(|control| {
             state.controls.insert(id, Arc::clone(&control));
             self.workers.run(move || engine.work(&job, input, &control))
         });

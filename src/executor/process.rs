@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::run::Timeout;
 use super::{Halt, Host, Run};
@@ -106,7 +106,17 @@ impl Run<'_> {
             let child = Spawn { argv, cwd, env, traits, stdio, is_shielded }.start()?;
             io::Result::Ok((child, [Pipe::new(Stream::Stdout, stdout), Pipe::new(Stream::Stderr, stderr)]))
         };
-        start().map_err(|cause| {
+        let mut started = start();
+        // Accepted work should not fail for a shortage that passes, and nothing announces a free descriptor.
+        for _ in 0..250 {
+            if started.as_ref().err().and_then(io::Error::raw_os_error) != Some(libc::EMFILE)
+                || self.pause(Instant::now() + Duration::from_millis(20)).is_err()
+            {
+                break;
+            }
+            started = start();
+        }
+        started.map_err(|cause| {
             let (status, message) = explain_spawn_failure(command.argv, command.cwd, &cause);
             self.exit_code = Some(status);
             Halt::failed(FailureCode::SpawnFailed, message)

@@ -73,14 +73,20 @@ pub struct Bell {
 }
 
 impl Bell {
-    /// Every connection and worker needs one, so this is where the last few descriptors are kept back for those
-    /// that have begun. A new descriptor is always the lowest free one.
+    /// Every connection needs one, so this is where the last few descriptors are kept back for work that has begun. A
+    /// new descriptor is always the lowest free one.
     pub fn new() -> io::Result<Arc<Self>> {
         const KEPT_BACK: u64 = 8;
-        let (clapper, ear) = UnixStream::pair()?;
-        if ear.as_raw_fd() as u64 + KEPT_BACK >= super::traits::limit(libc::RLIMIT_NOFILE as _).rlim_cur {
+        let bell = Self::for_begun_work()?;
+        if bell.ear.as_raw_fd() as u64 + KEPT_BACK >= super::traits::limit(libc::RLIMIT_NOFILE as _).rlim_cur
+        {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
+        Ok(bell)
+    }
+
+    pub fn for_begun_work() -> io::Result<Arc<Self>> {
+        let (clapper, ear) = UnixStream::pair()?;
         ear.set_nonblocking(true)?;
         Ok(Arc::new(Self { rung: AtomicBool::new(false), clapper, ear }))
     }

@@ -9,6 +9,7 @@ use crate::contract::{Context, Result};
 use crate::platform::files;
 
 const LEAST: u64 = 2 << 20;
+const SMALLEST_PORTION: u64 = 64 << 10;
 /// Enough to record the rest of an operation's life, in the WAL and then in the database.
 const FOR_EACH_ACTIVE: u64 = 2 << 10;
 
@@ -35,7 +36,7 @@ impl Reserve {
 
     /// How much to spend before each further try. It starts small, since whatever filled the disk takes what is left over.
     pub fn portions() -> impl Iterator<Item = u64> {
-        std::iter::successors(Some(64 << 10), |bytes: &u64| bytes.checked_mul(4))
+        std::iter::successors(Some(SMALLEST_PORTION), |bytes: &u64| bytes.checked_mul(4))
     }
 
     /// Frees up to `bytes`. False if there was nothing left to free.
@@ -44,6 +45,22 @@ impl Reserve {
         let before = self.bytes;
         self.bytes = before.saturating_sub(bytes);
         self.file.set_len(self.bytes).is_ok() && before > 0
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Grows back towards `bytes`, as far as the disk allows, before whatever filled that takes what was not needed.
+    pub fn take_back(&mut self, bytes: u64) {
+        let mut step = bytes.saturating_sub(self.bytes);
+        while step >= SMALLEST_PORTION {
+            if self.bytes + step <= bytes && files::allocate(&self.file, self.bytes + step).is_ok() {
+                self.bytes += step;
+            }
+            self.file.set_len(self.bytes).ok();
+            step /= 2;
+        }
     }
 
     /// Sets aside what this many active operations need, if the disk has room for it.

@@ -155,7 +155,7 @@ impl Writer {
 
     fn commit(&mut self, mut group: Vec<Job>, follower: &dyn Follower) {
         self.reserve.keep_for(follower.active());
-        let mut committed = self.attempt(&mut group, follower);
+        let (reserved, mut committed) = (self.reserve.bytes(), self.attempt(&mut group, follower));
         for portion in Reserve::portions() {
             if !committed.as_ref().is_err_and(is_storage_failure) {
                 break;
@@ -167,6 +167,10 @@ impl Writer {
             if !has_freed {
                 break;
             }
+        }
+        if self.reserve.bytes() < reserved {
+            self.connection.execute_batch("PRAGMA wal_checkpoint(RESTART)").ok();
+            self.reserve.take_back(reserved);
         }
         if self.reserve.is_intact() {
             self.reserve.keep_for(follower.active());

@@ -10,7 +10,7 @@ export COYARD_HOME=$disk/home
 
 fill() { ! cat /dev/zero 2>/dev/null >>"$disk/filler"; }
 is_refused() { fill && ! coyard run --parallel --detach -- true; }
-has_short_wal() { (($(stat -c %s "$COYARD_HOME/coyard.db-wal") < 16384)); }
+has_short_wal() { (($(stat -c %s "$COYARD_HOME/coyard.db-wal") == 256 << 10)); }
 
 coyard run --key from-before -- echo remembered >/dev/null
 finishing=$(hold finishing)
@@ -19,7 +19,7 @@ printf 'true\n%.0s' {1..2000} | coyard batch --label withdrawn --after "$cancell
 printf 'echo x >>ran\n%.0s' {1..200} | coyard batch --label queued - >/dev/null
 coyard queue pause >/dev/null
 
-# At rest the database has given back its WAL, which leaves it the least room.
+# At rest the database has given back most of its WAL, which leaves it the least room.
 eventually has_short_wal
 eventually is_refused
 expect 7 'full.*same_id' coyard --json run --detach --key refused-then-run -- touch refused
