@@ -149,7 +149,7 @@ impl Run<'_> {
                 }
             },
         };
-        let tree = Tree::find(OPERATION_VARIABLE, &self.operation.id.to_string(), leader, self.first_child);
+        let tree = self.processes(leader);
         hooks::point("command.before_signal");
         // Work that completed before any signal keeps its own outcome.
         if exit.is_some_and(|exit| poll::is_readable(&exit)) {
@@ -167,9 +167,13 @@ impl Run<'_> {
     /// Stops what earlier commands left in the background, when the operation is cut short between two.
     pub fn stop_strays(&mut self) {
         if self.first_child.is_some() && !self.has_leftovers {
-            let tree = Tree::find(OPERATION_VARIABLE, &self.operation.id.to_string(), None, self.first_child);
-            self.see_out(tree, |run, stopping| stopping.sleep(&run.control.bell));
+            self.see_out(self.processes(None), |run, stopping| stopping.sleep(&run.control.bell));
         }
+    }
+
+    /// All that it has started and that is still alive. `leader` is the command that is running, if one is.
+    fn processes(&self, leader: Option<Identity>) -> Tree {
+        Tree::find(OPERATION_VARIABLE, &self.operation.id.to_string(), leader, self.first_child)
     }
 
     fn see_out(&mut self, tree: Tree, mut sleep: impl FnMut(&mut Self, &Stopping)) {

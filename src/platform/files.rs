@@ -25,10 +25,11 @@ pub fn entries(directory: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten()
 }
 
+/// Whether this user has the permission, which a directory can give too.
 pub fn is_executable(path: &Path) -> bool {
     // SAFETY: the path is NUL-terminated.
     let may_run = |path: CString| unsafe { libc::access(path.as_ptr(), libc::X_OK) == 0 };
-    path.is_file() && CString::new(path.as_os_str().as_encoded_bytes()).is_ok_and(may_run)
+    CString::new(path.as_os_str().as_encoded_bytes()).is_ok_and(may_run)
 }
 
 pub fn sync_parent(path: &Path) -> io::Result<()> {

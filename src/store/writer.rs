@@ -161,15 +161,14 @@ impl Writer {
                 break;
             }
             let has_freed = self.reserve.spend(portion);
-            // After a checkpoint the WAL is written again from its start, in blocks that it already has.
-            self.connection.execute_batch("PRAGMA wal_checkpoint(RESTART)").ok();
+            self.rewind_wal();
             committed = self.attempt(&mut group, follower);
             if !has_freed {
                 break;
             }
         }
         if self.reserve.bytes() < reserved {
-            self.connection.execute_batch("PRAGMA wal_checkpoint(RESTART)").ok();
+            self.rewind_wal();
             self.reserve.take_back(reserved);
         }
         if self.reserve.is_intact() {
@@ -180,6 +179,11 @@ impl Writer {
         }
         self.last_commit_failed = committed.is_err();
         group.into_iter().for_each(|job| job.answer(committed.clone()));
+    }
+
+    /// After this the WAL is written again from its start, in blocks that it already has.
+    fn rewind_wal(&self) {
+        self.connection.execute_batch("PRAGMA wal_checkpoint(RESTART)").ok();
     }
 
     fn begin(&self) -> Result<Tx<'_>> {

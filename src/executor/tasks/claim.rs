@@ -179,7 +179,7 @@ impl Claim {
         let new = worktree::add(run, main, root, &start, false)?;
         diff::note_settings(&new, &run.inheritance.env)?;
         hooks::point("claim.after_worktree");
-        if files::is_executable(hook.path()) {
+        if hook.path().is_file() && files::is_executable(hook.path()) {
             let argv = [hook, "0".repeat(commit.len()).into(), (&commit).into(), "1".into()];
             run.step("post-checkout hook", |run| run.command(Command::new(&argv, root)))?;
         }
