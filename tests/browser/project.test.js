@@ -76,6 +76,8 @@ scenario('an action lists the steps that it has not reached', async (yard, conte
   const { operation } = await yard.coyard(['do', '--detach', 'ship']);
   const page = await yard.signIn(context);
   await visit(page, `operations/${operation.id}`);
+  // The overview's heading counts failures too.
+  await page.getByRole('heading', { name: 'do ship' }).waitFor();
   await page.locator('.heading .badge', { hasText: 'failed' }).waitFor();
   assert.deepEqual(await page.locator('li:has([aria-label="not started"])').allTextContents(), ['tag']);
 });
