@@ -6,6 +6,7 @@
 mod support;
 
 mod agents;
+mod floor;
 mod harness;
 mod history;
 mod latency;

@@ -1,7 +1,6 @@
 //! Timing contenders against each other, and printing the verdicts.
 
 use std::io::{BufReader, Write};
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -155,20 +154,6 @@ pub fn stopwatch(work: impl FnOnce()) -> Duration {
 pub fn time(mut program: Coyard) -> Duration {
     let command = program.command.stdout(Stdio::null()).stderr(Stdio::null());
     stopwatch(|| assert!(command.status().unwrap().success(), "{command:?} failed"))
-}
-
-/// The least that a durable commit costs: one page, written in place and synced.
-pub struct Floor(std::fs::File);
-
-impl Floor {
-    pub fn new(path: PathBuf) -> Self {
-        std::fs::write(&path, [0; 4096]).unwrap();
-        Self(std::fs::File::options().write(true).open(path).unwrap())
-    }
-
-    pub fn commit(&self) -> Duration {
-        stopwatch(|| self.0.write_all_at(&[1; 4096], 0).and_then(|()| self.0.sync_data()).unwrap())
-    }
 }
 
 /// Submits `count` numbered requests, over many connections so that they share their commits.

@@ -1,40 +1,42 @@
 //! What one call costs.
 
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use crate::harness::{Floor, Report, Target, contender, installed, rival, stopwatch, time};
+use crate::floor::{BareDaemon, LONG_JOB, Order};
+use crate::harness::{Report, Target, contender, installed, rival, stopwatch, time};
 use crate::peers::{self, Pueue, TaskSpooler};
 use crate::support::{Coyard, Sandbox, json};
 
 pub fn run(report: &mut Report) {
     let sandbox = Sandbox::new();
     let tsp = TaskSpooler::start(&sandbox, "tsp");
-    floors(report, &sandbox);
-    submitting(report, &sandbox, tsp.as_ref());
-    cancelling(report, &sandbox, tsp.as_ref());
+    let floor = BareDaemon::start(&sandbox, 2);
+    machine(report, &sandbox);
+    submitting(report, &sandbox, tsp.as_ref(), &floor);
+    cancelling(report, &sandbox, tsp.as_ref(), &floor);
     following(report, &sandbox);
     idling(report);
 }
 
-fn floors(report: &mut Report, sandbox: &Sandbox) {
-    let floor = Floor::new(sandbox.root.join("synced"));
-    report.compare("floor: write 4 KiB and fsync", Target::None, 300, [contender("bare", || floor.commit())]);
+fn machine(report: &mut Report, sandbox: &Sandbox) {
+    let file = std::fs::File::create(sandbox.root.join("synced")).unwrap();
+    let sync = || stopwatch(|| file.write_all_at(&[1; 4096], 0).and_then(|()| file.sync_data()).unwrap());
+    report.compare("write 4 KiB and fsync", Target::None, 300, [contender("bare", sync)]);
     let contenders = [
         contender("coyard --version", || time(sandbox.coyard(["--version"]))),
         contender("true", || time(sandbox.program(installed("true").unwrap()))),
     ];
-    report.compare("floor: start a process", Target::None, 300, contenders);
+    report.compare("start a process", Target::None, 300, contenders);
 }
 
-fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>) {
+fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>, floor: &BareDaemon) {
     let run = || contender("coyard", || time(sandbox.coyard(["run", "--", "true"])));
-    let floor = Floor::new(sandbox.root.join("synced"));
-    let start = || time(sandbox.program(installed("true").unwrap()));
     let contenders = [
         run(),
         rival("tsp -f", tsp, |tsp| time(tsp.tsp(&["-f", "true"]))),
-        contender("two processes and two commits", || start() + floor.commit() + start() + floor.commit()),
+        contender("floor", || time(floor.call(sandbox, Order::Run))),
     ];
     report.compare("run -- true", Target::Ratio(1.0), 1000, contenders);
     // As a person calls it: the daemon has erased its secrets and gone to sleep, and the caches are cold.
@@ -45,6 +47,7 @@ fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>)
     let contenders = [
         contender("coyard", || after_a_pause(sandbox.coyard(["run", "--", "true"]))),
         rival("tsp -f", tsp, |tsp| after_a_pause(tsp.tsp(&["-f", "true"]))),
+        contender("floor", || after_a_pause(floor.call(sandbox, Order::Run))),
     ];
     report.compare("run -- true, after a pause", Target::None, 31, contenders);
     let pueue = Pueue::start(sandbox);
@@ -63,7 +66,7 @@ fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>)
         rival("nq", installed("nq"), |_| {
             then(peers::nq(sandbox, "nq", &["-c", "true"]), peers::nq(sandbox, "nq", &["-w"]))
         }),
-        contender("a process and a commit", || start() + floor.commit()),
+        contender("floor", || then(floor.call(sandbox, Order::Detach), floor.call(sandbox, Order::Settle))),
     ];
     report.compare("run --detach", Target::Ratio(1.2), 500, contenders);
 
@@ -77,10 +80,10 @@ fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>)
     report.compare("run true over HTTP, awaited", Target::None, 500, [contender("coyard", over_http)]);
 }
 
-fn cancelling(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>) {
+fn cancelling(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>, floor: &BareDaemon) {
     // Timed from the start of the cancelling process until the job's attached caller has exited.
     let cancel = |job: Coyard, cancel: Coyard| {
-        let mut job = job.args(["sh", "-c", "echo started; exec sleep 60"]).spawn();
+        let mut job = job.spawn();
         job.prints("started");
         stopwatch(|| {
             time(cancel);
@@ -89,9 +92,10 @@ fn cancelling(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>)
     };
     let contenders = [
         contender("coyard", || {
-            cancel(sandbox.coyard(["run", "--"]), sandbox.coyard(["op", "cancel", "--all"]))
+            cancel(sandbox.coyard(["run", "--"]).args(LONG_JOB), sandbox.coyard(["op", "cancel", "--all"]))
         }),
-        rival("tsp -k", tsp, |tsp| cancel(tsp.tsp(&["-n", "-f"]), tsp.tsp(&["-k"]))),
+        rival("tsp -k", tsp, |tsp| cancel(tsp.tsp(&["-n", "-f"]).args(LONG_JOB), tsp.tsp(&["-k"]))),
+        contender("floor", || cancel(floor.call(sandbox, Order::Hold), floor.call(sandbox, Order::Cancel))),
     ];
     report.compare("cancel to final state", Target::Ratio(1.0), 200, contenders);
 }

@@ -3,10 +3,11 @@
 use std::io::{BufReader, Write};
 use std::time::Duration;
 
-use crate::harness::{Floor, Report, Target, contender, rival, stopwatch, time};
+use crate::floor::{BareDaemon, BareSqlite, moves, new_id};
+use crate::harness::{Report, Target, contender, rival, stopwatch, time};
 use crate::peers::TaskSpooler;
 use crate::support::http::{Response, request};
-use crate::support::{Coyard, Sandbox, json};
+use crate::support::{Sandbox, json};
 
 pub fn run(report: &mut Report) {
     batches(report, "200 jobs in one project", 1, 200, 0.7);
@@ -15,10 +16,11 @@ pub fn run(report: &mut Report) {
     output(report);
 }
 
-fn all_at_once(programs: impl Iterator<Item = Coyard>) -> Duration {
-    let programs: Vec<_> = programs.collect();
+/// How long `count` threads take, each of which does `work` with its number.
+fn side_by_side(count: usize, work: impl Fn(usize) + Sync) -> Duration {
+    let work = &work;
     stopwatch(|| {
-        std::thread::scope(|scope| programs.into_iter().for_each(|program| _ = scope.spawn(|| time(program))))
+        std::thread::scope(|scope| (0..count).for_each(|number| _ = scope.spawn(move || work(number))))
     })
 }
 
@@ -31,42 +33,19 @@ fn batches(report: &mut Report, work: &str, projects: usize, jobs: usize, target
     let spoolers: Option<Vec<_>> =
         (0..projects).map(|queue| TaskSpooler::start(&sandbox, &format!("q{queue}"))).collect();
     let script = format!("{}tsp -w", "tsp true\n".repeat(jobs));
+    let floor = BareDaemon::start(&sandbox, 0);
     let contenders = [
-        contender("coyard", || all_at_once((0..projects).map(batch))),
-        rival("tsp", spoolers, |spoolers| all_at_once(spoolers.iter().map(|spooler| spooler.shell(&script)))),
-        contender("a shell and a commit for each", || {
-            let lane = |project| {
-                let floor = Floor::new(sandbox.root.join(format!("synced{project}")));
-                (0..jobs)
-                    .for_each(|_| _ = floor.commit() + time(sandbox.program("/bin/sh").args(["-c", "true"])));
-            };
-            stopwatch(|| {
-                std::thread::scope(|scope| (0..projects).for_each(|it| _ = scope.spawn(move || lane(it))))
-            })
+        contender("coyard", || side_by_side(projects, |project| _ = time(batch(project)))),
+        rival("tsp", spoolers, |spoolers| {
+            side_by_side(projects, |queue| _ = time(spoolers[queue].shell(&script)))
         }),
+        contender("floor", || side_by_side(projects, |_| floor.run_batch(jobs))),
     ];
     report.compare(&format!("{work}, to the last exit"), Target::Ratio(target), 11, contenders);
 }
 
 const CLIENTS: usize = 64;
 const EACH: usize = 100;
-
-fn from_every_client(
-    sandbox: &Sandbox,
-    status: u16,
-    request: impl Fn(usize, usize) -> Vec<u8> + Sync,
-) -> Duration {
-    let call = &|client| {
-        let mut connection = BufReader::new(sandbox.connect());
-        for number in 0..EACH {
-            connection.get_mut().write_all(&request(client, number)).unwrap();
-            assert_eq!(Response::read(&mut connection).status, status);
-        }
-    };
-    stopwatch(|| {
-        std::thread::scope(|scope| (0..CLIENTS).for_each(|client| _ = scope.spawn(move || call(client))))
-    })
-}
 
 fn acceptances(report: &mut Report) {
     let sandbox = Sandbox::new();
@@ -76,16 +55,24 @@ fn acceptances(report: &mut Report) {
     let mut rounds = 0..;
     let submit = || {
         let round = rounds.next().unwrap();
-        from_every_client(&sandbox, 202, |client, number| {
-            let key = format!("key-{round:03}-{number:03}-{client:02}");
-            request("POST", "/api/v1/operations", &[("Idempotency-Key", &key)], body.as_bytes())
+        side_by_side(CLIENTS, |client| {
+            let mut connection = BufReader::new(sandbox.connect());
+            for number in 0..EACH {
+                let key = format!("key-{round:03}-{number:03}-{client:02}");
+                let post =
+                    request("POST", "/api/v1/operations", &[("Idempotency-Key", &key)], body.as_bytes());
+                connection.get_mut().write_all(&post).unwrap();
+                assert_eq!(Response::read(&mut connection).status, 202);
+            }
         })
     };
-    let ask = || from_every_client(&sandbox, 200, |_, _| request("GET", "/api/v1/daemon", &[], b""));
+    let (db, floor) =
+        (BareSqlite::create(&sandbox.root.join("bare.db")), BareDaemon::start(&sandbox, CLIENTS));
+    let group = || Vec::from_iter((0..CLIENTS).flat_map(|_| moves(&new_id(), &["queued"])));
     let contenders = [
         contender("coyard", submit),
-        contender("bare SQLite", bare_group_commit(&sandbox, &body)),
-        contender("as many requests that do nothing", ask),
+        contender("bare SQLite", || stopwatch(|| (0..EACH).for_each(|_| db.commit(&group())))),
+        contender("floor", || side_by_side(CLIENTS, |_| floor.submit(EACH))),
     ];
     report.compare(
         &format!("{} durable acceptances from {CLIENTS} clients", CLIENTS * EACH),
@@ -93,37 +80,6 @@ fn acceptances(report: &mut Report) {
         7,
         contenders,
     );
-}
-
-/// The least that an acceptance must write: an operation under a unique ID and key, an audit entry and an event.
-fn bare_group_commit<'a>(sandbox: &Sandbox, request: &'a str) -> impl FnMut() -> Duration + use<'a> {
-    let db = rusqlite::Connection::open(sandbox.root.join("bare.db")).unwrap();
-    db.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-         CREATE TABLE operations (id TEXT UNIQUE, key TEXT UNIQUE, state TEXT, request TEXT);
-         CREATE INDEX by_state ON operations (state);
-         CREATE TABLE audit (operation TEXT, action TEXT);
-         CREATE TABLE events (operation TEXT, type TEXT);",
-    )
-    .unwrap();
-    let insert = [
-        "INSERT INTO operations VALUES (?1, ?1, 'queued', ?2)",
-        "INSERT INTO audit VALUES (?1, ?2)",
-        "INSERT INTO events VALUES (?1, ?2)",
-    ];
-    move || {
-        stopwatch(|| {
-            for _ in 0..EACH {
-                let group = db.unchecked_transaction().unwrap();
-                for id in (0..CLIENTS).map(|_| ulid::Ulid::generate().to_string()) {
-                    for (sql, text) in insert.into_iter().zip([request, "queued", "operation.queued"]) {
-                        group.prepare_cached(sql).unwrap().execute([&id, text]).unwrap();
-                    }
-                }
-                group.commit().unwrap();
-            }
-        })
-    }
 }
 
 fn output(report: &mut Report) {
