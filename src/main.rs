@@ -39,6 +39,7 @@
 //!   it. Only a readiness check, and a call that has failed for a passing reason, are tried again after a pause.
 //! - No process is signalled on the strength of its PID alone.
 
+#![cfg_attr(not(test), no_main)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 // These panic when the stream is closed.
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
@@ -71,6 +72,4 @@ macro_rules! note {
 }
 use note;
 
-fn main() -> std::process::ExitCode {
-    cli::main().into()
-}
+platform::entry::entry_point!(cli::main);

@@ -29,9 +29,8 @@ const CLOSED_PIPE: u8 = 141;
 /// That of timeout(1).
 const TIMED_OUT: u8 = 124;
 
-pub fn main() -> u8 {
-    let words: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let session = match args::parse(&words) {
+pub fn main(words: &[OsString]) -> u8 {
+    let session = match args::parse(words) {
         Ok(Parsed::Help(text)) => return print(&text).map_or(1, |()| 0),
         Ok(Parsed::Version) => return print(format!("coyard {VERSION}\n")).map_or(1, |()| 0),
         Ok(Parsed::Command(args)) => Session::new(args, Door::Cli),

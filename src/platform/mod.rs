@@ -4,6 +4,7 @@
 
 pub mod background;
 pub mod endpoint;
+pub mod entry;
 pub mod files;
 pub mod home;
 pub mod inspect;
