@@ -1,15 +1,15 @@
 //! Tells threads about events once they are committed. Publishing never waits for anyone.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
-use crate::contract::OperationId;
 use crate::contract::daemon::StopDaemon;
-use crate::contract::event::Event;
+use crate::contract::event::{Event, STEP};
+use crate::contract::{Operation, OperationId};
 use crate::platform::poll::Bell;
 
 /// A subscriber with this many events unread is dropped at the next commit, and recovers from the journal.
@@ -23,6 +23,23 @@ pub enum Topic {
     Closing,
 }
 
+/// What one commit has to tell.
+pub struct News {
+    pub events: Vec<Event>,
+    /// Those of [`Bus::awaited`], as the commit left them.
+    pub operations: HashMap<OperationId, Operation>,
+}
+
+/// What has happened since a watcher last asked.
+#[derive(Default)]
+pub enum Happened {
+    #[default]
+    Nothing,
+    Something,
+    /// The operation that it watches is now this, which saves it a query.
+    Became(Box<Operation>),
+}
+
 #[derive(Default)]
 pub struct Bus {
     listeners: Mutex<HashMap<Topic, Vec<Arc<Listener>>>>,
@@ -31,15 +48,15 @@ pub struct Bus {
 
 struct Listener {
     bell: Arc<Bell>,
-    fired: AtomicBool,
+    happened: Mutex<Happened>,
     feed: Option<Sender<Arc<[Event]>>>,
     unread: AtomicUsize,
     fell_behind: AtomicBool,
 }
 
 impl Listener {
-    fn notify(&self) {
-        self.fired.store(true, Ordering::SeqCst);
+    fn notify(&self, what: Happened) {
+        *self.happened.lock() = what;
         self.bell.ring();
     }
 
@@ -49,28 +66,45 @@ impl Listener {
             let taken = has_room && feed.try_send(Arc::clone(events)).is_ok();
             self.fell_behind.store(!taken, Ordering::SeqCst);
         }
-        self.notify();
+        self.notify(Happened::Something);
     }
 }
 
 impl Bus {
-    pub fn publish(&self, events: Vec<Event>) {
+    /// A copy, so that no one is woken while the lock is held.
+    fn listeners(&self, topic: Topic) -> Vec<Arc<Listener>> {
+        self.listeners.lock().get(&topic).cloned().unwrap_or_default()
+    }
+
+    /// The watched operations that these events move. Steps do not count, since there may be many and a long plan.
+    pub fn awaited(&self, events: &[Event]) -> HashSet<OperationId> {
+        let listeners = self.listeners.lock();
+        let moved = events.iter().filter(|event| event.kind != STEP).filter_map(|event| event.operation_id);
+        moved.filter(|&id| listeners.contains_key(&Topic::Operation(id))).collect()
+    }
+
+    pub fn publish(&self, News { events, operations }: News) {
         if events.is_empty() {
             return;
         }
-        let events: Arc<[Event]> = events.into();
-        let listeners = self.listeners.lock();
-        let on = |topic| listeners.get(&topic).into_iter().flatten();
-        for id in events.iter().filter_map(|event| event.operation_id) {
-            on(Topic::Operation(id)).for_each(|listener| listener.notify());
+        let mut subjects = Vec::from_iter(events.iter().filter_map(|event| event.operation_id));
+        subjects.dedup();
+        for id in subjects {
+            self.tell(id, operations.get(&id));
         }
-        on(Topic::Everything).for_each(|listener| listener.offer(&events));
+        let events: Arc<[Event]> = events.into();
+        self.listeners(Topic::Everything).iter().for_each(|listener| listener.offer(&events));
     }
 
     /// Wakes those who watch an operation, although it has no new event.
     pub fn nudge(&self, id: OperationId) {
-        let listeners = self.listeners.lock();
-        listeners.get(&Topic::Operation(id)).into_iter().flatten().for_each(|listener| listener.notify());
+        self.tell(id, None);
+    }
+
+    fn tell(&self, id: OperationId, now: Option<&Operation>) {
+        for listener in self.listeners(Topic::Operation(id)) {
+            listener.notify(now.cloned().map(Box::new).map_or(Happened::Something, Happened::Became));
+        }
     }
 
     /// Rings `bell` after each event on `topic`, and when the bus closes.
@@ -85,9 +119,9 @@ impl Bus {
     }
 
     fn listen(&self, topic: Topic, bell: &Arc<Bell>, feed: Option<Sender<Arc<[Event]>>>) -> Watch<'_> {
-        let (fired, fell_behind) = (false.into(), false.into());
+        let (happened, fell_behind) = Default::default();
         let listener =
-            Arc::new(Listener { bell: Arc::clone(bell), fired, feed, unread: 0.into(), fell_behind });
+            Arc::new(Listener { bell: Arc::clone(bell), happened, feed, unread: 0.into(), fell_behind });
         self.listeners.lock().entry(topic).or_default().push(Arc::clone(&listener));
         Watch { bus: self, topic, listener }
     }
@@ -95,7 +129,7 @@ impl Bus {
     /// Wakes every listener for the last time.
     pub fn close(&self, stop: StopDaemon) {
         self.closed.get_or_init(|| stop);
-        self.listeners.lock().values().flatten().for_each(|listener| listener.notify());
+        self.listeners.lock().values().flatten().for_each(|listener| listener.notify(Happened::Something));
     }
 
     pub fn closed(&self) -> Option<StopDaemon> {
@@ -110,9 +144,8 @@ pub struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    /// Whether anything has happened since this was last asked.
-    pub fn has_fired(&self) -> bool {
-        self.listener.fired.swap(false, Ordering::SeqCst)
+    pub fn take(&self) -> Happened {
+        std::mem::take(&mut self.listener.happened.lock())
     }
 }
 

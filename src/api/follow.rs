@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::mutation::Mutation;
 use super::{Api, Caller};
-use crate::bus::Topic;
+use crate::bus::{self, Happened};
 use crate::contract::operation::Step;
 use crate::contract::status::{WaitReason, Waiting};
 use crate::contract::stream::{Format, Frame, Notice, Watch};
@@ -21,8 +21,9 @@ pub trait Sink {
 }
 
 /// An operation that can be followed: all that could refuse the caller has been checked.
-pub struct Following {
+pub struct Following<'a> {
     pub admitted: Admitted,
+    watch: bus::Watch<'a>,
     /// `None` if the caller wants no output.
     reader: Option<Reader>,
     wait: Option<Span>,
@@ -32,11 +33,13 @@ pub struct Following {
     steps: Vec<Step>,
 }
 
-impl Following {
-    fn new(admitted: Admitted, reader: Option<Reader>, wait: Option<Span>, explains: bool) -> Self {
-        Self { admitted, reader, wait, explains, waiting_for: None, steps: Vec::new() }
+impl<'a> Following<'a> {
+    fn new(admitted: Admitted, (watch, reader): Attachment<'a>, wait: Option<Span>, explains: bool) -> Self {
+        Self { admitted, watch, reader, wait, explains, waiting_for: None, steps: Vec::new() }
     }
 }
+
+type Attachment<'a> = (bus::Watch<'a>, Option<Reader>);
 
 impl Api {
     pub fn submit_and_follow(
@@ -45,21 +48,21 @@ impl Api {
         mutation: Mutation,
         format: Format,
         explains: bool,
-    ) -> Result<Following> {
+    ) -> Result<Following<'_>> {
         let attach = |id: OperationId| {
-            let log = (format != Format::Notices).then(|| self.host.logs.open(id))?;
-            Some(log.read_from(0).follow(&caller.waiter.bell, true))
+            let log = (format != Format::Notices).then(|| self.host.logs.open(id));
+            (self.watch(caller, id), log.map(|log| log.read_from(0).follow(&caller.waiter.bell, true)))
         };
         // Attached before it can start, so that no output is dropped unread.
         let (proposed, wait) = (mutation.id, mutation.wait);
         let early = attach(proposed);
         let admitted = self.submit(caller, mutation)?;
-        let reader = if admitted.id == proposed { early } else { attach(admitted.id) };
-        Ok(Following::new(admitted, reader, wait, explains))
+        let attachment = if admitted.id == proposed { early } else { attach(admitted.id) };
+        Ok(Following::new(admitted, attachment, wait, explains))
     }
 
     /// `input` is the standard input of a caller that has come back after a restart.
-    pub fn follow(&self, caller: &Caller, watch: Watch, input: Option<OwnedFd>) -> Result<Following> {
+    pub fn follow(&self, caller: &Caller, watch: Watch, input: Option<OwnedFd>) -> Result<Following<'_>> {
         let id = self.find(&watch.id, watch.project)?;
         let reader = (watch.format != Some(Format::Notices)).then(|| {
             let log = self.host.logs.open(id);
@@ -70,11 +73,11 @@ impl Api {
         input.map(|input| self.engine.lend(id, input)).transpose()?;
         let nested = self.begin_wait(caller, id, watch.wait)?;
         let admitted = Admitted { id, replayed: false, nested, operation: None };
-        Ok(Following::new(admitted, reader, watch.wait, watch.explain))
+        Ok(Following::new(admitted, (self.watch(caller, id), reader), watch.wait, watch.explain))
     }
 }
 
-impl Following {
+impl Following<'_> {
     /// Sends frames until the operation ends or the wait does. An error means that the caller has gone.
     pub fn stream(mut self, api: &Api, caller: &Caller, sink: &mut dyn Sink) -> io::Result<()> {
         let (operation_id, replayed) = (self.admitted.id, self.admitted.replayed);
@@ -88,33 +91,33 @@ impl Following {
     }
 
     fn relay(&mut self, api: &Api, caller: &Caller, sink: &mut dyn Sink) -> Result<Operation> {
-        let (id, bus, bell) = (self.admitted.id, &api.host.store.bus, &caller.waiter.bell);
+        let (id, bus) = (self.admitted.id, &api.host.store.bus);
         let deadline = self.wait.unwrap_or_default().deadline();
-        let watch = bus.watch(Topic::Operation(id), bell);
-        let mut obstacle: Option<crate::bus::Watch> = None;
+        let mut obstacle: Option<bus::Watch> = None;
         let mut seen: Option<Operation> = None;
         loop {
             // Both are asked before the record is read, so that the record accounts for them.
             let (closed, printed) = (bus.closed(), self.printed());
-            let has_news = watch.has_fired() | obstacle.as_ref().is_some_and(|obstacle| obstacle.has_fired());
+            let has_moved_up = obstacle.as_ref().is_some_and(|it| !matches!(it.take(), Happened::Nothing));
             let (is_late, nested) = (Instant::now() >= deadline, self.admitted.nested.as_ref());
-            let mut operation = match seen.take().filter(|_| !is_late) {
-                Some(operation) if !has_news => operation,
+            let mut operation = match (self.watch.take(), seen.take().filter(|_| !is_late)) {
+                (Happened::Nothing, Some(operation)) if !has_moved_up => operation,
                 // Only its steps are told while it runs, and its plan may be long.
-                Some(running) if running.state == State::Running && nested.is_none() => {
+                (Happened::Something, Some(running))
+                    if running.state == State::Running && nested.is_none() =>
+                {
                     api.host.store.read(|db| match db.state_of(id)? {
                         State::Running => Ok(Operation { steps: db.steps_of(id)?, ..running }),
                         _ => db.operation(id),
                     })?
                 }
-                _ => api.look_at(id, nested)?,
+                (happened, _) => api.look_at(id, happened, nested)?,
             };
             // After a stop the caller does not wait for another daemon, so it is not told that it does.
             let is_last_daemon = || api.lifecycle.wanted().is_some_and(|stop| !stop.restart);
             operation.waiting_for.take_if(|it| it.reason == WaitReason::Daemon && is_last_daemon());
             let in_the_way = operation.waiting_for.as_ref().and_then(|waiting| waiting.operation_id);
-            obstacle =
-                in_the_way.filter(|_| self.explains).map(|other| bus.watch(Topic::Operation(other), bell));
+            obstacle = in_the_way.filter(|_| self.explains).map(|other| api.watch(caller, other));
             self.tell(&operation, printed, sink).cannot("reach the caller")?;
             if operation.state.is_terminal() {
                 return Ok(operation);

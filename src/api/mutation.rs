@@ -69,7 +69,7 @@ impl Api {
             input: input.map(Arc::new),
             joined,
             parent,
-            output: waits.then(|| caller.waiter.caller.peer_output()).flatten(),
+            pid: waits.then(|| caller.waiter.caller.peer_pid()).flatten(),
             waits,
         });
         // A caller outside any operation will ask the next daemon, so there is no use in telling it before that one can start.

@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use super::{Api, Caller};
-use crate::bus::Topic;
-use crate::contract::{Error, Operation, OperationId, Page, Result, Span};
+use crate::bus::{Happened, Topic, Watch};
+use crate::contract::{Error, Operation, OperationId, Page, Result, Span, State};
 use crate::engine::NestedWait;
 use crate::platform::socket::Wake;
 use crate::store::Db;
@@ -46,12 +46,21 @@ impl Api {
         mut read: impl FnMut() -> Result<T>,
         is_final: impl Fn(&T) -> bool,
     ) -> Result<T> {
-        let Some(deadline) = wait.map(Span::deadline) else { return read() };
-        let bus = &self.host.store.bus;
-        let _watch = bus.watch(topic, &caller.waiter.bell);
+        let Some(wait) = wait else { return read() };
+        let _watch = self.host.store.bus.watch(topic, &caller.waiter.bell);
+        self.read_on_each_ring(caller, wait.deadline(), read, is_final)
+    }
+
+    fn read_on_each_ring<T>(
+        &self,
+        caller: &Caller,
+        deadline: Instant,
+        mut read: impl FnMut() -> Result<T>,
+        is_final: impl Fn(&T) -> bool,
+    ) -> Result<T> {
         loop {
             // Asked before reading, so that what ended during the shutdown is still reported.
-            let closed = bus.closed();
+            let closed = self.host.store.bus.closed();
             let answer = read()?;
             match closed {
                 _ if is_final(&answer) => return Ok(answer),
@@ -78,12 +87,25 @@ impl Api {
         )
     }
 
+    pub(super) fn watch(&self, caller: &Caller, id: OperationId) -> Watch<'_> {
+        self.host.store.bus.watch(Topic::Operation(id), &caller.waiter.bell)
+    }
+
     /// The operation as it is now. Fails if `nested` waits for it and never could see it end.
-    pub(super) fn look_at(&self, id: OperationId, nested: Option<&NestedWait>) -> Result<Operation> {
-        self.host.store.read(|db| {
-            nested.map(|nested| nested.check(db)).transpose()?;
-            self.engine.describe(db, id)
-        })
+    pub(super) fn look_at(
+        &self,
+        id: OperationId,
+        happened: Happened,
+        nested: Option<&NestedWait>,
+    ) -> Result<Operation> {
+        match happened {
+            // Only the engine knows what a queued one waits for.
+            Happened::Became(now) if now.state != State::Queued && nested.is_none() => Ok(*now),
+            _ => self.host.store.read(|db| {
+                nested.map(|nested| nested.check(db)).transpose()?;
+                self.engine.describe(db, id)
+            }),
+        }
     }
 
     /// The operation once it has ended, or as it is when `wait` runs out.
@@ -94,7 +116,9 @@ impl Api {
         wait: Option<Span>,
         nested: Option<&NestedWait>,
     ) -> Result<Operation> {
-        let has_ended = |operation: &Operation| operation.state.is_terminal();
-        self.read_until(caller, Topic::Operation(id), wait, || self.look_at(id, nested), has_ended)
+        let Some(wait) = wait else { return self.look_at(id, Happened::Nothing, nested) };
+        let watch = self.watch(caller, id);
+        let look = || self.look_at(id, watch.take(), nested);
+        self.read_on_each_ring(caller, wait.deadline(), look, |operation| operation.state.is_terminal())
     }
 }

@@ -107,7 +107,7 @@ impl Session {
             kind: kind.to_owned(),
             project: self.project()?,
             request,
-            env: Some(std::env::vars_os().collect()),
+            env: Some(std::env::vars_os().map(|(name, value)| (OsText(name), OsText(value))).collect()),
             umask: Some(traits::umask()),
             limits: Some(traits::limits()),
             operation_id: Some(id),

@@ -7,6 +7,9 @@ use serde_json::value::RawValue;
 use super::request::Door;
 use super::{OperationId, OsText, Page, Query, Span, Timestamp, json_schema};
 
+/// The type of the event that a step's new state gives.
+pub const STEP: &str = "operation.step";
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Event {

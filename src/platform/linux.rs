@@ -159,6 +159,14 @@ pub fn signal(handle: &OwnedFd, _pid: i32, signal: i32) {
     };
 }
 
+/// The end of a bell that is read, which never blocks, and the end that is written if that is another.
+pub fn chime() -> io::Result<(File, Option<File>)> {
+    // SAFETY: it takes no pointer, and returns a new descriptor.
+    unsafe {
+        Ok((File::from_raw_fd(checked(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK))?), None))
+    }
+}
+
 pub fn peer_pid(socket: BorrowedFd) -> Option<i32> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut size = size_of::<libc::ucred>() as libc::socklen_t;

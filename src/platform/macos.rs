@@ -132,6 +132,12 @@ pub fn signal(_handle: &OwnedFd, pid: i32, signal: i32) {
     unsafe { libc::kill(pid, signal) };
 }
 
+pub fn chime() -> io::Result<(File, Option<File>)> {
+    let (ear, clapper) = std::os::unix::net::UnixStream::pair()?;
+    ear.set_nonblocking(true)?;
+    Ok((OwnedFd::from(ear).into(), Some(OwnedFd::from(clapper).into())))
+}
+
 pub fn peer_pid(socket: BorrowedFd) -> Option<i32> {
     let (mut pid, mut size) = (0i32, size_of::<i32>() as libc::socklen_t);
     let (fd, out) = (socket.as_raw_fd(), (&raw mut pid).cast());

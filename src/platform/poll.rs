@@ -1,13 +1,13 @@
 //! Sleeping until something happens: on a descriptor, in another thread, or at a deadline.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use super::{checked, uninterrupted};
+use super::{checked, os, uninterrupted};
 
 /// A descriptor to wait on, and afterwards what became of it.
 #[repr(transparent)]
@@ -68,8 +68,9 @@ pub fn is_readable(fd: &impl AsFd) -> bool {
 /// Lets any thread wake one that sleeps in [`wait`]. It carries no message: the sleeper clears it, then looks.
 pub struct Bell {
     rung: AtomicBool,
-    clapper: UnixStream,
-    ear: UnixStream,
+    ear: File,
+    /// `None` where one descriptor serves as both ends.
+    clapper: Option<File>,
 }
 
 impl Bell {
@@ -86,20 +87,19 @@ impl Bell {
     }
 
     pub fn for_begun_work() -> io::Result<Arc<Self>> {
-        let (clapper, ear) = UnixStream::pair()?;
-        ear.set_nonblocking(true)?;
+        let (ear, clapper) = os::chime()?;
         Ok(Arc::new(Self { rung: AtomicBool::new(false), clapper, ear }))
     }
 
     pub fn ring(&self) {
         if !self.rung.swap(true, Ordering::SeqCst) {
-            (&self.clapper).write_all(&[1]).ok();
+            self.clapper.as_ref().unwrap_or(&self.ear).write_all(&1_u64.to_ne_bytes()).ok();
         }
     }
 
     pub fn clear(&self) {
-        // Only once its byte is consumed may the flag drop, or a ring could be left with no byte to wake by.
-        if self.rung.load(Ordering::SeqCst) && (&self.ear).read(&mut [0]).is_ok() {
+        // Only once the ring is read may the flag drop, or the next could be left with nothing to wake by.
+        if self.rung.load(Ordering::SeqCst) && (&self.ear).read(&mut [0; 8]).is_ok() {
             self.rung.store(false, Ordering::SeqCst);
         }
     }

@@ -10,7 +10,7 @@ use super::poll::{self, Interest};
 use super::{checked, os, socket, uninterrupted};
 
 pub fn stdin() -> BorrowedFd<'static> {
-    // SAFETY: the standard library opens descriptor 0 before `main` if it is closed, and nothing closes it.
+    // SAFETY: `entry::run` opens descriptor 0 if it is closed, and nothing closes it.
     unsafe { BorrowedFd::borrow_raw(0) }
 }
 
@@ -43,7 +43,7 @@ impl PipeId {
     }
 
     /// The standard output of another process. Where there is no `/proc`, it is not to be had.
-    pub(super) fn written_by(pid: i32) -> Option<Self> {
+    pub fn written_by(pid: i32) -> Option<Self> {
         Self::from(fs::metadata(format!("/proc/{pid}/fd/1")).ok()?)
     }
 

@@ -4,15 +4,17 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::{Builder, JoinHandle};
+use std::time::Instant;
 
-use crossbeam_channel::{Sender, bounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Select, Sender, bounded};
 use parking_lot::Mutex;
 
 pub fn spawn<T: Send + 'static>(
     name: &str,
     body: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
-    Builder::new().name(name.to_owned()).spawn(body)
+    // Boxed, or the standard library's part is compiled anew for each body.
+    Builder::new().name(name.to_owned()).spawn(Box::new(body) as Box<dyn FnOnce() -> T + Send>)
 }
 
 /// Runs `body`, and gives the message of its panic if it has one.
@@ -21,6 +23,17 @@ pub fn contain<T>(body: impl FnOnce() -> T) -> Result<T, String> {
         let text = panic.downcast_ref::<&str>().map(|text| (*text).to_owned());
         text.or_else(|| panic.downcast_ref::<String>().cloned()).unwrap_or_default()
     })
+}
+
+/// Sleeps at once if there is no message. A plain `recv` first spins and yields, on the processor that the sender needs.
+pub fn receive<T>(inbox: &Receiver<T>, deadline: Option<Instant>) -> Result<T, RecvTimeoutError> {
+    let mut select = Select::new();
+    select.recv(inbox);
+    let ready = match deadline {
+        Some(deadline) => select.select_deadline(deadline).map_err(|_| RecvTimeoutError::Timeout)?,
+        None => select.select(),
+    };
+    Ok(ready.recv(inbox)?)
 }
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -56,7 +69,7 @@ impl Pool {
                 } else {
                     return;
                 }
-                let Ok(next) = inbox.recv() else { return };
+                let Ok(next) = receive(&inbox, None) else { return };
                 job = next;
             }
         };

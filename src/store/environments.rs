@@ -5,7 +5,7 @@ use rusqlite::params;
 use super::open::PAGE_SIZE;
 use super::sql::corrupt;
 use super::{Db, Tx};
-use crate::contract::{Environment, Result, Timestamp};
+use crate::contract::{Environment, OsText, Result, Timestamp};
 use crate::platform::traits::{self, Traits};
 
 /// What a child inherits from the caller.
@@ -18,7 +18,8 @@ pub struct Inheritance {
 /// An [`Inheritance`] as it is stored. Converting takes long enough to be worth keeping off the writer thread.
 #[derive(Clone)]
 pub struct Packed {
-    variables: String,
+    /// Each name and each value, after its length in four bytes.
+    variables: Vec<u8>,
     /// The umask and the limits.
     traits: String,
 }
@@ -35,16 +36,33 @@ impl Inheritance {
 
     pub fn pack(&self) -> Packed {
         let traits = serde_json::to_string(&(self.traits.umask, self.traits.limits)).unwrap_or_default();
-        Packed { variables: serde_json::to_string(&self.env).unwrap_or_default(), traits }
+        let mut variables = Vec::with_capacity(4 << 10);
+        for text in self.env.iter().flat_map(|(name, value)| [name.bytes(), value.bytes()]) {
+            variables.extend((text.len() as u32).to_le_bytes());
+            variables.extend(text);
+        }
+        Packed { variables, traits }
     }
 }
 
 impl Packed {
     pub fn unpack(&self) -> Result<Inheritance> {
-        let env = serde_json::from_slice(self.variables.as_bytes()).map_err(corrupt)?;
+        let (mut env, mut rest) = (Environment::default(), &self.variables[..]);
+        while !rest.is_empty() {
+            env.set(take_text(&mut rest)?, take_text(&mut rest)?);
+        }
         let (umask, limits) = serde_json::from_slice(self.traits.as_bytes()).map_err(corrupt)?;
         Ok(Inheritance { env, traits: Traits { umask, limits } })
     }
+}
+
+fn take_text(from: &mut &[u8]) -> Result<OsText> {
+    let split = from
+        .split_first_chunk()
+        .and_then(|(&length, rest)| rest.split_at_checked(u32::from_le_bytes(length) as usize));
+    let (text, rest) = split.ok_or_else(|| corrupt("an environment is cut short"))?;
+    *from = rest;
+    Ok(OsText::from_bytes(text))
 }
 
 #[derive(Debug, Clone, Copy)]

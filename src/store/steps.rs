@@ -4,7 +4,7 @@ use rusqlite::params;
 use serde_json::json;
 
 use super::{Db, Tx};
-use crate::contract::event::Payload;
+use crate::contract::event::{Payload, STEP};
 use crate::contract::operation::{Step, StepState};
 use crate::contract::{OperationId, Result};
 
@@ -72,7 +72,7 @@ impl Tx<'_> {
         let subject = self.subject(id)?;
         self.append_step(subject.number, name, state, message, offset)?;
         let payload = json!({ "step": name, "step_state": state });
-        self.journal_in(&subject.project, "operation.step".into(), Some(id), Payload::of(&payload)).map(drop)
+        self.journal_in(&subject.project, STEP.into(), Some(id), Payload::of(&payload)).map(drop)
     }
 
     /// Records the step that starts with its operation, whose own event says as much.

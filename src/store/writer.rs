@@ -11,7 +11,7 @@ use rusqlite::Connection;
 use super::reserve::Reserve;
 use super::sql::is_storage_failure;
 use super::{Change, Db, Tx, open};
-use crate::bus::Bus;
+use crate::bus::{Bus, News};
 use crate::contract::{Error, Result, Span, Timestamp};
 use crate::hooks;
 use crate::platform::{background, threads};
@@ -116,10 +116,7 @@ impl Writer {
     pub fn run(mut self, follower: &dyn Follower) {
         let mut is_open = true;
         while is_open {
-            let first = match self.next_chore() {
-                Some(due) => self.inbox.recv_deadline(due),
-                None => self.inbox.recv().map_err(|_| RecvTimeoutError::Disconnected),
-            };
+            let first = threads::receive(&self.inbox, self.next_chore());
             is_open = !matches!(first, Err(RecvTimeoutError::Disconnected));
             let is_quiet = first.is_err();
             let mut group = Vec::new();
@@ -211,11 +208,16 @@ impl Writer {
                 tx.settle(follower)?;
                 job.conclude(&tx);
             }
+            let events = tx.events.take();
+            // Read here, where the pages are at hand: a reader would have to fetch each one anew.
+            let awaited =
+                self.bus.awaited(&events).into_iter().filter_map(|id| Some((id, tx.operation(id).ok()?)));
+            let news = News { operations: awaited.collect(), events };
             hooks::point("store.before_commit");
             tx.run("COMMIT", ())?;
-            Ok((tx.events.take(), tx.touched_holds.get()))
+            Ok((news, tx.touched_holds.get()))
         });
-        let (events, touched_holds) = written.inspect_err(|_| {
+        let (news, touched_holds) = written.inspect_err(|_| {
             self.connection.execute_batch("ROLLBACK").ok();
             follower.rolled_back();
             // The WAL may have been given some of it.
@@ -226,7 +228,7 @@ impl Writer {
             self.unswept_since.get_or_insert_with(Instant::now);
         }
         follower.committed();
-        self.bus.publish(events);
+        self.bus.publish(news);
         Ok(())
     }
 

@@ -130,7 +130,7 @@ CREATE TABLE environments (
     number    INTEGER PRIMARY KEY,
     traits    TEXT    NOT NULL,  -- [umask, limits]
     padding   BLOB    NOT NULL,
-    variables TEXT    NOT NULL
+    variables BLOB    NOT NULL
 ) STRICT;
 
 -- An environment is erased when nothing holds it. No foreign key: it would need an index on every commit's path.
