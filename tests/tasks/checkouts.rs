@@ -135,3 +135,16 @@ fn a_hook_that_refuses_the_move_leaves_everything_as_it_was() {
     mentions(&fails(repo.integrate(&work), "GIT_FAILED"), "main is frozen");
     assert_eq!(repo.sh(SNAPSHOT), before);
 }
+
+#[test]
+fn a_base_that_is_checked_out_twice_stays_where_it_is() {
+    let repo = Repository::new();
+    let (work, tip) = (repo.submitted("echo new > a"), repo.tip());
+    repo.sh("git worktree add -qf ../second main");
+    let error = fails(repo.integrate(&work), "LOCAL_CHANGES");
+    mentions(&error, "/second;");
+    assert_eq!(repo.tip(), tip);
+    repo.sh("git -C ../second switch -q --detach");
+    repo.retry(&operation_of(&error)).ok();
+    assert_eq!((repo.read("a"), repo.status()), ("new\n".into(), String::new()));
+}

@@ -346,3 +346,21 @@ fn a_renamed_base_can_be_brought_back() {
     repo.sh("git branch main trunk");
     repo.integrate(&work).ok();
 }
+
+#[test]
+fn only_the_commit_that_was_reviewed_lands() {
+    let repo = Repository::new();
+    let (work, tip) = (repo.submitted("echo reviewed > a"), repo.tip());
+    let head = || repo.sh_in(&work.worktree, "git rev-parse HEAD");
+    let expecting = |commit: &str| repo.integrate(&work).args(["--expected-commit", commit]);
+    let reviewed = head();
+    repo.sh_in(&work.worktree, "echo unseen > a; git commit -qam Unseen");
+    repo.submit(&work).ok();
+    mentions(&expecting(&reviewed).error(5), &head()[..7]);
+    for vague in ["", "main", &head()[..6]] {
+        expecting(vague).error(2);
+    }
+    assert_eq!(repo.tip(), tip);
+    expecting(&head()[..7].to_uppercase()).ok();
+    assert_eq!(repo.read("a"), "unseen\n");
+}

@@ -93,6 +93,8 @@ request! {
         strategy: Strategy,
         /// Close the task afterwards.
         close: bool,
+        /// The commit that was reviewed, or its first seven digits or more. Any other submission is refused.
+        expected_commit: Option<String>,
     }
 }
 

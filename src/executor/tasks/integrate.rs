@@ -117,6 +117,23 @@ enum Start {
 }
 
 impl IntegrateTask {
+    fn check_expected(&self, task: &Task, submitted: &str) -> Result<()> {
+        let Some(expected) = &self.expected_commit else { return Ok(()) };
+        if !(7..=64).contains(&expected.len()) || !expected.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            let message = "give the expected commit as its hash, or the first seven digits of that or more";
+            return Err(Error::invalid(message).argument("expected_commit"));
+        }
+        if submitted.starts_with(&expected.to_ascii_lowercase()) {
+            return Ok(());
+        }
+        let why = format!(
+            "what is submitted is {}, not {}; review it first",
+            git::brief(submitted),
+            git::brief(expected)
+        );
+        Err(refusal(task, "integrated", why))
+    }
+
     /// Where a retry starts, with the plan that an earlier attempt made.
     fn resume(run: &mut Run, main: &Checkout, plan: IntegrationPlan) -> Result<Start, Halt> {
         if let Some(candidate) = &plan.candidate_commit
@@ -170,6 +187,7 @@ impl Executor for IntegrateTask {
         let task = host.store.read(|db| db.resolve_task(&call.project, &self.task_id))?;
         let work = host.store.read(|db| submitted_work(db, &task))?;
         let requested_commit = work.submitted_commit().map(str::to_owned);
+        self.check_expected(&task, requested_commit.as_deref().unwrap_or_default())?;
         let preparation = Preparation::for_integration(call, work.base.as_deref().unwrap_or_default())?;
         let schedule = Schedule { gates: preparation.gates(), ..Schedule::default() };
         let plan = Some(to_json(&Plan { task_id: task.id, requested_commit, preparation, resolved: None }));

@@ -93,6 +93,17 @@ fn check_not_being_rebased(main: &Checkout, branch: &str) -> Result<(), Halt> {
     Ok(())
 }
 
+/// Only one checkout can follow the branch. In another, the next commit would undo the integration.
+fn check_not_checked_out_twice(main: &Checkout, branch: &str) -> Result<(), Halt> {
+    if let [one, other, ..] = &main.roots_on(branch)[..] {
+        let (one, other) = (one.display(), other.display());
+        let message =
+            format!("{branch} is checked out in both {one} and {other}; run `git switch --detach` in one");
+        return Err(Halt::failed(FailureCode::LocalChanges, message));
+    }
+    Ok(())
+}
+
 /// Records that the target holds the plan's candidate.
 pub fn record_applied(tx: &Tx, plan: &IntegrationPlan, by: OperationId) -> Result<()> {
     let assignment = tx.assignment(plan.assignment_id)?;
@@ -193,6 +204,7 @@ fn move_together(
         seen = now;
     };
     check_not_being_rebased(main, branch)?;
+    check_not_checked_out_twice(main, branch)?;
     update.as_ref().map(|update| update.check(run)).transpose()?;
     let swap = |run: &mut Run, from: &str, to: &str, why: &str| {
         let (place, why) = (seen.checkout.as_ref().unwrap_or(main), format!("coyard {why} {id}"));

@@ -62,7 +62,8 @@ export function taskButtons(task, assignment, fetchAgain, onAccepted) {
       throw new Error('The work has been submitted anew meanwhile. Go back and look at it first.');
     onAccepted(await change(`task.${verb}`, project, { task_id: id, ...request }));
   };
-  const hasCommits = state === 'submitted' && !!assignment?.submission?.commit;
+  const commit = assignment?.submission?.commit;
+  const hasCommits = state === 'submitted' && !!commit;
 
   const integrate = () =>
     ask(
@@ -84,7 +85,7 @@ export function taskButtons(task, assignment, fetchAgain, onAccepted) {
         h('label.check', {}, h('input', { type: 'checkbox', name: 'close' }), 'Close the task afterwards'),
       ],
       'Integrate',
-      ({ strategy, close }) => submit('integrate')({ strategy, close: !!close }),
+      ({ strategy, close }) => submit('integrate')({ strategy, close: !!close, expected_commit: commit }),
     );
   const reject = () => ask('Hand the work back', text('What should change', 'message'), 'Reject', submit('reject'));
   const objection =

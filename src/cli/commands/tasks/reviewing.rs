@@ -26,6 +26,12 @@ pub const COMMANDS: &[Command] = &[
                 TASK.required(),
                 Param::flag("strategy", Value::Text, "HOW", "rebase (the default), merge or squash"),
                 Param::switch("close", "Close the task afterwards, with the submission's summary"),
+                Param::flag(
+                    "expected_commit",
+                    Value::Text,
+                    "HASH",
+                    "Refuse unless this is the submitted commit",
+                ),
             ],
             WAITING,
         ],
@@ -100,8 +106,8 @@ pub const COMMANDS: &[Command] = &[
 
 fn integrate(session: &Session) -> Result<Reply> {
     let strategy = session.args.parsed("strategy")?.unwrap_or_default();
-    let request =
-        IntegrateTask { task_id: given(session, "task_id"), strategy, close: session.args.has("close") };
+    let (close, expected_commit) = (session.args.has("close"), session.args.text("expected_commit"));
+    let request = IntegrateTask { task_id: given(session, "task_id"), strategy, close, expected_commit };
     session.perform(&request, draw_integrated)
 }
 
