@@ -82,7 +82,7 @@ fn nearer_tables_win_and_can_refer_to_what_surrounds_them() {
         "#,
     );
     let printed = sandbox.coyard(["do", "a"]).env("A", "caller").env("LEVEL", "debug").ok();
-    assert_eq!(printed.stdout(), "file action action+step debug 3 ./bin:caller $A ${A} $NOPE $A db:5433\n");
+    assert_eq!(printed.stdout(), "file action action+step debug 3 ./bin:file $A ${A} $NOPE $A db:5433\n");
 }
 
 #[test]
@@ -114,4 +114,14 @@ fn a_retry_with_the_current_environment_reads_the_env_file_again() {
     let retry = || sandbox.coyard(["op", "retry", failed["id"].as_str().unwrap()]);
     retry().run().exits(1);
     retry().args(["--current-env"]).ok();
+}
+
+#[test]
+fn variables_of_one_table_can_refer_to_one_another() {
+    let table = "[env]\nA = '$Z/${M}/$$Z'\nM = '${M:-m}+${Z}'\nZ = 'z'\n";
+    let sandbox = project(&format!("{table}[actions.print]\nrun = 'echo $A'"));
+    assert_eq!(sandbox.coyard(["do", "print"]).env("Z", "caller").ok().stdout(), "z/m+z/$Z\n");
+    assert_eq!(sandbox.coyard(["do", "print"]).env("M", "caller").ok().stdout(), "z/caller+z/$Z\n");
+    sandbox.declare(&table.replace("'z'", "'${A}'"));
+    sandbox.coyard(["config", "check"]).run().exits(3).said("coyard.toml:1").said("refer to one another");
 }

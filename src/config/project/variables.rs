@@ -9,20 +9,62 @@ use crate::config::advice::MISPLACED_ENV_FILE;
 use crate::contract::{Environment, OsText, json_schema};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(try_from = "BTreeMap<Name, Template>")]
 pub struct Variables(BTreeMap<Name, Template>);
 
+impl TryFrom<BTreeMap<Name, Template>> for Variables {
+    type Error = String;
+
+    fn try_from(table: BTreeMap<Name, Template>) -> Result<Self, String> {
+        let variables = Self(table);
+        variables
+            .in_order()
+            .map_err(|name| format!("`{name}` depends on variables that refer to one another"))?;
+        Ok(variables)
+    }
+}
+
 impl Variables {
-    /// Sets them all. Their references read `env` as it was before.
+    /// Sets them all. A reference reads another of them as it is set here, and anything else as `env` had it.
     pub fn apply(&self, env: &mut Environment) {
-        let values: Vec<_> =
-            self.0.iter().map(|(name, value)| (&name.0, value.expand(env).unwrap_or_default())).collect();
-        values.into_iter().for_each(|(name, value)| env.set(name, value));
+        let mut total = 0;
+        for (name, template) in self.in_order().unwrap_or_default() {
+            let value = template.expand(env).unwrap_or_default();
+            total += value.bytes().len();
+            env.set(name, value);
+            // No system starts a command with this much, and references must not multiply without bound.
+            if total > 4 * LONGEST_VALUE {
+                return;
+            }
+        }
+    }
+
+    /// Each after those that it refers to, or the name of one that can never have its turn.
+    fn in_order(&self) -> Result<Vec<(&str, &Template)>, &str> {
+        let entries = Vec::from_iter(self.0.iter().map(|(name, template)| (name.0.as_str(), template)));
+        let (mut awaited, mut readers) = (vec![0; entries.len()], vec![Vec::new(); entries.len()]);
+        for (reader, (_, template)) in entries.iter().enumerate() {
+            let find = |name| entries.binary_search_by_key(&name, |&(name, _)| name).ok();
+            for read in template.references().filter_map(find).filter(|&read| read != reader) {
+                awaited[reader] += 1;
+                readers[read].push(reader);
+            }
+        }
+        let (mut ready, mut ordered) =
+            (Vec::from_iter((0..entries.len()).filter(|&it| awaited[it] == 0)), Vec::new());
+        while let Some(next) = ready.pop() {
+            ordered.push(entries[next]);
+            for &reader in &readers[next] {
+                awaited[reader] -= 1;
+                ready.extend((awaited[reader] == 0).then_some(reader));
+            }
+        }
+        awaited.iter().position(|&count| count > 0).map_or(Ok(ordered), |stuck| Err(entries[stuck].0))
     }
 }
 
 json_schema!(Variables, {
-    "description": "Variables. In a value, $NAME, ${NAME} and ${NAME:-default} read the surrounding environment.",
+    "description": "Variables. In a value, $NAME, ${NAME} and ${NAME:-default} read this table or the surrounding environment.",
     "type": "object",
     "additionalProperties": { "type": ["string", "integer", "boolean"] },
 });
@@ -67,6 +109,11 @@ impl TryFrom<Value> for Template {
 }
 
 impl Template {
+    fn references(&self) -> impl Iterator<Item = &str> {
+        let after_dollars = self.0.split("$$").flat_map(|text| text.split('$').skip(1));
+        after_dollars.filter_map(|text| Some(split_name(text.strip_prefix('{').unwrap_or(text))?.0))
+    }
+
     /// Only its form can make this fail, and that is checked when it is read.
     fn expand(&self, env: &Environment) -> Result<OsText, &'static str> {
         let mut value = Vec::new();
