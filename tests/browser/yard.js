@@ -139,7 +139,14 @@ export class Yard {
 export const isLive = (page) => page.locator('[data-connection=live]').waitFor();
 export const sees = (page, text) => page.getByText(text).filter({ visible: true }).first().waitFor();
 export const press = (page, name) => page.getByRole('button', { name, exact: true }).click();
-export const visit = (page, place) => page.goto(new URL(`#/${place}`, page.url()).href);
+
+/** Returns once the old page has given way, which is when the UI marks the visit as seen. */
+export async function visit(page, place) {
+  const address = new URL(`#/${place}`, page.url()).href;
+  if (address === page.url()) return;
+  await page.goto(address);
+  await page.waitForFunction(() => history.state === 'seen');
+}
 
 /** Fails on any serious finding of axe-core, in either colour scheme, and on a page wider than a narrow window. */
 export async function assertAccessible(page) {
