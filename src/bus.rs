@@ -90,21 +90,17 @@ impl Bus {
         let mut subjects = Vec::from_iter(events.iter().filter_map(|event| event.operation_id));
         subjects.dedup();
         for id in subjects {
-            self.tell(id, operations.get(&id));
+            let now =
+                || operations.get(&id).cloned().map(Box::new).map_or(Happened::Something, Happened::Became);
+            self.listeners(Topic::Operation(id)).iter().for_each(|listener| listener.notify(now()));
         }
         let events: Arc<[Event]> = events.into();
         self.listeners(Topic::Everything).iter().for_each(|listener| listener.offer(&events));
     }
 
-    /// Wakes those who watch an operation, although it has no new event.
-    pub fn nudge(&self, id: OperationId) {
-        self.tell(id, None);
-    }
-
-    fn tell(&self, id: OperationId, now: Option<&Operation>) {
-        for listener in self.listeners(Topic::Operation(id)) {
-            listener.notify(now.cloned().map(Box::new).map_or(Happened::Something, Happened::Became));
-        }
+    /// Wakes every listener, although there is no new event.
+    pub fn nudge(&self) {
+        self.listeners.lock().values().flatten().for_each(|listener| listener.notify(Happened::Something));
     }
 
     /// Rings `bell` after each event on `topic`, and when the bus closes.
@@ -129,7 +125,7 @@ impl Bus {
     /// Wakes every listener for the last time.
     pub fn close(&self, stop: StopDaemon) {
         self.closed.get_or_init(|| stop);
-        self.listeners.lock().values().flatten().for_each(|listener| listener.notify(Happened::Something));
+        self.nudge();
     }
 
     pub fn closed(&self) -> Option<StopDaemon> {

@@ -93,19 +93,19 @@ impl Following<'_> {
     fn relay(&mut self, api: &Api, caller: &Caller, sink: &mut dyn Sink) -> Result<Operation> {
         let (id, bus) = (self.admitted.id, &api.host.store.bus);
         let deadline = self.wait.unwrap_or_default().deadline();
-        let mut obstacle: Option<bus::Watch> = None;
+        let mut obstacle: Option<(OperationId, bus::Watch)> = None;
         let mut seen: Option<Operation> = None;
         loop {
             // Both are asked before the record is read, so that the record accounts for them.
             let (closed, printed) = (bus.closed(), self.printed());
-            let has_moved_up = obstacle.as_ref().is_some_and(|it| !matches!(it.take(), Happened::Nothing));
+            let has_moved_up =
+                obstacle.as_ref().is_some_and(|(_, it)| !matches!(it.take(), Happened::Nothing));
             let (is_late, nested) = (Instant::now() >= deadline, self.admitted.nested.as_ref());
             let mut operation = match (self.watch.take(), seen.take().filter(|_| !is_late)) {
                 (Happened::Nothing, Some(operation)) if !has_moved_up => operation,
+                (Happened::Became(ended), _) if ended.state.is_terminal() => *ended,
                 // Only its steps are told while it runs, and its plan may be long.
-                (Happened::Something, Some(running))
-                    if running.state == State::Running && nested.is_none() =>
-                {
+                (_, Some(running)) if running.state == State::Running && nested.is_none() => {
                     api.host.store.read(|db| match db.state_of(id)? {
                         State::Running => Ok(Operation { steps: db.steps_of(id)?, ..running }),
                         _ => db.operation(id),
@@ -117,7 +117,13 @@ impl Following<'_> {
             let is_last_daemon = || api.lifecycle.wanted().is_some_and(|stop| !stop.restart);
             operation.waiting_for.take_if(|it| it.reason == WaitReason::Daemon && is_last_daemon());
             let in_the_way = operation.waiting_for.as_ref().and_then(|waiting| waiting.operation_id);
-            obstacle = in_the_way.filter(|_| self.explains).map(|other| api.watch(caller, other));
+            if self.explains && in_the_way != obstacle.as_ref().map(|&(other, _)| other) {
+                obstacle = in_the_way.map(|other| (other, api.watch(caller, other)));
+                // It may have ended before it was watched.
+                if obstacle.is_some() {
+                    continue;
+                }
+            }
             self.tell(&operation, printed, sink).cannot("reach the caller")?;
             if operation.state.is_terminal() {
                 return Ok(operation);

@@ -7,7 +7,7 @@ use super::{Api, Caller, auth};
 use crate::bus::Topic;
 use crate::contract::daemon::StopDaemon;
 use crate::contract::request::{OPERATION_VARIABLE, Receipt, Submission};
-use crate::contract::service::{AWAITED_VARIABLE, SERVICE_VARIABLE};
+use crate::contract::service::SERVICE_VARIABLE;
 use crate::contract::{Error, Operation, OperationId, Result, Span, id};
 use crate::engine::{Admission, Admitted};
 use crate::executor::{self, Call};
@@ -39,8 +39,7 @@ impl Api {
         let project = (kind.policy.project)(origin.path().to_owned()).into();
 
         let mut env = submission.env.unwrap_or_else(|| Inheritance::bare().env);
-        let awaiting = env.remove(AWAITED_VARIABLE);
-        let named_parent = env.remove(OPERATION_VARIABLE).or(awaiting).and_then(|id| id.lossy().parse().ok());
+        let named_parent = env.remove(OPERATION_VARIABLE).and_then(|id| id.lossy().parse().ok());
         // Or stopping a service would stop what it has queued too.
         env.remove(SERVICE_VARIABLE);
         let umask = submission.umask.unwrap_or_else(traits::umask);
@@ -69,7 +68,7 @@ impl Api {
             input: input.map(Arc::new),
             joined,
             parent,
-            pid: waits.then(|| caller.waiter.caller.peer_pid()).flatten(),
+            output: waits.then(|| caller.waiter.caller.peer_output()).flatten(),
             waits,
         });
         // A caller outside any operation will ask the next daemon, so there is no use in telling it before that one can start.

@@ -31,8 +31,8 @@ pub struct Admission {
     pub joined: bool,
     /// The running operation from inside which this call is made.
     pub parent: Option<OperationId>,
-    /// The caller's process, whose output may lead to an operation.
-    pub pid: Option<i32>,
+    /// The pipe that the caller writes to.
+    pub output: Option<PipeId>,
     /// The caller waits for the outcome.
     pub waits: bool,
 }
@@ -91,7 +91,7 @@ impl Engine {
         // Whoever waits for a batch waits for what it queues.
         let target = first.as_ref().map_or(id, |ticket| ticket.id);
         let obstacle = || first.as_ref().and_then(|ticket| self.would_wait(tx, ticket));
-        let reader = || self.reader_of(admission.pid?, id, || obstacle().is_some());
+        let reader = || self.reader_of(admission.output?, id, || obstacle().is_some());
         let waiter = admission.waits.then(|| admission.parent.or_else(reader)).flatten();
         let nested = waiter.map(|parent| self.begin_wait(tx, parent, target, first.as_ref())).transpose()?;
         if let Some(waiting) = if_idle.then(obstacle).flatten() {
@@ -105,8 +105,7 @@ impl Engine {
         if let Some(input) = &admission.input {
             let mut state = self.state.lock();
             if takes_input {
-                state.inputs.insert(id, Arc::clone(input));
-                state.readers.extend(PipeId::of(&**input).map(|pipe| (id, pipe)));
+                state.keep_input(id, input);
             } else {
                 state.relend(id, input);
             }

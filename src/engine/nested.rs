@@ -35,18 +35,17 @@ impl Engine {
         })
     }
 
-    /// The active operation, other than `writer`, that reads what process `pid` prints. Looking through filters is
+    /// The active operation, other than `writer`, that reads what is written to `pipe`. Looking through filters is
     /// slow, so that is done only for a writer that has to wait anyway.
     pub(super) fn reader_of(
         &self,
-        pid: i32,
+        pipe: PipeId,
         writer: OperationId,
         is_held_up: impl FnOnce() -> bool,
     ) -> Option<OperationId> {
         let mut readers = self.state.lock().readers.clone();
         readers.retain(|&(id, _)| id != writer);
-        let pipe = readers.first().and_then(|_| PipeId::written_by(pid))?;
-        let pipes = if is_held_up() { pipe.and_downstream() } else { vec![pipe] };
+        let pipes = if !readers.is_empty() && is_held_up() { pipe.and_downstream() } else { vec![pipe] };
         readers.into_iter().find(|(_, input)| pipes.contains(input)).map(|(id, _)| id)
     }
 

@@ -1,5 +1,6 @@
 //! Keeps the gate map in step with the database, and starts what it allows.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use super::gates::Holder;
@@ -8,6 +9,7 @@ use super::{Engine, State};
 use crate::contract::request::Actor;
 use crate::contract::{self, FailureCode, OperationId, Result};
 use crate::executor::{self, kind::WorkKind};
+use crate::platform::stdio::PipeId;
 use crate::store::queues::Ticket;
 use crate::store::transitions::Ending;
 use crate::store::{Change, Follower, Tx};
@@ -20,7 +22,7 @@ pub enum Effect {
     },
     /// Let go of what was kept in memory for an operation that has ended.
     Forget(OperationId),
-    /// Queues were reordered, so nested waits must check again that they can end.
+    /// Queues were reordered, paused or resumed, so waiters must see again what they wait for, and that it can end.
     Recheck,
 }
 
@@ -62,7 +64,7 @@ impl Follower for Engine {
                     state.readers.retain(|&(reader, _)| reader != id);
                     drop((state.inputs.remove(&id), state.stillborn.remove(&id)));
                 }
-                Effect::Recheck => state.gates.wait_targets().for_each(|id| self.host.store.bus.nudge(id)),
+                Effect::Recheck => self.host.store.bus.nudge(),
             }
         }
         state.recovery_is_on_disk = state.is_recovered;
@@ -119,7 +121,10 @@ impl State {
                 self.gates.promote(id, rank);
                 self.effects.push(Effect::Recheck);
             }
-            Change::Paused { queue, paused } => self.gates.set_paused(queue, paused),
+            Change::Paused { queue, paused } => {
+                self.gates.set_paused(queue, paused);
+                self.effects.push(Effect::Recheck);
+            }
             Change::LeftoversGone(id) => self.gates.release(id),
         }
         Ok(())
@@ -148,10 +153,15 @@ impl State {
         Ok(())
     }
 
+    pub(super) fn keep_input(&mut self, id: OperationId, input: &Arc<OwnedFd>) {
+        self.inputs.insert(id, Arc::clone(input));
+        self.readers.extend(PipeId::of(&**input).map(|pipe| (id, pipe)));
+    }
+
     /// Keeps `input` for `id`, if it is queued without the input that it was accepted with.
-    pub(super) fn relend(&mut self, id: OperationId, input: &Arc<std::os::fd::OwnedFd>) {
+    pub(super) fn relend(&mut self, id: OperationId, input: &Arc<OwnedFd>) {
         if self.gates.queued(id).is_some_and(|ticket| ticket.has_input) {
-            self.inputs.insert(id, Arc::clone(input));
+            self.keep_input(id, input);
             self.gates.supply_input(id);
         }
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::poll::{self, Bell, Interest};
+use super::stdio::PipeId;
 use super::{checked, os, uninterrupted};
 
 pub struct Socket {
@@ -42,13 +43,15 @@ impl Socket {
         Self { fd, is_tcp, read_deadline: None, write_patience: None, received: None }
     }
 
-    /// The process at the other end of a Unix socket.
-    pub fn peer_pid(&self) -> Option<i32> {
-        os::peer_pid(self.fd.as_fd()).filter(|&pid| pid > 0)
+    /// The session of the process at the other end of a Unix socket.
+    pub fn peer_session(&self) -> Option<i32> {
+        os::peer_pid(self.fd.as_fd()).filter(|&pid| pid > 0).and_then(super::process::session_of)
     }
 
-    pub fn peer_session(&self) -> Option<i32> {
-        self.peer_pid().and_then(super::process::session_of)
+    /// The pipe that is the standard output of the process at the other end of a Unix socket. Its output may be on a
+    /// network file system that hangs, so only that caller's own thread may ask.
+    pub fn peer_output(&self) -> Option<PipeId> {
+        os::peer_pid(self.fd.as_fd()).and_then(PipeId::written_by)
     }
 
     pub fn shutdown(&self, how: Shutdown) {

@@ -43,7 +43,7 @@ impl PipeId {
     }
 
     /// The standard output of another process. Where there is no `/proc`, it is not to be had.
-    pub fn written_by(pid: i32) -> Option<Self> {
+    pub(super) fn written_by(pid: i32) -> Option<Self> {
         Self::from(fs::metadata(format!("/proc/{pid}/fd/1")).ok()?)
     }
 

@@ -145,3 +145,20 @@ fn a_call_that_is_piped_into_an_operation_ahead_of_it_is_refused() {
 
     sandbox.shell("coyard run --parallel -- echo through | coyard run -- cat").ok().printed("through");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_reader_is_still_known_after_a_restart() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("write");
+    sandbox.coyard(["queue", "pause"]).ok();
+    let pipeline =
+        format!("({}; coyard run -- true) | coyard run -- sh -c 'echo reading; cat'", latch.wait());
+    let mut running = sandbox.shell(&pipeline).spawn();
+    running.says("waiting");
+    sandbox.coyard(["daemon", "restart"]).ok();
+    sandbox.coyard(["queue", "resume"]).ok();
+    running.prints("reading");
+    latch.release();
+    running.finish().said("never end");
+}

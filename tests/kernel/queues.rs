@@ -243,3 +243,17 @@ fn a_detached_call_does_not_inherit_its_parents_slot() {
         sandbox.sh(&["--gate", "gpu"], "coyard run -d -- sh -c 'echo ${COYARD_SLOT_GPU-none}'").ok().stdout();
     sandbox.coyard(["logs", "--follow", inner.trim()]).ok().printed("none");
 }
+
+#[test]
+fn a_waiting_caller_is_told_when_the_pause_is_no_longer_the_reason() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("first");
+    sandbox.coyard(["queue", "pause"]).ok();
+    let first = sandbox.detach(&[], &latch.wait());
+    let mut second = sandbox.coyard(["run", "--", "true"]).spawn();
+    second.says("paused");
+    sandbox.coyard(["queue", "resume"]).ok();
+    second.says(&first[first.len() - 8..]);
+    latch.release();
+    second.finish().exits(0);
+}

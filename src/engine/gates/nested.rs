@@ -19,7 +19,7 @@ impl GateMap {
     }
 
     /// The operations that running ones are waiting for.
-    pub fn wait_targets(&self) -> impl Iterator<Item = OperationId> {
+    fn wait_targets(&self) -> impl Iterator<Item = OperationId> {
         self.waits.iter().filter(|&&(parent, _)| self.is_running(parent)).map(|&(_, target)| target)
     }
 
