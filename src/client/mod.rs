@@ -14,7 +14,6 @@ use ureq::http::{self, Method};
 
 use crate::contract::daemon::StopDaemon;
 use crate::contract::request::{self, API_ROOT, Door, Receipt, Submission, TOKEN_VARIABLE};
-use crate::contract::service::AWAITED_VARIABLE;
 use crate::contract::stream::SubmitOptions;
 use crate::contract::{Code, Context, Error, Query, Result, Span, VERSION, envelope, fields, json};
 use crate::platform::endpoint;
@@ -176,7 +175,6 @@ impl Client {
     /// Returns the body of a successful reply.
     fn send(&self, call: &Call) -> Result<ureq::BodyReader<'static>, Fault> {
         let parent = std::env::var(request::OPERATION_VARIABLE)
-            .or_else(|_| std::env::var(AWAITED_VARIABLE))
             .ok()
             .filter(|id| id.bytes().all(|b| b.is_ascii_graphic()));
         let headers = [

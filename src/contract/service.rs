@@ -9,8 +9,6 @@ use super::{Error, OsText, Page, Query, Request, Span, Timestamp, is_default, wo
 
 /// Marks a service's processes, so that they can all be found again.
 pub const SERVICE_VARIABLE: &str = "COYARD_SERVICE_ID";
-/// Gives a one-shot the operation that waits for it, so that its own calls cannot wait for that in turn.
-pub const AWAITED_VARIABLE: &str = "COYARD_AWAITED_BY";
 
 words! {
     ServiceState {

@@ -15,7 +15,6 @@ use crate::store::transitions::Ending;
 /// How long callers have to lend their standard input again.
 const INPUT_PATIENCE: Duration = Duration::from_secs(5);
 const MOST_REPORTED: usize = 1000;
-pub const RESTORED: &str = "it was restored from a backup, so whether it has since taken effect is unknown";
 
 /// How far the stopping of one leftover has got.
 #[derive(Default)]
@@ -43,7 +42,9 @@ impl Engine {
         let mut found = Vec::new();
         // Even a queued one may have run since. Any processes are those of the daemon that was backed up.
         for (id, state) in tx.restored_operations()? {
-            tx.end(id, state, &Ending::failed(FailureCode::DaemonRestarted, RESTORED), &Actor::daemon())?;
+            let message = "it was restored from a backup, so whether it has since taken effect is unknown";
+            tx.end(id, state, &Ending::failed(FailureCode::DaemonRestarted, message), &Actor::daemon())?;
+            tx.mark_restored(id)?;
             report.failed += 1;
             found.push((id, state, RecoveryAction::Failed));
         }

@@ -1,7 +1,6 @@
 //! Chains of attempts, which never fork.
 
 use super::Admission;
-use super::recovery::RESTORED;
 use crate::contract::control::RetryOperation;
 use crate::contract::fields::from_json;
 use crate::contract::{Error, Operation, OperationId, Result, State};
@@ -64,7 +63,7 @@ impl Admission {
             }
         };
         // Its steps say only how far it had got by the time of the backup.
-        if !request.rerun && last.failure.as_ref().is_some_and(|failure| failure.message == RESTORED) {
+        if !request.rerun && tx.was_restored(last.id)? {
             return Err(needs_rerun(last, "what it did after the backup"));
         }
         tx.release_environment(last.id)?;

@@ -221,7 +221,8 @@ pub fn explain_spawn_failure(argv: &[OsText], cwd: &Path, cause: &io::Error) -> 
     let name = program.quoted();
     match cause.kind() {
         _ if !cwd.is_dir() => {
-            (126, format!("cannot run {name}: its directory {} no longer exists", cwd.display()))
+            let hint = if cwd.iter().any(|part| part == "~") { "; only a shell expands `~`" } else { "" };
+            (126, format!("there is no directory {} to run it in{hint}", cwd.display()))
         }
         io::ErrorKind::NotFound if program.bytes().contains(&b'/') && cwd.join(program.path()).exists() => (
             127,

@@ -28,7 +28,7 @@ impl Survivors {
         let noted_services = entries(&services_directory(home))
             .flat_map(|project| entries(&project.path()).map(|file| file.path()))
             .filter(|file| file.extension().is_some_and(|it| it == NOTE_EXTENSION));
-        let unfinished = Snapshot::of_file(&home.database()).and_then(|snapshot| snapshot.unfinished());
+        let unfinished = Snapshot::of_file(&home.database()).and_then(|snapshot| snapshot.unfinished(home));
         let recorded = unfinished.unwrap_or_default().into_iter().map(|(is_service, id)| match is_service {
             true => service(&id, PathBuf::new()),
             false => operation(id),

@@ -20,6 +20,10 @@ impl Home {
         })
     }
 
+    pub fn at(root: &Path) -> Self {
+        Self(root.to_owned())
+    }
+
     pub fn root(&self) -> &Path {
         &self.0
     }

@@ -2,12 +2,13 @@
 //!
 //! A PID alone is never evidence, because PIDs are reused. A process belongs to a tree if it is the leader,
 //! recognised by its start time; or carries the tree's marker in its environment; or is the child of a member; or
-//! is in the leader's session, and either a member is too or it still writes to the leader's pipe.
+//! writes to a FIFO that is the tree's alone; or is in the leader's session, and either a member is too or it still
+//! writes to the leader's pipe.
 
 use std::collections::{HashMap, HashSet};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -113,9 +114,8 @@ fn place_of(note: &Path) -> u32 {
 }
 
 /// Where there is no `/proc`, this evidence is not to be had.
-fn writes_to(pid: i32, pipe: u64) -> bool {
-    fs::read_link(format!("/proc/{pid}/fd/1"))
-        .is_ok_and(|target| target == Path::new(&format!("pipe:[{pipe}]")))
+fn writes_to(pid: i32, descriptor: u8, output: impl AsRef<Path>) -> bool {
+    fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).is_ok_and(|target| target == output.as_ref())
 }
 
 pub struct Tree {
@@ -129,20 +129,34 @@ pub struct Tree {
     members: Vec<Process>,
 }
 
-/// Each is 0 when it is not known.
+/// Each is 0 or empty when it is not known.
 #[derive(Default)]
 struct Clues {
     /// No member started before this.
     since: u64,
     /// The inode of the leader's standard output.
     pipe: u64,
+    /// The FIFOs that are its standard output and error.
+    outputs: Vec<PathBuf>,
 }
 
 impl Tree {
     /// Finds the processes of `leader`'s tree and those whose environment holds `variable=value`. It is quicker for
     /// knowing that none is older than `eldest`.
     pub fn find(variable: &str, value: &str, leader: Option<Identity>, eldest: Option<Identity>) -> Self {
-        let clues = Clues { since: eldest.map_or(0, |it| it.started), pipe: 0 };
+        let clues = Clues { since: eldest.map_or(0, |it| it.started), ..Clues::default() };
+        Self::gather(Some(format!("{variable}={value}")), leader, clues)
+    }
+
+    /// Like [`Self::find`], for a leader whose standard output and error are FIFOs at these canonical paths. They tell
+    /// of a server that has overwritten its environment with a title.
+    pub fn with_own_outputs(
+        variable: &str,
+        value: &str,
+        leader: Option<Identity>,
+        outputs: [PathBuf; 2],
+    ) -> Self {
+        let clues = Clues { since: leader.map_or(0, |it| it.started), pipe: 0, outputs: outputs.into() };
         Self::gather(Some(format!("{variable}={value}")), leader, clues)
     }
 
@@ -150,9 +164,11 @@ impl Tree {
     pub fn from_note(variable: &str, value: &str, note: &Path) -> Self {
         match Note::read(note) {
             Some(Note { is_copy: true, .. }) => Self::gather(None, None, Clues::default()),
-            Some(Note { leader, pipe, .. }) => {
-                Self::gather(Some(format!("{variable}={value}")), Some(leader), Clues { since: 0, pipe })
-            }
+            Some(Note { leader, pipe, .. }) => Self::gather(
+                Some(format!("{variable}={value}")),
+                Some(leader),
+                Clues { pipe, ..Clues::default() },
+            ),
             None => Self::find(variable, value, None, None),
         }
     }
@@ -196,8 +212,12 @@ impl Tree {
         let session = self.leader.map(|leader| leader.pid);
         let (mut members, mut others): (Vec<_>, Vec<_>) = candidates.partition(|process| {
             let pid = process.identity.pid;
-            let has_pipe = || Some(process.session) == session && writes_to(pid, self.clues.pipe);
-            self.known.contains(&process.identity) || is_marked(pid) || has_pipe()
+            let has_pipe = || {
+                Some(process.session) == session && writes_to(pid, 1, format!("pipe:[{}]", self.clues.pipe))
+            };
+            let has_fifo =
+                || (1..).zip(&self.clues.outputs).any(|(descriptor, it)| writes_to(pid, descriptor, it));
+            self.known.contains(&process.identity) || is_marked(pid) || has_pipe() || has_fifo()
         });
         loop {
             let pids: HashSet<i32> = members.iter().map(|member| member.identity.pid).collect();

@@ -9,6 +9,7 @@ mod journal;
 mod kept_logs;
 mod open;
 pub mod operations;
+mod origin;
 pub mod queues;
 mod recovery;
 mod reserve;
@@ -66,12 +67,12 @@ impl Store {
     /// Opens and migrates the database. Nothing can be written until the [`Writer`] is started.
     pub fn open(home: &Home) -> Result<(Self, Writer)> {
         let mut reserve = Reserve::open(&home.reserve())?;
-        let connection = open::for_writing(&home.database()).or_else(|error| {
-            if sql::is_storage_failure(&error) && reserve.spend(512 << 10) {
-                open::for_writing(&home.database())
-            } else {
-                Err(error)
-            }
+        let open = || {
+            let connection = open::for_writing(&home.database())?;
+            Db { connection: &connection }.settle_in(home).map(|()| connection)
+        };
+        let connection = open().or_else(|error| {
+            if sql::is_storage_failure(&error) && reserve.spend(512 << 10) { open() } else { Err(error) }
         })?;
         let (writes, inbox) = bounded(PENDING_WRITES);
         let (idle, turns, is_closed) = (Vec::new().into(), bounded(READERS), false.into());

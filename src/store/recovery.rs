@@ -15,6 +15,10 @@ impl Db<'_> {
         self.all(sql, (), |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
+    pub fn was_restored(&self, id: OperationId) -> Result<bool> {
+        Ok(self.value::<bool>("SELECT 1 FROM restored WHERE operation = ?", [self.number_of(id)?])?.is_some())
+    }
+
     /// The queued operations in acceptance order, each with whether its cancellation was requested.
     pub fn queued_for_recovery(&self) -> Result<Vec<(OperationId, bool)>> {
         let sql = "SELECT id, cancel_requested FROM operations WHERE state = 'queued' ORDER BY number";
@@ -36,6 +40,10 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
+    pub fn mark_restored(&self, id: OperationId) -> Result<()> {
+        self.run("INSERT INTO restored (operation) VALUES (?)", [self.number_of(id)?]).map(drop)
+    }
+
     pub fn report_recovery(&self, report: &Recovery) -> Result<()> {
         let sql = "UPDATE facts SET recovery = ?, recovery_head = (SELECT max(sequence) FROM audit)";
         self.run(sql, params![Json(report)]).map(drop)

@@ -32,6 +32,8 @@ pub struct Status {
     pub message: Option<String>,
     /// Where the output of its latest process starts.
     pub log_offset: u64,
+    /// That process has ended unasked, and no daemon has learnt how.
+    pub end_unseen: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -74,7 +76,7 @@ impl Instance {
 
 impl Status {
     pub fn new(state: ServiceState) -> Self {
-        Self { state, pid: None, restarts: 0, message: None, log_offset: 0 }
+        Self { state, pid: None, restarts: 0, message: None, log_offset: 0, end_unseen: false }
     }
 }
 
@@ -86,7 +88,7 @@ impl ServiceRecord {
 
 const SELECT: &str =
     "SELECT services.number, instance, path, name, definition, port, state, pid, restarts, message,
-                             log_offset, since
+                             log_offset, end_unseen, since
                       FROM services JOIN projects ON projects.number = project";
 
 fn record(row: &Row) -> rusqlite::Result<ServiceRecord> {
@@ -96,8 +98,8 @@ fn record(row: &Row) -> rusqlite::Result<ServiceRecord> {
     Ok(ServiceRecord {
         number: row.get(0)?,
         instance: Instance { id, project, name, definition, port },
-        status: Status { state, pid, restarts, message, log_offset: row.get(10)? },
-        since: row.get(11)?,
+        status: Status { state, pid, restarts, message, log_offset: row.get(10)?, end_unseen: row.get(11)? },
+        since: row.get(12)?,
     })
 }
 
@@ -145,11 +147,11 @@ impl Tx<'_> {
 
     /// Records and journals a change, unless `instance` has been replaced. One that has ended loses its environment.
     pub fn set_service_status(&self, instance: &Instance, status: &Status) -> Result<()> {
-        let Status { state, pid, restarts, message, log_offset } = status;
-        let sql =
-            "UPDATE services SET state = ?, pid = ?, restarts = ?, message = ?, log_offset = ?, since = ?
-                   WHERE instance = ?";
-        if self.run(sql, params![state, pid, restarts, message, log_offset, self.now(), instance.id])? == 0 {
+        let Status { state, pid, restarts, message, log_offset, end_unseen } = status;
+        let sql = "UPDATE services SET state = ?, pid = ?, restarts = ?, message = ?, log_offset = ?, end_unseen = ?,
+                   since = ? WHERE instance = ?";
+        let values = params![state, pid, restarts, message, log_offset, end_unseen, self.now(), instance.id];
+        if self.run(sql, values)? == 0 {
             return Ok(());
         }
         if !state.is_active() {

@@ -9,14 +9,13 @@ use std::time::Duration;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, OpenFlags};
 
+use super::Db;
 use super::open::{self, MIGRATIONS};
+use super::origin::OWN_TABLES;
 use super::sql::corrupt;
 use crate::contract::{Code, Context, Error, Result, Timestamp};
 use crate::platform::files;
 use crate::platform::home::Home;
-
-/// A backup leaves these tables empty. They hold secrets, or name processes that belong to the original's daemon.
-const LEFT_OUT: &[&str] = &["environments", "environment_holds", "leftovers", "services"];
 
 /// The oldest SQLite that rusqlite supports.
 pub const OLDEST_SQLITE: (i32, &str) = (3_045_003, "3.45.3");
@@ -80,19 +79,17 @@ impl Snapshot {
         Ok(self.connection.query_row("SELECT count(*) FROM operations", (), |row| row.get(0))?)
     }
 
-    /// The IDs of all that may have processes, each after whether it is a service's instance or an operation.
-    pub fn unfinished(&self) -> Result<Vec<(bool, String)>> {
-        // A running operation without an environment came from a backup.
-        let mut select = self.connection.prepare(
-            "SELECT 1, instance FROM services WHERE state NOT IN ('stopped', 'exited', 'failed')
-             UNION ALL SELECT 0, id FROM leftovers JOIN operations ON number = operation
-             UNION ALL SELECT 0, id FROM operations JOIN environment_holds ON holder = id WHERE state = 'running'",
-        )?;
-        let (mut rows, mut found) = (select.query(())?, Vec::new());
-        while let Some(row) = rows.next()? {
-            found.push((row.get(0)?, row.get(1)?));
+    /// The IDs of all that may have processes of `home`, each after whether it is a service's instance or an operation.
+    pub fn unfinished(&self, home: &Home) -> Result<Vec<(bool, String)>> {
+        let db = Db { connection: &self.connection };
+        if db.is_copy(home.root())? {
+            return Ok(Vec::new());
         }
-        Ok(found)
+        // A running operation without an environment came from a backup.
+        let sql = "SELECT 1, instance FROM services WHERE state NOT IN ('stopped', 'exited', 'failed')
+                   UNION ALL SELECT 0, id FROM leftovers JOIN operations ON number = operation
+                   UNION ALL SELECT 0, id FROM operations JOIN environment_holds ON holder = id WHERE state = 'running'";
+        db.all(sql, (), |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// Reads every page, index and reference.
@@ -138,7 +135,7 @@ impl Snapshot {
         for entry in schema.query_map((), |row| <(bool, String, String)>::try_from(row))? {
             let (is_table, name, definition) = entry?;
             copy.execute_batch(&definition)?;
-            if is_table && !LEFT_OUT.contains(&name.as_str()) {
+            if is_table && !OWN_TABLES.contains(&name.as_str()) {
                 self.copy_rows(&name, &copy)?;
             }
         }

@@ -116,25 +116,56 @@ fn a_crash_during_down_is_finished_by_the_next_daemon() {
 }
 
 #[test]
-fn an_interrupted_one_shot_is_repeated_only_on_request() {
+fn an_interrupted_one_shot_ends_before_the_next_operation_and_is_repeated_only_on_request() {
     let sandbox = Sandbox::new();
-    let mut latch = sandbox.latch("migrate");
-    let script = format!("echo ran >> runs; test -e second || {}", latch.wait());
+    let (mut migrating, mut ending) = (sandbox.latch("migrate"), sandbox.latch("end"));
+    let script = format!(
+        "echo ran >> runs; test -e second && exit
+        end() {{ trap '' TERM; {}; echo ended >> runs; exit 1; }}; trap end TERM; {}",
+        ending.wait(),
+        migrating.wait()
+    );
     sandbox.declare(&service("migrate", &script, "oneshot = true\nrestart = 'on-failure'"));
-    let id = sandbox.begin(&["up"]);
+    let (id, next) = (sandbox.begin(&["up"]), sandbox.detach(&[], "echo next >> runs"));
     sandbox.enters("migrate", "starting", 0);
-    latch.reached();
+    migrating.reached();
     sandbox.kill_daemon();
-    let watching = sandbox.begin(&["up"]);
-    sandbox.event(|event| event["type"] == "operation.step" && event["operation_id"] == watching);
-    latch.release();
-    sandbox.ended(&watching);
-    for id in [&id, &watching] {
-        assert_eq!(sandbox.coyard(["op", "retry", id]).error(5)["details"]["needs"], "rerun");
-    }
-    assert_eq!(sandbox.read("runs"), "ran\n");
+    sandbox.coyard(["daemon", "start"]).ok();
+    ending.reached();
+    assert_eq!(sandbox.operation(&next)["state"], "queued");
+    ending.release();
+    sandbox.ended(&next);
+    assert_eq!(sandbox.coyard(["op", "retry", &id]).error(5)["details"]["needs"], "rerun");
+    assert_eq!(sandbox.read("runs"), "ran\nended\nnext\n");
     sandbox.write("second", "");
     sandbox.coyard(["op", "retry", "--rerun", &id]).ok();
+}
+
+#[test]
+fn one_that_failed_is_restarted_although_the_daemon_died_while_clearing_up() {
+    let sandbox = Sandbox::new();
+    let mut failing = sandbox.latch("fail");
+    let script =
+        format!("echo ready; test -e once && {STAY}; touch once; sleep 1000 & {}; exit 1", failing.wait());
+    sandbox.declare(&service("a", &script, "ready = { output = 'ready' }\nrestart = 'on-failure'"));
+    sandbox.coyard(["up"]).ok();
+    let (hook, before) = (sandbox.hook("service.before_signal"), sandbox.now());
+    failing.release();
+    let paused = hook.reached();
+    sandbox.enters("a", "stopping", before);
+    paused.kill();
+    sandbox.enters("a", "running", before);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_process_without_its_parent_session_or_environment_is_known_by_its_output() {
+    let escape = "(setsid env -i /bin/sh -c 'echo $$ > stray; echo ready; exec sleep 1000' &)";
+    let sandbox = project(&service("a", &format!("{escape}; {STAY}"), "ready = { output = 'ready' }"));
+    sandbox.coyard(["up"]).ok();
+    let stray = sandbox.process_in("stray");
+    sandbox.coyard(["down"]).ok();
+    assert!(!stray.is_alive());
 }
 
 #[test]

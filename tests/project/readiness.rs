@@ -147,3 +147,10 @@ fn the_last_lines_of_a_failed_service_include_those_of_a_nested_call() {
         sandbox.coyard(["up"]).run().exits(5).said("migrate | coyard: this wait could never end").stderr();
     assert!(!said.contains("migrate | coyard: it exited"), "{said}");
 }
+
+#[test]
+fn a_check_that_never_passes_is_quoted() {
+    let check = "ready = { command = 'seq 50000; echo bad password >&2; exit 2', timeout = '2s' }";
+    let sandbox = project(&service("a", STAY, check));
+    sandbox.coyard(["up"]).run().exits(5).said("a | bad password").said("status 2");
+}

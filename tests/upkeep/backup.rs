@@ -200,22 +200,38 @@ fn what_a_crash_left_running_can_be_stopped_whatever_else_is_ruined() {
 }
 
 #[test]
-fn a_copy_of_the_data_directory_leaves_the_processes_of_the_original_alone() {
-    let (original, copy) = (Sandbox::new(), Sandbox::new());
+fn a_copy_made_by_hand_neither_stops_nor_repeats_the_work_of_the_original() {
+    let original = Sandbox::new();
     original.write("coyard.toml", "services.web.run = 'exec sleep 600'");
     let service = Watched::new(original.coyard(["up"]).data()["services"][0]["pid"].as_i64().unwrap() as i32);
     let mut caller =
         original.coyard(["run", "--", "sh", "-c", "echo $$ > pid; echo ready; exec sleep 600"]).spawn();
     caller.prints("ready");
     let command = Watched::new(original.read("pid").trim().parse().unwrap());
-    let daemon = original.daemon();
-    daemon.signal(libc::SIGSTOP);
-    let copied = original.program("cp").args(["-R"]).args([&original.home, &copy.home]).run();
-    daemon.signal(libc::SIGCONT);
-    copied.exits(0);
+    let (queued, daemon) = (original.detach(&[], "touch ran"), original.daemon());
 
-    for command in ["stop", "start", "stop"] {
-        copy.coyard(["daemon", command]).ok();
+    for (files, first) in [(".", "stop"), ("coyard.db*", "stop"), ("coyard.db*", "start")] {
+        let copy = Sandbox::new();
+        daemon.signal(libc::SIGSTOP);
+        let script = format!("cd $COYARD_HOME; cp -R {files} {}", copy.directory("home").display());
+        let copied = original.shell(&script).run();
+        daemon.signal(libc::SIGCONT);
+        copied.exits(0);
+        copy.coyard(["daemon", first]).ok();
+        assert_eq!(copy.ended(&queued)["failure"]["code"], "DAEMON_RESTARTED");
+        copy.coyard(["daemon", "stop"]).ok();
+        assert!(service.is_alive() && command.is_alive(), "{files}, {first}");
     }
-    assert!(service.is_alive() && command.is_alive());
+    assert!(!original.project.join("ran").exists());
+}
+
+#[test]
+fn a_data_directory_that_is_copied_after_a_stop_keeps_its_queue() {
+    let (original, copy) = (Sandbox::new(), Sandbox::new());
+    original.coyard(["queue", "pause"]).ok();
+    let queued = original.detach(&[], "true");
+    original.coyard(["daemon", "stop"]).ok();
+    original.program("cp").args(["-R"]).args([&original.home, &copy.home]).ok();
+    copy.coyard(["queue", "resume"]).cwd(&original.project).ok();
+    assert_eq!(copy.ended(&queued)["state"], "succeeded");
 }

@@ -91,8 +91,7 @@ impl ServicePlan {
         let unseen = tx.services(&last.project)?.into_iter().find(|record| {
             let name = &record.instance.name;
             plan.services.get(name).is_some_and(|service| service.oneshot)
-                && (earlier.get(name) == Some(&StepState::Interrupted)
-                    || record.status.message.as_deref() == Some(keeper::UNSEEN_END))
+                && (earlier.get(name) == Some(&StepState::Interrupted) || record.status.end_unseen)
                 && record.status.state != ServiceState::Exited
         });
         match unseen.filter(|_| !rerun) {

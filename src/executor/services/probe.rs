@@ -1,7 +1,8 @@
 //! Asking a service whether it is ready, until it is. No event says that a port has opened, so this alone repeats.
 
-use std::io;
+use std::io::{self, PipeReader};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,11 +18,13 @@ use crate::contract::OsText;
 use crate::executor::process::{explain_spawn_failure, judge};
 use crate::platform::poll::{self, Bell, Interest};
 use crate::platform::spawn::Spawn;
-use crate::platform::threads;
+use crate::platform::{stdio, threads};
 use crate::store::environments::Inheritance;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// How many bytes of a command's output are kept.
+const LAST_WORDS: usize = 500;
 
 pub enum Question {
     Port(SocketAddr),
@@ -44,7 +47,8 @@ impl Question {
         }
     }
 
-    fn ask(&self, deadline: Instant, dismissed: &Bell) -> Answer {
+    /// A command's last words are left in `output`.
+    fn ask(&self, deadline: Instant, dismissed: &Bell, output: &Mutex<Vec<u8>>) -> Answer {
         let patience = deadline.saturating_duration_since(Instant::now()).max(FIRST_PAUSE);
         match self {
             Self::Port(address) => TcpStream::connect_timeout(address, patience)
@@ -65,17 +69,37 @@ impl Question {
                 }
             }
             Self::Command { argv, cwd, inheritance: Inheritance { env, traits } } => {
-                let child =
-                    Spawn { argv, cwd, env, traits: *traits, stdio: [None; 3], is_shielded: false }.start();
+                let (printed, sink) = io::pipe().map_err(|cause| cause.to_string())?;
+                let stdio = [None, Some(sink.as_fd()), Some(sink.as_fd())];
+                let child = Spawn { argv, cwd, env, traits: *traits, stdio, is_shielded: false }.start();
                 let child = child.map_err(|cause| explain_spawn_failure(argv, cwd, &cause).1)?;
                 if let Ok(Some(exit)) = child.watch_exit() {
-                    poll::wait(&mut [Interest::readable(&exit), Interest::readable(dismissed)], None).ok();
+                    hear_out(&printed, &exit, dismissed, output);
                 }
                 child.signal_group(libc::SIGKILL);
                 let status = child.reap().map_err(|cause| cause.to_string())?;
                 judge("its `ready` command", status)
                     .map_err(|halt| halt.failure().map(|failure| failure.message.clone()).unwrap_or_default())
             }
+        }
+    }
+}
+
+/// Returns when the command exits or is dismissed. Its pipe's other end must stay open.
+fn hear_out(printed: &PipeReader, exit: &OwnedFd, dismissed: &Bell, output: &Mutex<Vec<u8>>) {
+    let mut tail = Vec::new();
+    loop {
+        let mut interests =
+            [Interest::readable(exit), Interest::readable(dismissed), Interest::readable(printed)];
+        poll::wait(&mut interests, None).ok();
+        if interests[2].is_ready() {
+            tail.reserve(64 << 10);
+            stdio::read_into(printed, &mut tail).ok();
+            tail.drain(..tail.len().saturating_sub(LAST_WORDS));
+            output.lock().clone_from(&tail);
+        }
+        if interests[..2].iter().any(Interest::is_ready) {
+            return;
         }
     }
 }
@@ -95,6 +119,7 @@ impl Resolver for Resolved {
 /// A thread that asks until the answer is yes, or this is dropped.
 pub struct Probe {
     latest: Arc<Mutex<Answer>>,
+    output: Arc<Mutex<Vec<u8>>>,
     dismissed: Arc<Bell>,
 }
 
@@ -102,11 +127,11 @@ impl Probe {
     /// `on_ready` rings at a yes.
     pub fn start(question: Question, deadline: Instant, on_ready: Arc<Bell>) -> io::Result<Self> {
         let latest = Arc::new(Mutex::new(Err("its `ready` check has not answered".to_owned())));
-        let probe = Self { latest: Arc::clone(&latest), dismissed: Bell::new()? };
-        let dismissed = Arc::clone(&probe.dismissed);
+        let probe = Self { latest: Arc::clone(&latest), output: Arc::default(), dismissed: Bell::new()? };
+        let (output, dismissed) = (Arc::clone(&probe.output), Arc::clone(&probe.dismissed));
         threads::spawn("probe", move || {
             let mut pause = FIRST_PAUSE;
-            while let Err(why) = question.ask(deadline, &dismissed) {
+            while let Err(why) = question.ask(deadline, &dismissed, &output) {
                 *latest.lock() = Err(why);
                 if dismissed.wait(Some(Instant::now() + pause)) {
                     return;
@@ -121,6 +146,11 @@ impl Probe {
 
     pub fn answer(&self) -> Answer {
         self.latest.lock().clone()
+    }
+
+    /// The end of what a command last printed.
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(self.output.lock().trim_ascii()).into_owned()
     }
 }
 

@@ -12,7 +12,7 @@ use super::supervisor::{entrust, mark_stopped, settled_records};
 use super::{ServicePlan, note_step};
 use crate::contract::operation::StepState;
 use crate::contract::request::OPERATION_VARIABLE;
-use crate::contract::service::{AWAITED_VARIABLE, SERVICE_VARIABLE, ServiceState};
+use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
 use crate::contract::{Environment, Error, Failure, FailureCode, Result};
 use crate::executor::action::surroundings::directory;
 use crate::executor::{Halt, Run};
@@ -110,7 +110,7 @@ impl Launch {
         let files = Files::of(&run.host.home, &instance);
         // What a predecessor left must not be taken for this one's.
         files.clear();
-        // It outlives the operation that starts it, and holds none of its gates.
+        // A service outlives the operation that starts it, and holds none of its gates.
         let mut env = env.clone();
         env.remove(OPERATION_VARIABLE);
         env.remove_slots();
@@ -119,8 +119,9 @@ impl Launch {
         instance.port.inspect(|port| env.set("PORT", port.to_string()));
         instance.definition.env.apply(&mut env);
         env.set(SERVICE_VARIABLE, files.marker);
+        // A one-shot is the operation's own work, so after a crash the gate stays shut until it is gone.
         if instance.definition.oneshot {
-            env.set(AWAITED_VARIABLE, run.operation.id.to_string());
+            env.set(OPERATION_VARIABLE, run.operation.id.to_string());
         }
         let log_offset = run.host.logs.open(instance.key()).end();
         let status = Status { log_offset, ..Status::new(ServiceState::Waiting) };

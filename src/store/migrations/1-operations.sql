@@ -143,6 +143,9 @@ CREATE TABLE environment_holds (
 -- Ended operations whose processes may still be alive. Their gates stay shut.
 CREATE TABLE leftovers (operation INTEGER PRIMARY KEY REFERENCES operations) STRICT;
 
+-- Operations that were active in a backup. The original may have taken them further than their steps say.
+CREATE TABLE restored (operation INTEGER PRIMARY KEY REFERENCES operations) STRICT;
+
 -- Logs that are no longer being written, in the order in which they may be pruned.
 CREATE TABLE kept_logs (
     number   INTEGER PRIMARY KEY,
@@ -156,10 +159,11 @@ CREATE INDEX kept_logs_by_worth ON kept_logs (precious);
 CREATE TABLE facts (
     kept_log_bytes INTEGER NOT NULL,
     recovery       TEXT,
-    recovery_head  INTEGER
+    recovery_head  INTEGER,
+    home           BLOB  -- the data directory from which it was last served
 ) STRICT;
 
-INSERT INTO facts VALUES (0, NULL, NULL);
+INSERT INTO facts VALUES (0, NULL, NULL, NULL);
 
 CREATE TRIGGER kept_logs_add AFTER INSERT ON kept_logs
 BEGIN UPDATE facts SET kept_log_bytes = kept_log_bytes + NEW.bytes; END;

@@ -11,6 +11,7 @@ CREATE TABLE services (
     restarts   INTEGER NOT NULL,
     message    TEXT,
     log_offset INTEGER NOT NULL,  -- where the output of its latest process starts
+    end_unseen INTEGER NOT NULL DEFAULT 0,  -- that process has ended unasked, and no daemon has learnt how
     since      INTEGER NOT NULL,
     UNIQUE (project, name)
 ) STRICT;

@@ -1,5 +1,8 @@
 //! The thread that looks after one service. It alone starts, signals and reaps that service's processes.
 
+mod adoption;
+mod readiness;
+
 use std::fs;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
@@ -9,7 +12,6 @@ use std::time::{Duration, Instant};
 use super::capture::Capture;
 use super::files::Files;
 use super::handle::{Handle, Order};
-use super::probe::{Probe, Question};
 use super::rising::MUST_STAY;
 use crate::config::project::{RestartPolicy, Service};
 use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
@@ -17,9 +19,9 @@ use crate::contract::{Context, Error, Failure, FailureCode, Span};
 use crate::executor::Host;
 use crate::executor::action::surroundings::directory;
 use crate::executor::process::{explain_spawn_failure, judge};
-use crate::executor::run::Timeout;
 use crate::hooks;
 use crate::platform::files;
+use crate::platform::home::canonical;
 use crate::platform::poll::{self, Interest};
 use crate::platform::process::Child;
 use crate::platform::service::{is_port_taken, open_fifo};
@@ -29,14 +31,12 @@ use crate::store::Tx;
 use crate::store::environments::Inheritance;
 use crate::store::services::Status;
 
-const READY_TIMEOUT: Span = Span::seconds(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// After running this long, a service's pauses start from the shortest again.
 const STEADY: Duration = Duration::from_secs(10);
 /// How often a service that has never been ready is started again.
 const EARLY_RESTARTS: u32 = 4;
-pub const UNSEEN_END: &str = "it ended after the daemon that started it, so its exit status is unknown";
 
 /// How a keeper comes by its service.
 pub enum Origin {
@@ -187,7 +187,7 @@ impl<'a> Keeper<'a> {
 
     /// Starts a process, and returns when nothing of it is left.
     fn live(&mut self) -> End {
-        self.status.log_offset = self.capture.log.written().bytes;
+        (self.status.log_offset, self.status.end_unseen) = (self.capture.log.written().bytes, false);
         hooks::point("service.before_spawn");
         let child = match self.spawn() {
             Ok(child) => child,
@@ -208,10 +208,13 @@ impl<'a> Keeper<'a> {
 
         let interruption = self.attend(child.watch_exit());
         let was_ready = self.status.state == ServiceState::Running;
+        // Or the next daemon would take what is being cleared out for a stop that someone asked for.
+        self.status.end_unseen = self.handle.order() == Order::Run;
         // Unreaped until now, the leader has kept its group and session from being another's.
         if !self.clear_out(leader) {
             return End::Ordered;
         }
+        self.status.end_unseen = false;
         let exit = child.reap().cannot("learn how it ended");
         interruption.unwrap_or_else(|| match exit.map(|status| judge("it", status)) {
             Err(error) => error.into(),
@@ -219,41 +222,6 @@ impl<'a> Keeper<'a> {
             Ok(Ok(())) => End::Trouble(not_ready(format!("it exited before it was ready; {MUST_STAY}"))),
             Ok(Err(halt)) => End::Trouble(not_ready(halt.failure().map_or("", |failure| &failure.message))),
         })
-    }
-
-    /// Goes on with the life that the last daemon saw the start of.
-    fn live_on(&mut self) -> End {
-        let (found, leader) = (self.status.state, Identity::recorded(&self.files.note));
-        let end = match leader {
-            // It never started, or the machine has restarted since.
-            None => End::Ordered,
-            Some(_) if found == ServiceState::Stopping => End::Ordered,
-            Some(leader) => self.take_over(leader).unwrap_or_else(|| {
-                let unseen = not_ready(UNSEEN_END);
-                // A one-shot may have done its work, and must not do it twice.
-                if self.definition.oneshot { End::Fatal(unseen) } else { End::Trouble(unseen) }
-            }),
-        };
-        if self.clear_out(leader) { end } else { End::Ordered }
-    }
-
-    fn take_over(&mut self, leader: Identity) -> Option<End> {
-        let exit = leader.watch_exit();
-        if matches!(exit, Ok(None)) {
-            return None;
-        }
-        if let Err(error) = self.capture.connect(&self.files).cannot("collect its output") {
-            return Some(error.into());
-        }
-        if self.status.pid.replace(leader.pid) != Some(leader.pid)
-            || self.status.state != ServiceState::Running
-        {
-            self.enter(ServiceState::Starting);
-            self.capture.look_for(self.definition.ready.output.as_ref());
-            self.capture.look_back(&self.host.logs.open(self.handle.instance.key()), self.status.log_offset);
-        }
-        self.handle.update(|report| report.is_surveyed = true);
-        self.attend(exit)
     }
 
     fn spawn(&mut self) -> Result<Child, End> {
@@ -274,12 +242,6 @@ impl<'a> Keeper<'a> {
             let why = failure(FailureCode::SpawnFailed, explain_spawn_failure(argv, cwd, &cause).1);
             if self.has_been_ready && cwd.is_dir() { End::Trouble(why) } else { End::Fatal(why) }
         })
-    }
-
-    fn become_ready(&mut self) {
-        self.has_been_ready = true;
-        self.capture.look_for(None);
-        self.enter(ServiceState::Running);
     }
 
     /// Copies output until the leader exits. Returns why, if it is to be stopped first.
@@ -304,47 +266,13 @@ impl<'a> Keeper<'a> {
         None
     }
 
-    /// Returns whether the leader exited meanwhile.
-    fn await_readiness(&mut self, exit: &OwnedFd) -> Result<bool, End> {
-        let (ready, oneshot) = (&self.definition.ready, self.definition.oneshot);
-        let timeout =
-            Timeout::start(ready.timeout.unwrap_or(if oneshot { Span::FOREVER } else { READY_TIMEOUT }));
-        let inheritance = self.inheritance.clone().unwrap_or_default();
-        let question = Question::of(ready, self.handle.instance.port, self.cwd(), &inheritance);
-        let probe =
-            question.map(|question| Probe::start(question, timeout.at, Arc::clone(&self.handle.bell)));
-        let probe = probe.transpose().cannot("check whether it is ready")?;
-        let mut has_exited = false;
-        loop {
-            let answer = match (&probe, &ready.output) {
-                (Some(probe), _) => probe.answer(),
-                (None, Some(text)) if !self.capture.has_seen() => Err(format!("it has not printed {text:?}")),
-                (None, None) if oneshot => Err("it has not exited".to_owned()),
-                (None, _) => Ok(()),
-            };
-            match answer {
-                Ok(()) => self.become_ready(),
-                Err(_) if has_exited => {}
-                Err(_) if self.handle.order() != Order::Run => return Err(End::Ordered),
-                Err(why) if Instant::now() >= timeout.at => {
-                    let why = not_ready(format!("it was not ready after {}: {why}", timeout.length));
-                    return Err(if self.has_been_ready { End::Trouble(why) } else { End::Fatal(why) });
-                }
-                Err(_) => {
-                    has_exited = self.pump(Interest::readable(exit), Some(timeout.at));
-                    continue;
-                }
-            }
-            return Ok(has_exited);
-        }
-    }
-
     /// Stops every process of the service. False if they are left to the next daemon instead.
     fn clear_out(&mut self, leader: Option<Identity>) -> bool {
         if self.handle.order() == Order::Leave {
             return false;
         }
-        let tree = Tree::find(SERVICE_VARIABLE, &self.files.marker, leader, leader);
+        let outputs = self.files.fifos.each_ref().map(|(_, path)| canonical(path));
+        let tree = Tree::with_own_outputs(SERVICE_VARIABLE, &self.files.marker, leader, outputs);
         if !tree.pids().is_empty() {
             self.capture.connect(&self.files).ok();
             self.enter(ServiceState::Stopping);

@@ -1,0 +1,61 @@
+//! Waiting for a service that has started to be ready.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{End, Keeper, not_ready};
+use crate::contract::service::ServiceState;
+use crate::contract::{Context, Span};
+use crate::executor::run::Timeout;
+use crate::executor::services::handle::Order;
+use crate::executor::services::probe::{Probe, Question};
+use crate::platform::poll::Interest;
+
+const READY_TIMEOUT: Span = Span::seconds(60);
+
+impl Keeper<'_> {
+    pub(super) fn become_ready(&mut self) {
+        self.has_been_ready = true;
+        self.capture.look_for(None);
+        self.enter(ServiceState::Running);
+    }
+
+    /// Returns whether the leader exited meanwhile.
+    pub(super) fn await_readiness(&mut self, exit: &OwnedFd) -> Result<bool, End> {
+        let (ready, oneshot) = (&self.definition.ready, self.definition.oneshot);
+        let timeout =
+            Timeout::start(ready.timeout.unwrap_or(if oneshot { Span::FOREVER } else { READY_TIMEOUT }));
+        let inheritance = self.inheritance.clone().unwrap_or_default();
+        let question = Question::of(ready, self.handle.instance.port, self.cwd(), &inheritance);
+        let probe =
+            question.map(|question| Probe::start(question, timeout.at, Arc::clone(&self.handle.bell)));
+        let probe = probe.transpose().cannot("check whether it is ready")?;
+        let mut has_exited = false;
+        loop {
+            let answer = match (&probe, &ready.output) {
+                (Some(probe), _) => probe.answer(),
+                (None, Some(text)) if !self.capture.has_seen() => Err(format!("it has not printed {text:?}")),
+                (None, None) if oneshot => Err("it has not exited".to_owned()),
+                (None, _) => Ok(()),
+            };
+            match answer {
+                Ok(()) => self.become_ready(),
+                Err(_) if has_exited => {}
+                Err(_) if self.handle.order() != Order::Run => return Err(End::Ordered),
+                Err(why) if Instant::now() >= timeout.at => {
+                    if let Some(said) = probe.as_ref().map(Probe::output).filter(|said| !said.is_empty()) {
+                        self.capture.say(format_args!("its `ready` command printed: {said}"));
+                    }
+                    let why = not_ready(format!("it was not ready after {}: {why}", timeout.length));
+                    return Err(if self.has_been_ready { End::Trouble(why) } else { End::Fatal(why) });
+                }
+                Err(_) => {
+                    has_exited = self.pump(Interest::readable(exit), Some(timeout.at));
+                    continue;
+                }
+            }
+            return Ok(has_exited);
+        }
+    }
+}
