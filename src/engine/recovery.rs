@@ -113,7 +113,8 @@ impl Engine {
         }
     }
 
-    fn sweep(&self, id: OperationId, bell: &Bell) {
+    fn sweep(&self, id: OperationId, bell: &Arc<Bell>) {
+        self.host.services.await_one_shots(id, bell);
         hooks::point("recovery.before_signal");
         let mut stopping =
             self.host.processes_of(id).stop(libc::SIGTERM, self.host.settings.current().cancel_grace);

@@ -1,10 +1,10 @@
 //! Telling a hand-made copy of the database from the original, whose work and processes are not the copy's.
 
-use std::path::Path;
-
 use super::Db;
-use crate::contract::{OsText, Result};
+use super::upkeep::Snapshot;
+use crate::contract::{OperationId, OsText, Result};
 use crate::platform::endpoint;
+use crate::platform::files::FileId;
 use crate::platform::home::{Home, canonical};
 
 /// The tables that hold secrets, or name processes. They belong to one daemon, so a backup leaves them empty too.
@@ -15,10 +15,21 @@ impl Db<'_> {
         self.value("SELECT home FROM facts", ())
     }
 
-    /// Whether it was last served from another directory than `here`, where a daemon is serving still.
-    pub(super) fn is_copy(&self, here: &Path) -> Result<bool> {
-        let elsewhere = self.origin()?.filter(|origin| origin.path() != canonical(here));
-        Ok(elsewhere.is_some_and(|origin| endpoint::connect(&Home::at(origin.path())).is_ok()))
+    /// Tells one history from another.
+    fn first_operation(&self) -> Result<Option<OperationId>> {
+        self.value("SELECT id FROM operations ORDER BY number LIMIT 1", ())
+    }
+
+    /// Whether the same history is still where this was last served from, and is being served or has gone on there.
+    pub(super) fn is_copy(&self, here: &Home) -> Result<bool> {
+        let Some(origin) = self.origin()?.map(|path| Home::at(path.path())) else { return Ok(false) };
+        let is_another_file = FileId::of(&origin.database()) != FileId::of(&here.database());
+        let Some(Ok(original)) = is_another_file.then(|| Snapshot::of_home(&origin)) else {
+            return Ok(false);
+        };
+        let (original, head) = (original.db(), self.head()?);
+        Ok(original.first_operation().ok() == Some(self.first_operation()?)
+            && (original.head().is_ok_and(|theirs| theirs > head) || endpoint::connect(&origin).is_ok()))
     }
 
     /// Makes the database that of `home`. A copy becomes like a backup, so recovery neither runs nor stops anything.
@@ -28,7 +39,7 @@ impl Db<'_> {
             return Ok(());
         }
         let change = self.connection.unchecked_transaction()?;
-        if self.is_copy(home.root())? {
+        if self.is_copy(home)? {
             OWN_TABLES
                 .iter()
                 .try_for_each(|table| self.run(&format!("DELETE FROM {table}"), ()).map(drop))?;

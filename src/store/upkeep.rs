@@ -70,6 +70,10 @@ impl Snapshot {
         Ok(Self { connection, format, _start_lock: start_lock })
     }
 
+    pub(super) fn db(&self) -> Db<'_> {
+        Db { connection: &self.connection }
+    }
+
     /// Whether the next daemon will have to migrate it.
     pub fn is_outdated(&self) -> bool {
         self.format < MIGRATIONS.len()
@@ -81,8 +85,8 @@ impl Snapshot {
 
     /// The IDs of all that may have processes of `home`, each after whether it is a service's instance or an operation.
     pub fn unfinished(&self, home: &Home) -> Result<Vec<(bool, String)>> {
-        let db = Db { connection: &self.connection };
-        if db.is_copy(home.root())? {
+        let db = self.db();
+        if db.is_copy(home)? {
             return Ok(Vec::new());
         }
         // A running operation without an environment came from a backup.

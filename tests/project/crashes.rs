@@ -119,13 +119,14 @@ fn a_crash_during_down_is_finished_by_the_next_daemon() {
 fn an_interrupted_one_shot_ends_before_the_next_operation_and_is_repeated_only_on_request() {
     let sandbox = Sandbox::new();
     let (mut migrating, mut ending) = (sandbox.latch("migrate"), sandbox.latch("end"));
-    let script = format!(
-        "echo ran >> runs; test -e second && exit
-        end() {{ trap '' TERM; {}; echo ended >> runs; exit 1; }}; trap end TERM; {}",
-        ending.wait(),
-        migrating.wait()
-    );
-    sandbox.declare(&service("migrate", &script, "oneshot = true\nrestart = 'on-failure'"));
+    let ends = format!("trap 'echo TERM >> runs' TERM; trap 'end=1' USR1; {}", migrating.wait());
+    sandbox.write("migrate", format!("{ends}; {}; echo ended $end >> runs", ending.wait()));
+    let script = "echo ran >> runs; test -e second || exec env -i /bin/sh migrate";
+    sandbox.declare(&service(
+        "migrate",
+        script,
+        "oneshot = true\nrestart = 'on-failure'\nstop_signal = 'USR1'",
+    ));
     let (id, next) = (sandbox.begin(&["up"]), sandbox.detach(&[], "echo next >> runs"));
     sandbox.enters("migrate", "starting", 0);
     migrating.reached();
@@ -136,7 +137,7 @@ fn an_interrupted_one_shot_ends_before_the_next_operation_and_is_repeated_only_o
     ending.release();
     sandbox.ended(&next);
     assert_eq!(sandbox.coyard(["op", "retry", &id]).error(5)["details"]["needs"], "rerun");
-    assert_eq!(sandbox.read("runs"), "ran\nended\nnext\n");
+    assert_eq!(sandbox.read("runs"), "ran\nended 1\nnext\n");
     sandbox.write("second", "");
     sandbox.coyard(["op", "retry", "--rerun", &id]).ok();
 }

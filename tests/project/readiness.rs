@@ -151,6 +151,6 @@ fn the_last_lines_of_a_failed_service_include_those_of_a_nested_call() {
 #[test]
 fn a_check_that_never_passes_is_quoted() {
     let check = "ready = { command = 'seq 50000; echo bad password >&2; exit 2', timeout = '2s' }";
-    let sandbox = project(&service("a", STAY, check));
-    sandbox.coyard(["up"]).run().exits(5).said("a | bad password").said("status 2");
+    let sandbox = project(&service("a", &format!("echo its own; {STAY}"), check));
+    sandbox.coyard(["up"]).run().exits(5).said("a | its own").said("printed: bad password").said("status 2");
 }

@@ -122,6 +122,9 @@ fn variables_of_one_table_can_refer_to_one_another() {
     let sandbox = project(&format!("{table}[actions.print]\nrun = 'echo $A'"));
     assert_eq!(sandbox.coyard(["do", "print"]).env("Z", "caller").ok().stdout(), "z/m+z/$Z\n");
     assert_eq!(sandbox.coyard(["do", "print"]).env("M", "caller").ok().stdout(), "z/caller+z/$Z\n");
-    sandbox.declare(&table.replace("'z'", "'${A}'"));
-    sandbox.coyard(["config", "check"]).run().exits(3).said("coyard.toml:1").said("refer to one another");
+
+    sandbox.declare("env = { A = '${A:-$B}', B = '${B:-$A}' }\nactions.print.run = 'echo $A $B'");
+    for given in ["A", "B"] {
+        assert_eq!(sandbox.coyard(["do", "print"]).env(given, "x").ok().stdout(), "x x\n");
+    }
 }

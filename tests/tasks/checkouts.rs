@@ -144,7 +144,17 @@ fn a_base_that_is_checked_out_twice_stays_where_it_is() {
     let error = fails(repo.integrate(&work), "LOCAL_CHANGES");
     mentions(&error, "/second;");
     assert_eq!(repo.tip(), tip);
-    repo.sh("git -C ../second switch -q --detach");
+    // One that has been deleted does not count, although git still lists it.
+    repo.sh("rm -r ../second");
     repo.retry(&operation_of(&error)).ok();
     assert_eq!((repo.read("a"), repo.status()), ("new\n".into(), String::new()));
+}
+
+#[test]
+fn the_only_checkout_of_a_repository_that_was_made_bare_follows() {
+    let repo = Repository::new();
+    let work = repo.submitted("echo new > a");
+    repo.sh("git config core.bare true; git worktree add -q '../two\nlines' main");
+    repo.integrate(&work).ok();
+    assert_eq!(repo.sh("cd ../two*; cat a; git status --porcelain"), "new");
 }

@@ -226,12 +226,25 @@ fn a_copy_made_by_hand_neither_stops_nor_repeats_the_work_of_the_original() {
 }
 
 #[test]
-fn a_data_directory_that_is_copied_after_a_stop_keeps_its_queue() {
-    let (original, copy) = (Sandbox::new(), Sandbox::new());
+fn only_one_heir_of_a_stopped_daemon_takes_up_its_queue() {
+    let [original, late, moved] = [(); 3].map(|()| Sandbox::new());
     original.coyard(["queue", "pause"]).ok();
-    let queued = original.detach(&[], "true");
+    let queued = original.detach(&[], "echo ran >> runs");
     original.coyard(["daemon", "stop"]).ok();
-    original.program("cp").args(["-R"]).args([&original.home, &copy.home]).ok();
-    copy.coyard(["queue", "resume"]).cwd(&original.project).ok();
-    assert_eq!(copy.ended(&queued)["state"], "succeeded");
+    original.program("cp").args(["-R"]).args([&original.home, &late.home]).ok();
+    let resume = |sandbox: &Sandbox| {
+        sandbox.coyard(["queue", "resume"]).cwd(&original.project).ok();
+        (sandbox.ended(&queued)["state"].take(), sandbox.coyard(["daemon", "stop"]).ok()).0
+    };
+
+    // A new history in the old place is not the original.
+    std::fs::rename(&original.home, &moved.home).unwrap();
+    original.coyard(["run", "--", "true"]).ok();
+    assert_eq!(resume(&moved), "succeeded");
+
+    original.coyard(["daemon", "stop"]).ok();
+    std::fs::remove_dir_all(&original.home).unwrap();
+    std::fs::rename(&moved.home, &original.home).unwrap();
+    assert_eq!(resume(&late), "failed");
+    assert_eq!(original.read("runs"), "ran\n");
 }

@@ -127,9 +127,10 @@ fn draw_notes(screen: &mut Screen, status: &Status) {
     }
     for leftover in &status.leftovers {
         let pids = leftover.pids.iter().map(i32::to_string).collect::<Vec<_>>().join(", ");
+        let pids = if pids.is_empty() { pids } else { format!(": {pids}") };
         let (id, project) = (leftover.operation_id, views::path(&leftover.project));
         screen.line(Tone::Bad.on(format!(
-            "{id} in {project} has ended, but keeps its gates until these processes are gone: {pids}"
+            "{id} in {project} has ended, but keeps its gates until its processes are gone{pids}"
         )));
     }
     if status.disk_full {

@@ -1,6 +1,6 @@
 //! The `env` tables of the project file, and references from one variable to another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 use toml::Value;
@@ -9,26 +9,14 @@ use crate::config::advice::MISPLACED_ENV_FILE;
 use crate::contract::{Environment, OsText, json_schema};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "BTreeMap<Name, Template>")]
+#[serde(transparent)]
 pub struct Variables(BTreeMap<Name, Template>);
-
-impl TryFrom<BTreeMap<Name, Template>> for Variables {
-    type Error = String;
-
-    fn try_from(table: BTreeMap<Name, Template>) -> Result<Self, String> {
-        let variables = Self(table);
-        variables
-            .in_order()
-            .map_err(|name| format!("`{name}` depends on variables that refer to one another"))?;
-        Ok(variables)
-    }
-}
 
 impl Variables {
     /// Sets them all. A reference reads another of them as it is set here, and anything else as `env` had it.
     pub fn apply(&self, env: &mut Environment) {
         let mut total = 0;
-        for (name, template) in self.in_order().unwrap_or_default() {
+        for (name, template) in self.in_order() {
             let value = template.expand(env).unwrap_or_default();
             total += value.bytes().len();
             env.set(name, value);
@@ -39,27 +27,21 @@ impl Variables {
         }
     }
 
-    /// Each after those that it refers to, or the name of one that can never have its turn.
-    fn in_order(&self) -> Result<Vec<(&str, &Template)>, &str> {
-        let entries = Vec::from_iter(self.0.iter().map(|(name, template)| (name.0.as_str(), template)));
-        let (mut awaited, mut readers) = (vec![0; entries.len()], vec![Vec::new(); entries.len()]);
-        for (reader, (_, template)) in entries.iter().enumerate() {
-            let find = |name| entries.binary_search_by_key(&name, |&(name, _)| name).ok();
-            for read in template.references().filter_map(find).filter(|&read| read != reader) {
-                awaited[reader] += 1;
-                readers[read].push(reader);
+    /// Each after those that it refers to, except where that leads back to itself.
+    fn in_order(&self) -> Vec<(&str, &Template)> {
+        let mut unseen =
+            HashMap::<_, _>::from_iter(self.0.iter().map(|(name, template)| (name.0.as_str(), template)));
+        // A name comes up once to have its references seen to, and then again with its template.
+        let (mut open, mut ordered) =
+            (Vec::from_iter(self.0.keys().map(|name| (name.0.as_str(), None))), Vec::new());
+        while let Some((name, seen)) = open.pop() {
+            ordered.extend(seen.map(|template| (name, template)));
+            if let Some(template) = unseen.remove(name) {
+                open.push((name, Some(template)));
+                open.extend(template.references().map(|name| (name, None)));
             }
         }
-        let (mut ready, mut ordered) =
-            (Vec::from_iter((0..entries.len()).filter(|&it| awaited[it] == 0)), Vec::new());
-        while let Some(next) = ready.pop() {
-            ordered.push(entries[next]);
-            for &reader in &readers[next] {
-                awaited[reader] -= 1;
-                ready.extend((awaited[reader] == 0).then_some(reader));
-            }
-        }
-        awaited.iter().position(|&count| count > 0).map_or(Ok(ordered), |stuck| Err(entries[stuck].0))
+        ordered
     }
 }
 

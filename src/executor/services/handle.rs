@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::contract::FailureCode;
+use crate::contract::{FailureCode, OperationId};
 use crate::platform::poll::Bell;
 use crate::store::services::{Instance, Status};
 
@@ -37,6 +37,8 @@ pub struct Report {
 
 pub struct Handle {
     pub instance: Instance,
+    /// For a one-shot, the operation whose work it is.
+    pub work_of: Option<OperationId>,
     /// Wakes the keeper.
     pub bell: Arc<Bell>,
     order: Mutex<Order>,
@@ -45,7 +47,12 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub fn new(instance: Instance, status: Status, bell: Arc<Bell>) -> Arc<Self> {
+    pub fn new(
+        instance: Instance,
+        status: Status,
+        work_of: Option<OperationId>,
+        bell: Arc<Bell>,
+    ) -> Arc<Self> {
         let report = Report {
             status,
             relapses: 0,
@@ -56,6 +63,7 @@ impl Handle {
         };
         Arc::new(Self {
             instance,
+            work_of,
             bell,
             order: Order::Run.into(),
             report: report.into(),
@@ -84,6 +92,17 @@ impl Handle {
         let mut watchers = self.watchers.lock();
         watchers.retain(|watcher| watcher.strong_count() > 0);
         watchers.push(Arc::downgrade(bell));
+    }
+
+    /// Sleeps on `bell` until the keeper has done all that it ever will, or its report `is_enough`.
+    pub fn wait(&self, bell: &Arc<Bell>, is_enough: fn(&Report) -> bool) {
+        self.watch(bell);
+        while let report = self.report()
+            && !report.is_over
+            && !is_enough(&report)
+        {
+            bell.wait(None);
+        }
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Report)) {

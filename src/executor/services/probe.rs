@@ -96,6 +96,9 @@ fn hear_out(printed: &PipeReader, exit: &OwnedFd, dismissed: &Bell, output: &Mut
             tail.reserve(64 << 10);
             stdio::read_into(printed, &mut tail).ok();
             tail.drain(..tail.len().saturating_sub(LAST_WORDS));
+        }
+        // An attempt that is cut short in silence leaves the last one's words.
+        if interests[0].is_ready() || interests[2].is_ready() {
             output.lock().clone_from(&tail);
         }
         if interests[..2].iter().any(Interest::is_ready) {
@@ -148,9 +151,11 @@ impl Probe {
         self.latest.lock().clone()
     }
 
-    /// The end of what a command last printed.
-    pub fn output(&self) -> String {
-        String::from_utf8_lossy(self.output.lock().trim_ascii()).into_owned()
+    /// The last few lines that a command printed.
+    pub fn output(&self) -> Vec<String> {
+        let text = String::from_utf8_lossy(&self.output.lock()).into_owned();
+        let lines = Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()));
+        lines[lines.len().saturating_sub(3)..].iter().map(|&line| line.to_owned()).collect()
     }
 }
 

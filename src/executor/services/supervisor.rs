@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use super::descent::Descent;
 use super::handle::{Handle, Order};
 use super::keeper::{Keeper, Origin};
+use crate::contract::request::OPERATION_VARIABLE;
 use crate::contract::service::ServiceState;
-use crate::contract::{Context, OsText, Result};
+use crate::contract::{Context, OperationId, OsText, Result};
 use crate::executor::Host;
 use crate::note;
 use crate::platform::poll::Bell;
@@ -29,6 +30,13 @@ impl Supervisor {
         self.handles.lock().get(&instance.id).cloned()
     }
 
+    /// Returns once the keepers of an interrupted operation's one-shots have stopped them, each in its own way, or cannot.
+    pub fn await_one_shots(&self, of: OperationId, bell: &Arc<Bell>) {
+        let handles =
+            Vec::from_iter(self.handles.lock().values().filter(|it| it.work_of == Some(of)).cloned());
+        handles.iter().for_each(|handle| handle.wait(bell, |report| report.is_stuck));
+    }
+
     /// Another service that has been given the port of `instance`, whether or not it listens yet.
     pub(super) fn rival(&self, instance: &Instance) -> Option<Arc<Handle>> {
         let has_port = |other: &&Arc<Handle>| instance.port.is_some() && other.instance.port == instance.port;
@@ -44,7 +52,8 @@ pub(super) fn entrust(
     inheritance: Option<Inheritance>,
     origin: Origin,
 ) -> Result<Arc<Handle>> {
-    let handle = Handle::new(instance, status, Bell::new().cannot("look after a service")?);
+    let work_of = inheritance.as_ref().and_then(|it| it.env.get(OPERATION_VARIABLE)?.lossy().parse().ok());
+    let handle = Handle::new(instance, status, work_of, Bell::new().cannot("look after a service")?);
     let id = &handle.instance.id;
     host.services.handles.lock().insert(id.clone(), Arc::clone(&handle));
     let (own_host, own) = (Arc::clone(host), Arc::clone(&handle));
@@ -69,12 +78,9 @@ pub fn adopt(host: &Arc<Host>) -> Result<()> {
     {
         let held = host.store.read(|db| db.held_environment(instance.key()))?;
         let inheritance = held.map(|(_, packed)| packed.unpack()).transpose()?;
-        let handle = entrust(host, instance, status, inheritance, Origin::Adopted)?;
-        handle.watch(&bell);
         // What it finds is recorded before anyone can ask.
-        while !handle.report().is_surveyed && !handle.report().is_over {
-            bell.wait(None);
-        }
+        entrust(host, instance, status, inheritance, Origin::Adopted)?
+            .wait(&bell, |report| report.is_surveyed);
     }
     Ok(())
 }
@@ -98,11 +104,8 @@ pub fn shut_down(host: &Arc<Host>, restart: bool) {
         }
     }
     for handle in handles {
-        handle.watch(&bell);
         handle.give(Order::Leave);
-        while !handle.report().is_over {
-            bell.wait(None);
-        }
+        handle.wait(&bell, |_| false);
     }
 }
 

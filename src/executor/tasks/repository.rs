@@ -31,15 +31,6 @@ fn current_branch(git_dir: &Path) -> Option<String> {
     head.trim_end().strip_prefix("ref: refs/heads/").filter(|&name| name != ".invalid").map(str::to_owned)
 }
 
-fn is_on(git_dir: &Path, branch: &str) -> bool {
-    current_branch(git_dir).is_some_and(|it| it == branch)
-}
-
-/// The root of the linked worktree that has this git directory, unless it has been deleted.
-fn linked_root(git_dir: &Path) -> Option<PathBuf> {
-    Some(path_in(&git_dir.join("gitdir"), "").filter(|it| it.exists())?.parent()?.to_owned())
-}
-
 impl Checkout {
     /// The one whose root is exactly `root`. A bare repository counts as its own.
     pub fn at(root: &Path) -> Option<Self> {
@@ -112,15 +103,9 @@ impl Checkout {
 
     /// The root of the user's own linked worktree that is on this branch.
     fn root_on(&self, branch: &str) -> Option<PathBuf> {
-        let own = self.git_dirs().filter(|it| !it.join(PROJECT_NOTE).exists());
-        own.filter(|it| is_on(it, branch)).find_map(|it| linked_root(&it))
-    }
-
-    /// The roots of all the worktrees that are on this branch, unless the refs are in a reftable.
-    pub fn roots_on(&self, branch: &str) -> Vec<PathBuf> {
-        let main = Self::at(&self.main_root()).filter(|main| !main.is_bare() && is_on(&main.git_dir, branch));
-        let linked = self.git_dirs().filter(|it| is_on(it, branch)).filter_map(|it| linked_root(&it));
-        main.map(|main| main.root).into_iter().chain(linked).collect()
+        let mut own = self.git_dirs().filter(|it| !it.join(PROJECT_NOTE).exists());
+        let git_dir = own.find(|it| current_branch(it).is_some_and(|it| it == branch))?;
+        Some(path_in(&git_dir.join("gitdir"), "").filter(|it| it.exists())?.parent()?.to_owned())
     }
 
     /// Whether there is such a branch, unless the refs are in a reftable.

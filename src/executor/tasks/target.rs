@@ -17,30 +17,54 @@ use crate::store::{Db, Tx};
 /// A branch as it was at one moment.
 pub struct Target {
     pub tip: String,
-    /// Where it is checked out.
-    checkout: Option<Checkout>,
+    /// Where it is checked out, which only `git worktree add --force` makes more than one place.
+    checkouts: Vec<Checkout>,
 }
 
 impl Target {
     pub fn look_up(run: &mut Run, main: &Checkout, branch: &str) -> Result<Option<Self>, Halt> {
-        let (name, format) =
-            (branch_ref(branch), "--format=%(refname)%00%(objectname)%00%(worktreepath)%00%(symref)%00");
-        let turn = Turn::at_register(main);
-        let found = main.git(["for-each-ref", "--count=1", format, &name]).shielded().output(run)?;
-        drop(turn);
-        let fields: Vec<_> = found.split(|&byte| byte == 0).map(OsText::from_bytes).collect();
-        let [found, tip, place, real, ..] = &fields[..] else { return Ok(None) };
-        // Git names no checkout for an alias, such as one that a rename has left.
-        if let Some(real) = real.lossy().strip_prefix("refs/heads/").filter(|_| found.lossy() == name) {
-            return Self::look_up(run, main, real);
+        let name = branch_ref(branch);
+        if let Some(checked_out) = Self::among_worktrees(run, main, &name)? {
+            return Ok(Some(checked_out));
         }
-        let checkout = match canonical(place.path()) {
-            _ if place.bytes().is_empty() => None,
-            // That is how git names a main worktree whose git directory is elsewhere.
-            place if place == main.git_dir => Some(main.clone()),
-            place => Checkout::at(&place),
+        let format = "--format=%(refname) %(objectname) %(symref)";
+        let found = main.git(["for-each-ref", "--count=1", format, &name]).shielded().text(run)?;
+        let mut fields = found.split(' ');
+        let (Some(tip), real) = (fields.next().filter(|&it| it == name).and(fields.next()), fields.next())
+        else {
+            return Ok(None);
         };
-        Ok((found.lossy() == name).then(|| Self { tip: tip.to_string(), checkout }))
+        // Git names no checkout for an alias, such as one that a rename has left.
+        match real.and_then(|real| real.strip_prefix("refs/heads/")) {
+            Some(real) => Self::look_up(run, main, real),
+            None => Ok(Some(Self { tip: tip.to_owned(), checkouts: Vec::new() })),
+        }
+    }
+
+    fn among_worktrees(run: &mut Run, main: &Checkout, name: &str) -> Result<Option<Self>, Halt> {
+        let turn = Turn::at_register(main);
+        let listing = main.git(["worktree", "list", "--porcelain"]).shielded().output(run)?;
+        drop(turn);
+        let (mut place, mut tip, mut target) = (Vec::new(), &b""[..], None::<Self>);
+        for line in listing.split(|&byte| byte == b'\n') {
+            if let Some(path) = line.strip_prefix(b"worktree ") {
+                place = path.to_vec();
+            } else if let Some(commit) = line.strip_prefix(b"HEAD ") {
+                tip = commit;
+            } else if line.strip_prefix(b"branch ") != Some(name.as_bytes()) {
+                // Before git 2.36 the listing has no way to escape a newline in a path.
+                place.extend([b"\n", line].concat());
+            } else if tip.iter().any(|&digit| digit != b'0') {
+                let checkout = match canonical(OsText::from_bytes(&*place).path()) {
+                    // That is how git names a main worktree whose git directory is elsewhere.
+                    place if place == main.git_dir => Some(main.clone()),
+                    place => Checkout::at(&place),
+                };
+                let tip = String::from_utf8_lossy(tip).into_owned();
+                target.get_or_insert(Self { tip, checkouts: Vec::new() }).checkouts.extend(checkout);
+            }
+        }
+        Ok(target)
     }
 
     /// Fails unless the target is where `plan` found it.
@@ -55,8 +79,16 @@ impl Target {
         Err(Halt::failed(FailureCode::TargetMoved, message))
     }
 
-    fn git_dir(&self) -> Option<&std::path::PathBuf> {
-        self.checkout.as_ref().map(|checkout| &checkout.git_dir)
+    /// Only one checkout can follow the branch. In another, the next commit would undo the integration.
+    fn only_checkout(&self, branch: &str) -> Result<Option<&Checkout>, Halt> {
+        if let [one, other, ..] = &self.checkouts[..] {
+            let (one, other) = (one.root.display(), other.root.display());
+            let message = format!(
+                "{branch} is checked out in both {one} and {other}; run `git switch --detach` in one"
+            );
+            return Err(Halt::failed(FailureCode::LocalChanges, message));
+        }
+        Ok(self.checkouts.first())
     }
 }
 
@@ -88,17 +120,6 @@ fn check_not_being_rebased(main: &Checkout, branch: &str) -> Result<(), Halt> {
         main.git_dirs().flat_map(|it| [it.join("rebase-merge/head-name"), it.join("rebase-apply/head-name")]);
     if notes.any(|note| fs::read_to_string(note).is_ok_and(|name| name.trim_end() == branch_ref(branch))) {
         let message = format!("{branch} is being rebased; finish or abort that first");
-        return Err(Halt::failed(FailureCode::LocalChanges, message));
-    }
-    Ok(())
-}
-
-/// Only one checkout can follow the branch. In another, the next commit would undo the integration.
-fn check_not_checked_out_twice(main: &Checkout, branch: &str) -> Result<(), Halt> {
-    if let [one, other, ..] = &main.roots_on(branch)[..] {
-        let (one, other) = (one.display(), other.display());
-        let message =
-            format!("{branch} is checked out in both {one} and {other}; run `git switch --detach` in one");
         return Err(Halt::failed(FailureCode::LocalChanges, message));
     }
     Ok(())
@@ -194,20 +215,19 @@ fn move_together(
 ) -> Result<(), Failed> {
     let (branch, old, id) = (&plan.target_branch, plan.expected_tip.as_str(), run.operation.id);
     // Only with its index locked is a checkout sure to stay on the branch.
-    let update = loop {
-        let update =
-            seen.checkout.clone().map(|it| CheckoutUpdate::lock(run, it, id, old, new)).transpose()?;
+    let (checkout, update) = loop {
+        let checkout = seen.only_checkout(branch)?.cloned();
+        let update = checkout.clone().map(|it| CheckoutUpdate::lock(run, it, id, old, new)).transpose()?;
         let now = Target::as_planned(run, main, plan)?;
-        if now.git_dir() == seen.git_dir() {
-            break update;
+        if now.only_checkout(branch)?.map(|it| &it.git_dir) == checkout.as_ref().map(|it| &it.git_dir) {
+            break (checkout, update);
         }
         seen = now;
     };
     check_not_being_rebased(main, branch)?;
-    check_not_checked_out_twice(main, branch)?;
     update.as_ref().map(|update| update.check(run)).transpose()?;
     let swap = |run: &mut Run, from: &str, to: &str, why: &str| {
-        let (place, why) = (seen.checkout.as_ref().unwrap_or(main), format!("coyard {why} {id}"));
+        let (place, why) = (checkout.as_ref().unwrap_or(main), format!("coyard {why} {id}"));
         place.git(["update-ref", "-m", &why, &branch_ref(branch), to, from]).shielded().run(run)
     };
     hooks::point("integrate.before_move");
@@ -245,7 +265,7 @@ pub fn settle(run: &mut Run, main: &Checkout) -> Result<(), Halt> {
         let was_applied = holds(run, main, branch, candidate)?;
         // If it has moved further, whoever moved it has brought the checkout along.
         let target = Target::look_up(run, main, branch)?.filter(|target| target.tip == candidate);
-        if let Some(checkout) = target.and_then(|target| target.checkout) {
+        if let Some(checkout) = target.and_then(|target| target.checkouts.into_iter().next()) {
             CheckoutUpdate::lock(run, checkout, planned_by, &plan.expected_tip, candidate)
                 .and_then(|update| update.resume(run))
                 .map_err(|halt| unfinished(&plan, halt))?;

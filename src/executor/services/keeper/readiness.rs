@@ -44,8 +44,8 @@ impl Keeper<'_> {
                 Err(_) if has_exited => {}
                 Err(_) if self.handle.order() != Order::Run => return Err(End::Ordered),
                 Err(why) if Instant::now() >= timeout.at => {
-                    if let Some(said) = probe.as_ref().map(Probe::output).filter(|said| !said.is_empty()) {
-                        self.capture.say(format_args!("its `ready` command printed: {said}"));
+                    for line in probe.iter().flat_map(Probe::output) {
+                        self.capture.say(format_args!("its `ready` command printed: {line}"));
                     }
                     let why = not_ready(format!("it was not ready after {}: {why}", timeout.length));
                     return Err(if self.has_been_ready { End::Trouble(why) } else { End::Fatal(why) });
