@@ -141,3 +141,15 @@ fn a_message_cannot_command_the_terminal_or_pose_as_another() {
     sandbox.coyard(["send", "operator", "\x1b[2Jhello\nlead  now"]).ok();
     sandbox.coyard(["inbox"]).ok().printed("  \\e[2Jhello\n  lead  now\n").printed("coyard inbox ack c");
 }
+
+#[test]
+fn a_wait_ends_with_its_agent() {
+    let sandbox = Sandbox::new();
+    let ada = Agent::add(&sandbox, "ada", "worker");
+    let waiting = ada.coyard(["inbox", "--wait", "1h"]).spawn();
+    sandbox.coyard(["send", "operator", "meanwhile"]).ok();
+    sandbox.coyard(["agent", "remove", "ada"]).ok();
+    Agent::add(&sandbox, "ada", "worker");
+    sandbox.coyard(["send", "ada", "for the second"]).ok();
+    waiting.finish().exits(6);
+}

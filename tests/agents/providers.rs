@@ -355,3 +355,54 @@ fn earlier_transcripts_are_named_and_a_rejection_outlives_recovery() {
     sandbox.coyard(["task", "recover", &task]).ok();
     spawn(&sandbox, "idle", &task).ok().printed("Say more");
 }
+
+#[test]
+fn resuming_keeps_the_work_in_a_worktree_that_has_lost_its_index() {
+    let sandbox = repository("");
+    declare(
+        &sandbox,
+        &[("first", "echo precious > p; rm $(git rev-parse --git-path index)"), ("second", "cat p")],
+    );
+    let task = create_task(&sandbox, "Keep");
+    spawn(&sandbox, "first", &task).ok();
+    spawn(&sandbox, "second", &task).ok().printed("precious");
+}
+
+#[test]
+fn a_worktree_that_was_being_made_again_in_a_crash_gets_its_setup_and_keeps_its_secrets() {
+    let sandbox = repository(
+        "actions.deps.run = 'echo ran >> $HOME/setups'\ntasks = { copy = ['.env'], setup = 'deps' }",
+    );
+    declare(&sandbox, &[("vandal", "rm -r $PWD"), ("mine", &format!("cat .env; touch work; {SUBMIT}"))]);
+    let task = create_task(&sandbox, "Again");
+    spawn(&sandbox, "vandal", &task).ok();
+    sandbox.write(".env", "SECRET=1");
+    let hook = sandbox.hook("action.before_step");
+    let id = text(&spawn(&sandbox, "mine", &task).args(["--detach"]).data()["operation"]["id"]);
+    hook.reached().kill();
+    sandbox.event(|event| event["type"] == "recovery.processes_gone" && event["operation_id"] == id);
+
+    spawn(&sandbox, "mine", &task).ok().printed("SECRET=1");
+    assert!(!sandbox.coyard(["task", "diff", &task]).ok().printed("work").stdout().contains("SECRET"));
+    assert_eq!(sandbox.read("../setups"), "ran\nran\n");
+}
+
+#[test]
+fn a_task_changes_hands_only_for_someone_who_may_and_can_take_it() {
+    let sandbox = repository("providers.gone.command = ['not-installed']\nproviders.mine.command = ['true']");
+    let (task, lead) = (create_task(&sandbox, "Mine"), Agent::add(&sandbox, "boss", "lead"));
+    sandbox.coyard(["task", "claim", &task]).ok();
+    sandbox.coyard(["task", "submit", &task, "--summary", "Done"]).ok();
+    sandbox.coyard(["task", "reject", &task, "--message", "Not yet"]).ok();
+    lead.coyard(["spawn", "mine", "--task", &task]).run().exits(6).said("operator's work");
+    spawn(&sandbox, "gone", &task).run().exits(4).said("not-installed: command not found");
+    assert_eq!(column(&sandbox.coyard(["task", "list"]).data(), "owner"), ["operator"]);
+}
+
+#[test]
+fn what_a_launched_lead_leaves_unread_goes_to_the_operator() {
+    let sandbox = repository("");
+    declare(&sandbox, &[("mine", r#"unset COYARD_TOKEN_FILE; coyard send "$COYARD_AGENT" 'A question'"#)]);
+    sandbox.coyard(["launch", "mine"]).ok();
+    assert_eq!(column(&sandbox.coyard(["inbox"]).data(), "text"), ["A question"]);
+}

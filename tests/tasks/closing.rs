@@ -139,3 +139,12 @@ fn a_spawned_agents_worktree_goes_when_the_agent_does() {
     repo.quiesce();
     repo.has_worktrees(0);
 }
+
+#[test]
+fn an_integration_still_counts_once_its_base_is_gone() {
+    let repo = Repository::new();
+    let work = repo.submitted("echo new > a");
+    repo.integrate(&work).ok();
+    repo.sh("git branch -m main trunk");
+    repo.close(&work.task).ok();
+}

@@ -172,7 +172,7 @@ fn a_worktree_that_was_being_remade_is_not_taken_for_one_whose_files_were_delete
     let repo = Repository::new();
     let work = repo.submitted("echo first > a");
     repo.coyard(["task", "reject", &work.task, "--message", "More"]).ok();
-    repo.sh_in(&work.worktree, "rm a b $(git rev-parse --git-path index)");
+    repo.sh_in(&work.worktree, "rm a b $(git rev-parse --git-path index --git-path coyard-prepared)");
     assert_eq!(repo.sh_in(&repo.claim(&work.task).worktree, "cat a; git status -s"), "first");
 }
 

@@ -251,6 +251,7 @@ fn a_later_commit_that_the_target_dropped_is_neither_brought_back_nor_left_out_u
     repo.sh("git reset -q --hard HEAD^");
     repo.submit(&work).ok();
     mentions(&fails(repo.integrate(&work), "PRECONDITION_FAILED"), "taken off main");
+    assert!(text(&repo.document("assignment", &work.assignment)["feedback"]).contains("taken off main"));
     repo.sh_in(&work.worktree, &format!("git rebase -q --onto main {oops}"));
     repo.submit(&work).ok();
     repo.integrate(&work).ok();
@@ -289,7 +290,8 @@ fn an_integration_that_was_undone_counts_for_nothing_but_one_that_was_rebased_do
         repo.sh("git reset -q --hard HEAD^");
     }
     assert_eq!(repo.integrate(&again).args(["--close"]).data()["already_applied"], false);
-    repo.close(&dropped.task).ok().printed("commits that are not on main");
+    repo.close(&dropped.task).run().exits(5).said("not on main");
+    repo.close(&dropped.task).args(["--override", "Dropped"]).ok().printed("commits that are not on main");
     repo.integrate(&rebased).ok();
     repo.sh("git commit -q --amend -m reworded");
     repo.close(&rebased.task).ok();

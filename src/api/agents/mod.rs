@@ -9,8 +9,9 @@ use crate::contract::agent::{
     ReadProgress, Transcript,
 };
 use crate::contract::page::{self, Cursors};
-use crate::contract::{OsText, Page, Result};
+use crate::contract::{Code, Error, OsText, Page, Result};
 use crate::executor::tasks::main_project;
+use crate::store::Db;
 use crate::store::sql::NEWEST;
 
 pub const ROUTES: &[Route] = &[
@@ -52,11 +53,17 @@ impl Answer for ListAgents {
 impl Answer for ReadInbox {
     fn answer(self, api: &Api, caller: &Caller) -> Result<Page<Message>> {
         let (project, limit, store) = (shared(self.project)?, page::limit(self.limit)?, &api.host.store);
-        let inbox = store.read(|db| db.inbox_of(&caller.actor, project.as_ref()))?;
+        let tenure = |db: &Db| db.agent(&caller.actor.name).map(|it| it.map(|it| (it.state, it.created_at)));
+        let (inbox, began_in) =
+            store.read(|db| Ok((db.inbox_of(&caller.actor, project.as_ref())?, tenure(db)?)))?;
         let cursors = inbox.cursors();
         let after = cursors.position(self.after.as_deref(), 0)?;
         let read = || {
             store.read(|db| {
+                // A later agent may have the name, and so the inbox.
+                if tenure(db)? != began_in {
+                    return Err(Error::new(Code::Unauthenticated, "that token has been revoked"));
+                }
                 let start = after.max(db.tally(&inbox)?.acknowledged);
                 Page::fill(db.messages(&inbox, start)?, limit, |last| {
                     cursors.encode(&[last.unwrap_or(start)])

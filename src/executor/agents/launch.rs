@@ -47,7 +47,9 @@ impl Executor for LaunchAgent {
         let command =
             starting::template(declared, &provider, "interactive", |provider| provider.interactive)?;
         let planned = self.task_id.as_deref().map(|task| Claim::plan(host, call, Some(task))).transpose()?;
-        let (claim, task) = planned.and_then(|(claim, task)| Some((claim, task?.id))).unzip();
+        let (claim, task) = planned.and_then(|(claim, task)| Some((claim, task?))).unzip();
+        task.iter().try_for_each(|task| starting::check_could_take_over(call, task, &command))?;
+        let task = task.map(|task| task.id);
         let role = if task.is_some() { Role::Worker } else { Role::Lead };
         let recruit = starting::recruit(host, call, &provider, role)?;
 

@@ -11,6 +11,7 @@ use crate::contract::{Context, Error, OperationId, OsText, Result};
 use crate::executor::tasks::{claim, shared_policy};
 use crate::executor::{Call, Host, Policy, Record, Recorder};
 use crate::platform::files;
+use crate::store::agents::inboxes::Inbox;
 use crate::store::agents::roster::Recruit;
 use crate::store::sql::NEWEST;
 use crate::store::{Db, Tx};
@@ -66,6 +67,11 @@ pub fn retire(
 ) -> Result<()> {
     let token_file = tx.retire_agent(agent, state, by, exit_code)?;
     token_file.map(|file| fs::remove_file(file.path()));
+    // A worker's messages go on with its task. A launched lead has no successor to take them.
+    if agent.role == Role::Lead && agent.provider.is_some() {
+        let inbox = |owner: &str| Inbox { project: agent.project.clone(), owner: owner.to_owned() };
+        tx.forward(&inbox(&agent.name), &inbox(OPERATOR), by)?;
+    }
     // An operation that retires its own agent goes on to see to the worktree.
     let launch = agent.operation_id.filter(|&start| start != by && agent.state == AgentState::Active);
     launch.map_or(Ok(()), |launch| claim::vacated(tx, launch))

@@ -36,6 +36,7 @@ impl Executor for SpawnAgent {
         let command = starting::template(declared, &self.provider, "command", |provider| provider.command)?;
         let (claim, task) = Claim::plan(host, call, Some(&self.task_id))?;
         let task = task.ok_or_else(|| Error::internal("the claim has no task"))?;
+        starting::check_could_take_over(call, &task, &command)?;
         let recruit = starting::recruit(host, call, &self.provider, Role::Worker)?;
         let title = format!("{} on {}: {}", recruit.name, task.id.short(), task.title);
         let (agent, assignment_id) = (recruit.name.clone(), claim.assignment_id);

@@ -8,7 +8,7 @@ use crate::config::project::{ProjectFile, undeclared};
 use crate::config::providers::{self, McpServer, Provider};
 use crate::contract::agent::{Agent, AgentState, Invocation};
 use crate::contract::request::{OPERATION_VARIABLE, Role, TOKEN_VARIABLE};
-use crate::contract::task::{Assignment, AssignmentState, TaskId};
+use crate::contract::task::{Assignment, AssignmentState, Task, TaskId};
 use crate::contract::{Code, Environment, Error, FailureCode, Operation, OperationId, OsText, Result};
 use crate::executor::tasks::claim::{Claim, Resume};
 use crate::executor::tasks::repository::configured_in;
@@ -61,6 +61,12 @@ pub fn hand_over(tx: &Tx, call: &Call, claim: &Claim, task: TaskId, to: &str) ->
     let Some(held) = held.filter(|held| !held.state.has_ended()) else {
         return claim.accept(tx, call, to, Resume::Own).map(drop);
     };
+    if !call.actor.controls(&held.owner) {
+        return Err(Error::denied(format!(
+            "a {} cannot take {task} over, which is {}'s work",
+            call.actor.role, held.owner
+        )));
+    }
     let is_unattended = match tx.agent(&held.owner)? {
         Some(Agent { state: AgentState::Active, provider: Some(_), name, .. }) => {
             return Err(Error::conflict(format!(
@@ -87,13 +93,24 @@ pub fn is_missing(program: &str, env: &Environment) -> bool {
     }
 }
 
-/// Fails before a task is taken for a provider that is not installed.
+fn absence(template: &[String], env: &Environment) -> Option<String> {
+    template
+        .first()
+        .filter(|program| is_missing(program, env))
+        .map(|program| format!("{program}: command not found"))
+}
+
+/// Fails before a worktree is made for a provider that is not installed. An open task is then open again.
 pub fn check_installed(run: &mut Run, template: &[String]) -> Result<(), Halt> {
-    let Some(program) = template.first().filter(|program| is_missing(program, &run.inheritance.env)) else {
-        return Ok(());
-    };
+    let Some(why) = absence(template, &run.inheritance.env) else { return Ok(()) };
     run.exit_code = Some(NOT_FOUND);
-    Err(Halt::failed(FailureCode::SpawnFailed, format!("{program}: command not found")))
+    Err(Halt::failed(FailureCode::SpawnFailed, why))
+}
+
+/// A task that has an owner would not go back to that one, so it is never accepted for such a provider.
+pub fn check_could_take_over(call: &Call, task: &Task, template: &[String]) -> Result<()> {
+    let why = task.assignment_id.and_then(|_| absence(template, &call.inheritance.env));
+    why.map_or(Ok(()), |why| Err(Error::not_found(why).argument("provider")))
 }
 
 /// Revokes the token of the agent that an operation started, if it still has one.

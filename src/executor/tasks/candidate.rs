@@ -192,7 +192,7 @@ impl<'a> Bench<'a> {
         };
         let checked = preparation
             .furnish(run, &bench, &self.directory)
-            .and_then(|_| preparation.verify(run, &self.directory));
+            .and_then(|()| preparation.verify(run, &self.directory));
         checked.map_err(|halt| match halt.failure() {
             Some(cause) if cause.code != FailureCode::ExecutorFailed => Halt::failed(
                 FailureCode::VerifyFailed,

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::repository::Checkout;
+use super::target::{self, Target};
 use super::{
-    LONGEST_SUMMARY, check_text, follow_up, refusal, settled_assignment, shared_policy, target, tidy, title,
+    LONGEST_SUMMARY, check_text, follow_up, refusal, settled_assignment, shared_policy, tidy, title,
     wrong_state,
 };
 use crate::contract::agent::OPERATOR;
@@ -85,11 +86,17 @@ fn needs_override(task: &Task, why: &str) -> Error {
     )
 }
 
-/// A submission with no commits of its own needs no integration, nor does one that was merged by hand.
+/// A submission with no commits of its own needs no integration, nor does one that was merged by hand. An integration
+/// counts until it is taken off its base, and still does once that branch has been deleted.
 fn check_integrated(run: &mut Run, task: &Task, assignment: &Assignment) -> Result<(), Halt> {
     let (Some(commit), Some(base)) = (assignment.submitted_commit(), &assignment.base) else { return Ok(()) };
-    if Some(commit) == assignment.base_commit.as_deref()
-        || target::holds(run, &Checkout::of(&task.project)?, base, commit)?
+    if Some(commit) == assignment.base_commit.as_deref() {
+        return Ok(());
+    }
+    let main = Checkout::of(&task.project)?;
+    if target::standing_integration(run, &main, assignment)?.is_some()
+        || target::holds(run, &main, base, commit)?
+        || assignment.integration.is_some() && Target::look_up(run, &main, base)?.is_none()
     {
         return Ok(());
     }
@@ -127,9 +134,10 @@ impl Executor for CloseTask {
         if task.state != TaskState::Closed {
             run.host.store.read(|db| self.check_state(db, &task))?;
         }
-        if let Some(held) =
-            held.filter(|_| task.state == TaskState::Submitted && self.override_reason.is_none())
-        {
+        if let Some(held) = held.filter(|_| {
+            matches!(task.state, TaskState::Submitted | TaskState::Integrated)
+                && self.override_reason.is_none()
+        }) {
             check_integrated(run, &task, &held)?;
         }
         let by = run.operation.actor.clone();

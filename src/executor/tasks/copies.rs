@@ -1,19 +1,21 @@
 //! What `[tasks] copy` brings into a worktree. It may be secret, so it is never committed, and is no one's work.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use super::git::records;
 use super::repository::Checkout;
 use crate::contract::task::Assignment;
 use crate::contract::{Context, OsText, Result};
-use crate::executor::Run;
+use crate::executor::{Halt, Run};
 use crate::platform::files;
 use crate::platform::home::canonical;
 
-/// In a worktree's git directory: all that the copied directories held once it was set up, each ended by a NUL.
+/// In a worktree's git directory, each ended by a NUL: every path before it is copied, and once the worktree is set up,
+/// all that is below those.
 const LIST: &str = "coyard-copies";
 
 /// Paths from the worktree's root.
@@ -21,8 +23,13 @@ pub struct Copies(BTreeSet<OsText>);
 
 impl Copies {
     pub fn of(assignment: &Assignment, worktree: &Checkout) -> Self {
-        let list = fs::read(worktree.git_dir.join(LIST)).unwrap_or_default();
-        Self(records(&list).chain(assignment.copied.iter().cloned()).collect())
+        let mut copies = Self::listed_in(worktree);
+        copies.0.extend(assignment.copied.iter().cloned());
+        copies
+    }
+
+    fn listed_in(worktree: &Checkout) -> Self {
+        Self(records(&fs::read(worktree.git_dir.join(LIST)).unwrap_or_default()).collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -57,62 +64,100 @@ fn contents(worktree: &Checkout, tops: &[OsText]) -> Vec<PathBuf> {
     found
 }
 
-pub fn list_contents(worktree: &Checkout, copied: &[OsText]) -> Result<()> {
-    let entry = |path: PathBuf| [path.as_os_str().as_encoded_bytes(), b"\0"].concat();
-    let list = Vec::from_iter(contents(worktree, copied).into_iter().flat_map(entry));
-    if list.is_empty() {
-        return Ok(());
-    }
-    files::replace(&worktree.git_dir.join(LIST), &list, 0o600).cannot("note which files were copied")
+fn entry(path: &Path) -> Vec<u8> {
+    [path.as_os_str().as_encoded_bytes(), b"\0"].concat()
 }
 
-/// Copies `names` from `source` to `directory`, which is in `new`. Returns the topmost paths that it made.
+/// Lists what is in the copied directories now. Returns the topmost paths that were copied.
+pub fn complete_list(worktree: &Checkout) -> Result<Vec<OsText>> {
+    let listed = Copies::listed_in(worktree);
+    let is_top = |path: &&OsText| !path.path().parent().is_some_and(|parent| listed.surround(parent));
+    let tops = Vec::from_iter(listed.0.iter().filter(is_top).cloned());
+    if !tops.is_empty() {
+        let below = contents(worktree, &tops);
+        let all = tops.iter().map(OsText::path).chain(below.iter().map(PathBuf::as_path));
+        files::replace(&worktree.git_dir.join(LIST), &Vec::from_iter(all.flat_map(entry)), 0o600)
+            .cannot("note which files were copied")?;
+    }
+    Ok(tops)
+}
+
+/// Copies `names` from `source` to `directory`, which is in `new`.
 pub fn make(
     run: &mut Run,
     names: &[String],
     source: &Path,
     new: &Checkout,
     directory: &Path,
-) -> Result<Vec<OsText>> {
-    let mut made = Vec::new();
+) -> Result<(), Halt> {
+    let mut copier = Copier { new, committed: committed_among(run, names, source)?, top: None };
     for name in names {
-        let (from, to) = (source.join(name), PathBuf::from_iter(directory.join(name).components()));
+        let [from, to] = [source, directory].map(|place| PathBuf::from_iter(place.join(name).components()));
         if from.symlink_metadata().is_err() {
             run.say(format_args!("{name} is not copied, since there is no {}", from.display()));
         } else if !canonical(to.parent().unwrap_or(&to)).starts_with(&new.root) {
             run.say(format_args!("{name} is not copied, since a link on its way leads out of the worktree"));
         } else {
-            copy_missing(&from, &to, &mut made).cannot(format_args!("copy {name} into the worktree"))?;
+            copier.copy_missing(&from, &to).cannot(format_args!("copy {name} into the worktree"))?;
         }
     }
-    Ok(made.iter().filter_map(|path| path.strip_prefix(&new.root).ok()).map(OsText::from).collect())
+    Ok(())
 }
 
-/// Copies what `to` lacks of `from`, and adds to `made` the topmost paths that it creates.
-fn copy_missing(from: &Path, to: &Path, made: &mut Vec<PathBuf>) -> io::Result<()> {
-    let source = fs::symlink_metadata(from)?;
-    // A submodule's would lead nowhere from here.
-    if source.is_file() && from.ends_with(".git") {
-        return Ok(());
+/// The files at or below `names` that the source's own commit has. A worktree that lacks one is meant to.
+fn committed_among(run: &mut Run, names: &[String], source: &Path) -> Result<HashSet<PathBuf>, Halt> {
+    let Some(checkout) = Checkout::holding(source).filter(|_| !names.is_empty()) else {
+        return Ok(HashSet::new());
+    };
+    let within = checkout.counterpart(source, Path::new("."));
+    let list = checkout.git(["ls-tree", "-r", "-z", "--name-only", "HEAD", "--"]);
+    // It fails on a branch that has no commit yet.
+    let found = list.args(names.iter().map(|name| within.join(name))).attempt(run)?.unwrap_or_default();
+    Ok(records(&found).map(|path| checkout.root.join(path.path())).collect())
+}
+
+struct Copier<'a> {
+    new: &'a Checkout,
+    committed: HashSet<PathBuf>,
+    /// The latest path that was listed, which stands for all below it.
+    top: Option<PathBuf>,
+}
+
+impl Copier<'_> {
+    /// Copies what `to` lacks of `from`.
+    fn copy_missing(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        let source = fs::symlink_metadata(from)?;
+        // A submodule's `.git` would lead nowhere from here.
+        if !source.is_dir() && (from.ends_with(".git") || self.committed.contains(from)) {
+            return Ok(());
+        }
+        match fs::symlink_metadata(to) {
+            Ok(found) if found.is_dir() && source.is_dir() => {}
+            Ok(_) => return Ok(()),
+            Err(_) if self.top.as_ref().is_some_and(|top| to.starts_with(top)) => {}
+            Err(_) => self.list(to)?,
+        }
+        fs::create_dir_all(to.parent().unwrap_or(to))?;
+        if source.is_dir() {
+            fs::DirBuilder::new().recursive(true).mode(source.mode() & 0o777 | 0o700).create(to)?;
+            return fs::read_dir(from)?.try_for_each(|entry| {
+                let name = entry?.file_name();
+                self.copy_missing(&from.join(&name), &to.join(&name))
+            });
+        }
+        if source.is_symlink() {
+            std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
+        } else if source.is_file() {
+            fs::copy(from, to)?;
+        }
+        Ok(())
     }
-    match fs::symlink_metadata(to) {
-        Ok(found) if found.is_dir() && source.is_dir() => {}
-        Ok(_) => return Ok(()),
-        Err(_) if made.last().is_some_and(|last| to.starts_with(last)) => {}
-        Err(_) => made.push(to.to_owned()),
+
+    /// Comes before the copy, so that no crash leaves a secret that passes for work.
+    fn list(&mut self, top: &Path) -> io::Result<()> {
+        let mut list = files::private().append(true).open(self.new.git_dir.join(LIST))?;
+        list.write_all(&entry(top.strip_prefix(&self.new.root).unwrap_or(top)))?;
+        self.top = Some(top.to_owned());
+        Ok(())
     }
-    fs::create_dir_all(to.parent().unwrap_or(to))?;
-    if source.is_dir() {
-        fs::DirBuilder::new().recursive(true).mode(source.mode() & 0o777 | 0o700).create(to)?;
-        return fs::read_dir(from)?.try_for_each(|entry| {
-            let name = entry?.file_name();
-            copy_missing(&from.join(&name), &to.join(&name), made)
-        });
-    }
-    if source.is_symlink() {
-        std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
-    } else if source.is_file() {
-        fs::copy(from, to)?;
-    }
-    Ok(())
 }

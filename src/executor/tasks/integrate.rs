@@ -99,6 +99,7 @@ impl Attempt<'_> {
             FailureCode::VerifyFailed => {
                 format!("{rebase}, fix this, and submit again. The output ended:\n\n{}", last_output(run))
             }
+            FailureCode::PreconditionFailed => "If it is not clear which, ask.".to_owned(),
             _ => return Ok(()),
         };
         let (plan, id) = (self.plan.clone(), run.operation.id);

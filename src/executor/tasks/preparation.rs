@@ -85,15 +85,15 @@ impl Preparation {
         perform(run, self.verify.as_ref(), directory, "verify: ")
     }
 
-    /// Readies the project's directory in a new worktree. Returns what it copied, from the worktree's root.
-    pub fn furnish(&self, run: &mut Run, new: &Checkout, directory: &Path) -> Result<Vec<OsText>, Halt> {
+    /// Readies the project's directory in a new worktree.
+    pub fn furnish(&self, run: &mut Run, new: &Checkout, directory: &Path) -> Result<(), Halt> {
         fs::create_dir_all(directory).cannot(format_args!("create {}", directory.display()))?;
-        let copied = copies::make(run, &self.copy, self.source.path(), new, directory)?;
+        copies::make(run, &self.copy, self.source.path(), new, directory)?;
         match perform(run, self.setup.as_ref(), directory, "setup: ") {
             Err(Halt::Partial(failure)) => run.say(format_args!("going on, although {}", failure.message)),
             outcome => outcome?,
         }
-        Ok(copied)
+        Ok(())
     }
 }
 

@@ -4,26 +4,20 @@
 //! [`Claim::accept`], [`Claim::prepare`], [`ended`] and [`retrying`]. One that goes on running while the work is
 //! done also calls [`start_work`].
 
-use std::path::Path;
+mod workplace;
 
 use serde::{Deserialize, Serialize};
 
-use super::copies;
-use super::git::{self, branch_ref};
 use super::preparation::Preparation;
 use super::repository::Checkout;
-use super::worktree::{self, Turn};
-use super::{diff, follow_up, refusal, settled_assignment, shared_policy, tidy, title, wrong_state};
+use super::{follow_up, refusal, settled_assignment, shared_policy, title, worktree, wrong_state};
 use crate::contract::command::Schedule;
 use crate::contract::request::Role;
 use crate::contract::task::{
     Assignment, AssignmentId, AssignmentState, ClaimTask, Claimed, Task, TaskId, TaskState,
 };
 use crate::contract::{Error, Operation, OperationId, OsText, Result, State, to_json};
-use crate::executor::process::Command;
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
-use crate::hooks;
-use crate::platform::files;
 use crate::store::{Db, Tx};
 
 /// Whose unfinished assignment a claim may take up, in the worktree that it has.
@@ -131,89 +125,6 @@ impl Claim {
         };
         tx.create_assignment(&assignment).map(|()| assignment)
     }
-
-    /// Makes the worktree, unless a resumed assignment still has it. A failure leaves none behind.
-    pub fn prepare(&self, run: &mut Run) -> Result<Assignment, Halt> {
-        git::forget_callers_repository(&mut run.inheritance.env);
-        let assignment = run.host.store.read(|db| held_by(db, run.operation.id))?;
-        let (Some(root), Some(branch)) = (&assignment.worktree, &assignment.branch) else {
-            return Ok(assignment);
-        };
-        let (root, is_new) = (root.path(), assignment.state == AssignmentState::Preparing);
-        // Checking out writes the index last, so a worktree without one was never finished.
-        let is_unfinished = Checkout::at(root).is_some_and(|it| !it.git_dir.join("index").exists());
-        if !is_new && root.exists() && !is_unfinished {
-            return Ok(assignment);
-        }
-        let (main, _turn) = (Checkout::of(&assignment.project)?, Turn::at(root));
-        let clear = |run: &mut Run| match is_new {
-            true => tidy::delete(run, &main, &assignment),
-            false => worktree::discard(run, &main, root),
-        };
-        if !is_new || run.operation.retry_of.is_some() {
-            clear(run)?;
-        }
-        let made = self.make_worktree(run, &main, &assignment, root, branch);
-        if made.is_err() && clear(run).is_ok() && is_new {
-            tidy::note_removal(run, &assignment)?;
-        }
-        made
-    }
-
-    fn make_worktree(
-        &self,
-        run: &mut Run,
-        main: &Checkout,
-        assignment: &Assignment,
-        root: &Path,
-        branch: &str,
-    ) -> Result<Assignment, Halt> {
-        let has_branch = assignment.state != AssignmentState::Preparing
-            && main.git(["show-ref", "--verify", &branch_ref(branch)]).succeeds(run)?;
-        let base = branch_ref(assignment.base.as_deref().unwrap_or_default());
-        let own = has_branch.then(|| branch_ref(branch));
-        let (commit, hook) =
-            locate_start(run, main, own.as_deref().or(assignment.submitted_commit()).unwrap_or(&base))?;
-        hooks::point("claim.before_worktree");
-        let start = if has_branch { vec![branch] } else { vec!["-b", branch, &commit] };
-        let new = worktree::add(run, main, root, &start, false)?;
-        diff::note_settings(&new, &run.inheritance.env)?;
-        hooks::point("claim.after_worktree");
-        if hook.path().is_file() && files::is_executable(hook.path()) {
-            let argv = [hook, "0".repeat(commit.len()).into(), (&commit).into(), "1".into()];
-            run.step("post-checkout hook", |run| run.command(Command::new(&argv, root)))?;
-        }
-        let copied = self.preparation.furnish(run, &new, assignment.directory.path())?;
-        copies::list_contents(&new, &copied)?;
-        if self.preparation.is_unknown_in(assignment.directory.path()) {
-            run.say("the worktree has no coyard.toml, so no actions or services: commit it, or list it in `copy` under [tasks]");
-        }
-        hooks::point("claim.after_setup");
-        let (id, by) = (assignment.id, run.operation.id);
-        Ok(run.host.store.write(move |tx| {
-            held_by(tx, by)?;
-            tx.change_assignment(id, by, |it| {
-                it.base_commit.get_or_insert_with(|| commit.clone());
-                (it.copied, it.worktree_removed) = (copied.clone(), false);
-            })
-        })?)
-    }
-}
-
-/// The commit that `revision` names, and where the hook is that `git worktree add` would run.
-fn locate_start(run: &mut Run, main: &Checkout, revision: &str) -> Result<(String, OsText), Halt> {
-    let commit = format!("{revision}^{{commit}}");
-    let found =
-        main.git(["rev-parse", "--git-path", "hooks/post-checkout", "--verify", &commit]).attempt(run)?;
-    let found = found.map_err(|complaint| match revision.strip_prefix("refs/heads/") {
-        Some(branch) => {
-            git::failed(format!("work cannot start from {branch}, which has no commits ({complaint})"))
-        }
-        None => git::failed(complaint),
-    })?;
-    let mut lines = found.trim_ascii_end().rsplitn(2, |&byte| byte == b'\n').map(OsText::from_bytes);
-    let (commit, hook) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
-    Ok((commit.to_string(), main.root.join(hook.path()).into()))
 }
 
 fn check_ready(db: &Db, task: &Task) -> Result<()> {
@@ -235,7 +146,15 @@ fn may_resume(db: &Db, held: &Assignment, owner: &str, resume: Resume) -> Result
         Resume::Own => held.owner == owner && held.is_resumable(),
         Resume::Any => held.state == AssignmentState::Working || held.is_resumable(),
     };
-    Ok(is_allowed && !db.has_processes(held.operation_id)? && db.agent_at_work_on(held)?.is_none())
+    let has_processes = db.has_processes(held.operation_id)?;
+    if is_allowed && has_processes && db.state_of(held.operation_id)?.is_terminal() {
+        let why = format!(
+            "what {} left running in its worktree is being stopped; try again in a moment",
+            held.owner
+        );
+        return Err(refusal(&db.task(held.task_id)?, "claimed", why));
+    }
+    Ok(is_allowed && !has_processes && db.agent_at_work_on(held)?.is_none())
 }
 
 fn held_by(db: &Db, operation: OperationId) -> Result<Assignment> {
