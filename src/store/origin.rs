@@ -23,10 +23,11 @@ impl Db<'_> {
     /// Whether the same history is still where this was last served from, and is being served or has gone on there.
     pub(super) fn is_copy(&self, here: &Home) -> Result<bool> {
         let Some(origin) = self.origin()?.map(|path| Home::at(path.path())) else { return Ok(false) };
-        let is_another_file = FileId::of(&origin.database()) != FileId::of(&here.database());
-        let Some(Ok(original)) = is_another_file.then(|| Snapshot::of_home(&origin)) else {
+        if FileId::of(&origin.database()).is_none_or(|file| Some(file) == FileId::of(&here.database())) {
             return Ok(false);
-        };
+        }
+        // One that cannot be read may have gone on.
+        let Ok(original) = Snapshot::of_home(&origin) else { return Ok(true) };
         let (original, head) = (original.db(), self.head()?);
         Ok(original.first_operation().ok() == Some(self.first_operation()?)
             && (original.head().is_ok_and(|theirs| theirs > head) || endpoint::connect(&origin).is_ok()))

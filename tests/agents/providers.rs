@@ -371,19 +371,26 @@ fn resuming_keeps_the_work_in_a_worktree_that_has_lost_its_index() {
 #[test]
 fn a_worktree_that_was_being_made_again_in_a_crash_gets_its_setup_and_keeps_its_secrets() {
     let sandbox = repository(
-        "actions.deps.run = 'echo ran >> $HOME/setups'\ntasks = { copy = ['.env'], setup = 'deps' }",
+        "actions.deps.run = 'echo ran >> $HOME/setups'\ntasks = { copy = ['local'], setup = 'deps' }",
     );
-    declare(&sandbox, &[("vandal", "rm -r $PWD"), ("mine", &format!("cat .env; touch work; {SUBMIT}"))]);
+    declare(
+        &sandbox,
+        &[
+            ("vandal", "rm -r $PWD"),
+            ("mine", &format!("cat local/key; touch work; {SUBMIT} || {{ git add local/notes; {SUBMIT}; }}")),
+        ],
+    );
     let task = create_task(&sandbox, "Again");
     spawn(&sandbox, "vandal", &task).ok();
-    sandbox.write(".env", "SECRET=1");
+    sandbox.write("local/key", "SECRET=1");
     let hook = sandbox.hook("action.before_step");
     let id = text(&spawn(&sandbox, "mine", &task).args(["--detach"]).data()["operation"]["id"]);
     hook.reached().kill();
     sandbox.event(|event| event["type"] == "recovery.processes_gone" && event["operation_id"] == id);
 
+    sandbox.shell(&format!("echo mine > $(coyard task path {task})/local/notes")).ok();
     spawn(&sandbox, "mine", &task).ok().printed("SECRET=1");
-    assert!(!sandbox.coyard(["task", "diff", &task]).ok().printed("work").stdout().contains("SECRET"));
+    assert!(!sandbox.coyard(["task", "diff", &task]).ok().printed("local/notes").stdout().contains("SECRET"));
     assert_eq!(sandbox.read("../setups"), "ran\nran\n");
 }
 

@@ -127,4 +127,6 @@ fn variables_of_one_table_can_refer_to_one_another() {
     for given in ["A", "B"] {
         assert_eq!(sandbox.coyard(["do", "print"]).env(given, "x").ok().stdout(), "x x\n");
     }
+    sandbox.declare("env = { P = 'new:$SAVED', SAVED = '$P' }\nactions.print.run = 'echo $P $SAVED'");
+    assert_eq!(sandbox.coyard(["do", "print"]).env("P", "old").ok().stdout(), "new:old old\n");
 }

@@ -158,3 +158,12 @@ fn the_only_checkout_of_a_repository_that_was_made_bare_follows() {
     repo.integrate(&work).ok();
     assert_eq!(repo.sh("cd ../two*; cat a; git status --porcelain"), "new");
 }
+
+#[test]
+fn a_repository_in_the_place_of_a_deleted_worktree_is_left_alone() {
+    let repo = Repository::new();
+    let (work, before) = (repo.submitted("echo new > a"), repo.tip());
+    repo.sh("git switch -qc other; git worktree add -q ../w main; rm -r ../w; git clone -q --shared -b main . ../w");
+    repo.integrate(&work).ok();
+    assert_eq!((repo.sh("git show main:a"), repo.sh("git -C ../w rev-parse main")), ("new".into(), before));
+}

@@ -175,16 +175,19 @@ fn a_lead_cannot_recover_what_the_operator_holds() {
 #[test]
 fn a_file_that_the_main_checkout_has_committed_is_never_copied() {
     let repo = Repository::with(
-        "actions.check.run = 'cat config/secret config/app'\ntasks = { copy = ['./config'], verify = 'check' }",
+        "actions.check.run = 'cat config/secret config/app'\ntasks = { copy = ['./config', 'extra'], verify = 'check' }",
     );
     repo.sh("mkdir config; touch config/kept; git add config; git commit -qm kept; git branch release
-             touch config/app; git add config; git commit -qm app; touch config/secret");
+             mkdir extra; touch config/app extra/x; git add config extra; git commit -qm app; touch config/secret");
     let work = repo.submitted("rm config/app");
     fails(repo.integrate(&work), "VERIFY_FAILED");
 
     let task = text(&repo.coyard(["task", "create", "Backport", "--base", "release"]).data()["task_id"]);
     let work = repo.claim(&task);
-    assert_eq!(repo.sh_in(&work.worktree, "ls config; echo mine > config/app"), "kept\nsecret");
+    assert_eq!(
+        repo.sh_in(&work.worktree, "test ! -e extra; ls config; echo mine > config/app"),
+        "kept\nsecret"
+    );
     repo.submit(&work).args(["--commit"]).ok();
     repo.integrate(&work).ok();
     assert_eq!(repo.sh("git ls-tree --name-only release:config"), "app\nkept");

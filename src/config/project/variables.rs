@@ -16,7 +16,7 @@ impl Variables {
     /// Sets them all. A reference reads another of them as it is set here, and anything else as `env` had it.
     pub fn apply(&self, env: &mut Environment) {
         let mut total = 0;
-        for (name, template) in self.in_order() {
+        for (name, template) in self.in_order(env) {
             let value = template.expand(env).unwrap_or_default();
             total += value.bytes().len();
             env.set(name, value);
@@ -27,13 +27,14 @@ impl Variables {
         }
     }
 
-    /// Each after those that it refers to, except where that leads back to itself.
-    fn in_order(&self) -> Vec<(&str, &Template)> {
+    /// Each after those that it refers to. A circle is broken at one that `env` has, which the others then read there.
+    fn in_order(&self, env: &Environment) -> Vec<(&str, &Template)> {
         let mut unseen =
             HashMap::<_, _>::from_iter(self.0.iter().map(|(name, template)| (name.0.as_str(), template)));
+        let names = || self.0.keys().map(|name| name.0.as_str());
+        let starts = names().chain(names().filter(|name| env.get(name).is_some()));
         // A name comes up once to have its references seen to, and then again with its template.
-        let (mut open, mut ordered) =
-            (Vec::from_iter(self.0.keys().map(|name| (name.0.as_str(), None))), Vec::new());
+        let (mut open, mut ordered) = (Vec::from_iter(starts.map(|name| (name, None))), Vec::new());
         while let Some((name, seen)) = open.pop() {
             ordered.extend(seen.map(|template| (name, template)));
             if let Some(template) = unseen.remove(name) {

@@ -191,7 +191,8 @@ impl<'a> Bench<'a> {
             None => self.check_out(run, candidate)?,
         };
         let checked = preparation
-            .furnish(run, &bench, &self.directory)
+            .copy_into(run, &bench, &self.directory)
+            .and_then(|()| preparation.set_up(run, &self.directory))
             .and_then(|()| preparation.verify(run, &self.directory));
         checked.map_err(|halt| match halt.failure() {
             Some(cause) if cause.code != FailureCode::ExecutorFailed => Halt::failed(

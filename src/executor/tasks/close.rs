@@ -100,11 +100,13 @@ fn check_integrated(run: &mut Run, task: &Task, assignment: &Assignment) -> Resu
     {
         return Ok(());
     }
-    Err(needs_override(
-        task,
-        &format!("its submission has commits that are not on {base}, so integrate it first"),
-    )
-    .into())
+    let why = match assignment.integration {
+        Some(_) => format!(
+            "what was integrated is not on {base} any more: it has been rewritten, or must be integrated again"
+        ),
+        None => format!("its submission has commits that are not on {base}, so integrate it first"),
+    };
+    Err(needs_override(task, &why).into())
 }
 
 impl Executor for CloseTask {

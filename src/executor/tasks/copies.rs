@@ -12,10 +12,10 @@ use crate::contract::task::Assignment;
 use crate::contract::{Context, OsText, Result};
 use crate::executor::{Halt, Run};
 use crate::platform::files;
-use crate::platform::home::canonical;
+use crate::platform::home::{PROJECT_FILE, canonical};
 
-/// In a worktree's git directory, each ended by a NUL: every path before it is copied, and once the worktree is set up,
-/// all that is below those.
+/// In a worktree's git directory, each ended by a NUL: every path before it is copied, and all that was below those
+/// once the worktree was set up.
 const LIST: &str = "coyard-copies";
 
 /// Paths from the worktree's root.
@@ -30,6 +30,11 @@ impl Copies {
 
     fn listed_in(worktree: &Checkout) -> Self {
         Self(records(&fs::read(worktree.git_dir.join(LIST)).unwrap_or_default()).collect())
+    }
+
+    fn tops(&self) -> Vec<OsText> {
+        let is_top = |path: &&OsText| !path.path().parent().is_some_and(|parent| self.surround(parent));
+        self.0.iter().filter(is_top).cloned().collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -68,18 +73,32 @@ fn entry(path: &Path) -> Vec<u8> {
     [path.as_os_str().as_encoded_bytes(), b"\0"].concat()
 }
 
-/// Lists what is in the copied directories now. Returns the topmost paths that were copied.
-pub fn complete_list(worktree: &Checkout) -> Result<Vec<OsText>> {
-    let listed = Copies::listed_in(worktree);
-    let is_top = |path: &&OsText| !path.path().parent().is_some_and(|parent| listed.surround(parent));
-    let tops = Vec::from_iter(listed.0.iter().filter(is_top).cloned());
-    if !tops.is_empty() {
-        let below = contents(worktree, &tops);
-        let all = tops.iter().map(OsText::path).chain(below.iter().map(PathBuf::as_path));
-        files::replace(&worktree.git_dir.join(LIST), &Vec::from_iter(all.flat_map(entry)), 0o600)
-            .cannot("note which files were copied")?;
+/// Keeps the list of a worktree that is being set up.
+pub struct Listing<'a> {
+    worktree: &'a Checkout,
+    /// What appeared in copied directories after an earlier attempt was interrupted. It may be someone's work.
+    strays: HashSet<PathBuf>,
+}
+
+impl<'a> Listing<'a> {
+    pub fn begin(worktree: &'a Checkout) -> Self {
+        let listed = Copies::listed_in(worktree);
+        let strays = contents(worktree, &listed.tops()).into_iter().filter(|path| !listed.include(path));
+        Self { worktree, strays: strays.collect() }
     }
-    Ok(tops)
+
+    /// Adds all else that is in the copied directories now. Returns the topmost paths that were copied.
+    pub fn update(&self) -> Result<Vec<OsText>> {
+        let tops = Copies::listed_in(self.worktree).tops();
+        let below =
+            Vec::from_iter(contents(self.worktree, &tops).into_iter().filter(|it| !self.strays.contains(it)));
+        if !below.is_empty() {
+            let all = tops.iter().map(OsText::path).chain(below.iter().map(PathBuf::as_path));
+            files::replace(&self.worktree.git_dir.join(LIST), &Vec::from_iter(all.flat_map(entry)), 0o600)
+                .cannot("note which files were copied")?;
+        }
+        Ok(tops)
+    }
 }
 
 /// Copies `names` from `source` to `directory`, which is in `new`.
@@ -104,7 +123,8 @@ pub fn make(
     Ok(())
 }
 
-/// The files at or below `names` that the source's own commit has. A worktree that lacks one is meant to.
+/// The files at or below `names` that the source's own commit has. A worktree that lacks one is meant to, except for
+/// the project file, without which it could run nothing.
 fn committed_among(run: &mut Run, names: &[String], source: &Path) -> Result<HashSet<PathBuf>, Halt> {
     let Some(checkout) = Checkout::holding(source).filter(|_| !names.is_empty()) else {
         return Ok(HashSet::new());
@@ -113,7 +133,8 @@ fn committed_among(run: &mut Run, names: &[String], source: &Path) -> Result<Has
     let list = checkout.git(["ls-tree", "-r", "-z", "--name-only", "HEAD", "--"]);
     // It fails on a branch that has no commit yet.
     let found = list.args(names.iter().map(|name| within.join(name))).attempt(run)?.unwrap_or_default();
-    Ok(records(&found).map(|path| checkout.root.join(path.path())).collect())
+    let files = records(&found).map(|path| checkout.root.join(path.path()));
+    Ok(files.filter(|file| *file != source.join(PROJECT_FILE)).collect())
 }
 
 struct Copier<'a> {
@@ -127,8 +148,7 @@ impl Copier<'_> {
     /// Copies what `to` lacks of `from`.
     fn copy_missing(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         let source = fs::symlink_metadata(from)?;
-        // A submodule's `.git` would lead nowhere from here.
-        if !source.is_dir() && (from.ends_with(".git") || self.committed.contains(from)) {
+        if !self.is_wanted(from, source.is_dir()) {
             return Ok(());
         }
         match fs::symlink_metadata(to) {
@@ -151,6 +171,17 @@ impl Copier<'_> {
             fs::copy(from, to)?;
         }
         Ok(())
+    }
+
+    fn is_wanted(&self, from: &Path, is_directory: bool) -> bool {
+        if !is_directory {
+            // A submodule's `.git` would lead nowhere from here.
+            return !from.ends_with(".git") && !self.committed.contains(from);
+        }
+        let mut entries = files::entries(from).peekable();
+        entries.peek().is_none()
+            || entries
+                .any(|entry| self.is_wanted(&entry.path(), entry.file_type().is_ok_and(|it| it.is_dir())))
     }
 
     /// Comes before the copy, so that no crash leaves a secret that passes for work.

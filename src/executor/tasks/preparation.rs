@@ -85,10 +85,13 @@ impl Preparation {
         perform(run, self.verify.as_ref(), directory, "verify: ")
     }
 
-    /// Readies the project's directory in a new worktree.
-    pub fn furnish(&self, run: &mut Run, new: &Checkout, directory: &Path) -> Result<(), Halt> {
+    /// `directory` is the project's place in `new`.
+    pub fn copy_into(&self, run: &mut Run, new: &Checkout, directory: &Path) -> Result<(), Halt> {
         fs::create_dir_all(directory).cannot(format_args!("create {}", directory.display()))?;
-        copies::make(run, &self.copy, self.source.path(), new, directory)?;
+        copies::make(run, &self.copy, self.source.path(), new, directory)
+    }
+
+    pub fn set_up(&self, run: &mut Run, directory: &Path) -> Result<(), Halt> {
         match perform(run, self.setup.as_ref(), directory, "setup: ") {
             Err(Halt::Partial(failure)) => run.say(format_args!("going on, although {}", failure.message)),
             outcome => outcome?,

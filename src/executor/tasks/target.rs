@@ -58,7 +58,9 @@ impl Target {
                 let checkout = match canonical(OsText::from_bytes(&*place).path()) {
                     // That is how git names a main worktree whose git directory is elsewhere.
                     place if place == main.git_dir => Some(main.clone()),
-                    place => Checkout::at(&place),
+                    // Another repository may have taken the place of a deleted one.
+                    place => Checkout::at(&place)
+                        .filter(|it| canonical(&it.common_dir()) == canonical(&main.common_dir())),
                 };
                 let tip = String::from_utf8_lossy(tip).into_owned();
                 target.get_or_insert(Self { tip, checkouts: Vec::new() }).checkouts.extend(checkout);

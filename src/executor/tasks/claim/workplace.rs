@@ -7,10 +7,11 @@ use super::{Claim, held_by};
 use crate::contract::task::{Assignment, AssignmentState};
 use crate::contract::{Context, OsText};
 use crate::executor::process::Command;
+use crate::executor::tasks::copies::Listing;
 use crate::executor::tasks::git::{self, branch_ref};
 use crate::executor::tasks::repository::Checkout;
 use crate::executor::tasks::worktree::{self, Turn};
-use crate::executor::tasks::{copies, diff, tidy};
+use crate::executor::tasks::{diff, tidy};
 use crate::executor::{Halt, Run};
 use crate::hooks;
 use crate::platform::files;
@@ -85,9 +86,12 @@ impl Claim {
             let argv = [hook, "0".repeat(commit.len()).into(), (&commit).into(), "1".into()];
             run.step("post-checkout hook", |run| run.command(Command::new(&argv, &new.root)))?;
         }
-        self.preparation.furnish(run, new, assignment.directory.path())?;
-        let copied = copies::complete_list(new)?;
-        if self.preparation.is_unknown_in(assignment.directory.path()) {
+        let (listing, directory) = (Listing::begin(new), assignment.directory.path());
+        self.preparation.copy_into(run, new, directory)?;
+        listing.update()?;
+        self.preparation.set_up(run, directory)?;
+        let copied = listing.update()?;
+        if self.preparation.is_unknown_in(directory) {
             run.say("the worktree has no coyard.toml, so no actions or services: commit it, or list it in `copy` under [tasks]");
         }
         hooks::point("claim.after_setup");
