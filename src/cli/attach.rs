@@ -1,11 +1,11 @@
 //! Staying with an operation: passing on its output, and saying only what needs saying.
 
-use std::io::{self, IsTerminal};
+use std::io;
 
 use super::interrupt::Interrupts;
 use super::progress::Progress;
 use super::session::Session;
-use super::{say, unwritable, views};
+use super::{say, screen, unwritable, views};
 use crate::client::Mutation;
 use crate::contract::log::Stream;
 use crate::contract::operation::{Step, StepState};
@@ -51,7 +51,7 @@ pub struct Narrator {
 
 impl Narrator {
     pub fn new(session: &Session) -> Self {
-        let is_live = !session.json && io::stderr().is_terminal();
+        let is_live = !session.json && screen::takes_escapes(&io::stderr());
         Self { is_silent: session.json, is_live, waiting: None, steps: Vec::new() }
     }
 

@@ -142,11 +142,16 @@ pub struct Screen {
     width: Option<usize>,
 }
 
+/// Whether `stream` is a terminal that can colour and redraw.
+pub fn takes_escapes(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("TERM").unwrap_or_default() != "dumb"
+}
+
 impl Screen {
     pub fn for_stdout() -> Self {
         let is_terminal = io::stdout().is_terminal();
-        let variable = |name| std::env::var_os(name).unwrap_or_default();
-        let has_color = is_terminal && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb";
+        let has_color =
+            takes_escapes(&io::stdout()) && std::env::var_os("NO_COLOR").unwrap_or_default().is_empty();
         Self { text: String::new(), has_color, is_terminal, width: stdio::terminal_width(&io::stdout()) }
     }
 

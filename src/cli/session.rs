@@ -11,6 +11,7 @@ use super::args::Args;
 use super::screen::Screen;
 use super::{attach, say};
 use crate::client::{Client, Mutation};
+use crate::contract::operation::ListOperations;
 use crate::contract::request::{Door, Receipt, Submission};
 use crate::contract::{Context, Error, OperationId, OsText, Query, Request, Result, Span, envelope, fields};
 use crate::platform::{home, stdio, traits};
@@ -80,7 +81,16 @@ impl Session {
 
     /// The project, unless `--all-projects` was given.
     pub fn scope(&self) -> Result<Option<OsText>> {
-        (!self.args.has("all_projects")).then(|| self.project()).transpose()
+        let project = (!self.args.has("all_projects")).then(|| self.project()).transpose()?;
+        // Or a mistyped one would pass for a project in which all is well. A deleted one still has its history.
+        if let Some(missing) = project.as_ref().filter(|it| self.args.has("project") && !it.path().is_dir()) {
+            let history =
+                ListOperations { project: project.clone(), limit: Some(1), ..ListOperations::default() };
+            if self.query(&history)?.items.is_empty() {
+                return Err(Error::not_found(format!("there is no directory {missing}")).argument("project"));
+            }
+        }
+        Ok(project)
     }
 
     pub fn query<Q: Query>(&self, query: &Q) -> Result<Q::Data> {

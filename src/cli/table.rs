@@ -146,7 +146,7 @@ pub const GLOBAL: &[Param] = &[
         "project",
         Value::Bytes,
         "PATH",
-        "Use this project, not the one around the working directory",
+        "Take exactly this directory as the project, not the one around you",
     ),
     Param::switch("json", "Print one line of JSON: success on stdout, failure on stderr"),
     Param::switch("help", "Show help").short('h'),

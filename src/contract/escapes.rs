@@ -8,6 +8,8 @@ pub enum Escapes {
     Begun,
     /// After `ESC [`.
     Control,
+    /// After `ESC ]`, as in a link or a window's title.
+    Command,
 }
 
 impl Escapes {
@@ -17,19 +19,31 @@ impl Escapes {
         plain
     }
 
+    /// The length of the sequence that `bytes` starts with.
+    pub fn length_at_start(bytes: &[u8]) -> usize {
+        let mut state = Self::Outside;
+        bytes.iter().take_while(|&&byte| !state.is_text(byte)).count()
+    }
+
     /// Adds the text in the stream's next `bytes` to `plain`.
     pub fn copy_text(&mut self, bytes: &[u8], plain: &mut Vec<u8>) {
-        for &byte in bytes {
-            *self = match (*self, byte) {
-                (_, 0x1b) => Self::Begun,
-                (Self::Begun, b'[') => Self::Control,
-                (Self::Begun, b' '..=b'/') | (Self::Control, b' '..=b'?') => *self,
-                (Self::Begun | Self::Control, b'0'..=b'~') => Self::Outside,
-                _ => {
-                    plain.push(byte);
-                    Self::Outside
-                }
-            };
-        }
+        plain.extend(bytes.iter().filter(|&&byte| self.is_text(byte)));
+    }
+
+    /// Moves on by one byte.
+    fn is_text(&mut self, byte: u8) -> bool {
+        *self = match (*self, byte) {
+            (_, 0x1b) => Self::Begun,
+            (Self::Begun, b'[') => Self::Control,
+            (Self::Begun, b']') => Self::Command,
+            (Self::Begun, b' '..=b'/') | (Self::Control, b' '..=b'?') => *self,
+            (Self::Begun | Self::Control, b'0'..=b'~') | (Self::Command, 0x07) => Self::Outside,
+            (Self::Command, _) if byte != b'\n' => Self::Command,
+            _ => {
+                *self = Self::Outside;
+                return true;
+            }
+        };
+        false
     }
 }

@@ -150,3 +150,14 @@ scenario('a flood of output is followed in bounded space, and can be cancelled',
   await line(page, 'the end').waitFor();
   assert((await lines(page)).length < 12_000);
 });
+
+scenario('a long line is whole wherever blocks begin, and `last` keeps to one operation', async (yard, context) => {
+  const long = `BEGIN${'€'.repeat(15_000)}END`;
+  yard.write('long', `first\r\n${long}\r\nlast\r\n`);
+  const id = await yard.finish('cat long');
+  const page = await open(yard, context, 'last');
+  await page.waitForURL(new RegExp(id));
+  await line(page, 'last').waitFor();
+  await scrollUntil(page, 'top', 'first');
+  assert.equal((await lines(page)).join(''), `first${long}last`);
+});

@@ -257,3 +257,15 @@ fn a_waiting_caller_is_told_when_the_pause_is_no_longer_the_reason() {
     latch.release();
     second.finish().exits(0);
 }
+
+#[test]
+fn a_mistyped_project_is_not_taken_for_an_idle_one_but_a_deleted_one_keeps_its_history() {
+    let sandbox = Sandbox::new();
+    let deleted = sandbox.directory("deleted");
+    sandbox.coyard(["run", "--", "true"]).cwd(&deleted).ok();
+    std::fs::remove_dir(&deleted).unwrap();
+    for command in ["op wait --all", "op list", "status"] {
+        sandbox.coyard(command.split(' ')).args(["--project", "../typo"]).run().exits(4).said("no directory");
+        sandbox.coyard(command.split(' ')).args(["--project", "../deleted"]).ok();
+    }
+}

@@ -24,6 +24,9 @@ fn a_search_steps_through_lines_whatever_their_case_and_colours() {
     assert_eq!(search(&sandbox, "text=31m"), nothing);
     let empty = sandbox.get("/api/v1/log-search?operation_id=last&text=").error(400);
     assert_eq!(empty["details"]["argument"], "text");
+
+    sandbox.coyard(["run", "--", "printf", r"a\033(B\033[mb\033]8;;x\033\\c\033]8;;\007d"]).ok();
+    assert_eq!(search(&sandbox, "text=abcd"), line(0, 24));
 }
 
 #[test]

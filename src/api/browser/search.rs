@@ -7,6 +7,7 @@ use memchr::{memchr, memmem, memrchr};
 
 use crate::api::{Answer, Api, Caller, project};
 use crate::contract::browser::{FoundLine, SearchLog, Searched};
+use crate::contract::escapes::Escapes;
 use crate::contract::{Error, Result};
 use crate::executor::services::check_known;
 use crate::output::{Log, Piece};
@@ -102,11 +103,9 @@ fn line_with(output: &[u8], within: Range<usize>, text: &[u8], last: bool) -> Op
 /// `output` in lower case and without its control sequences, and from each index of that, how much has been left out.
 fn plain(output: &[u8]) -> (Vec<u8>, Vec<(usize, usize)>) {
     let (mut plain, mut shifts, mut rest) = (Vec::with_capacity(output.len()), Vec::new(), output);
-    let introducer = memmem::Finder::new(b"\x1b[");
-    while let Some(start) = introducer.find(rest) {
+    while let Some(start) = memchr(0x1b, rest) {
         plain.extend_from_slice(&rest[..start]);
-        let parameters = rest[start + 2..].iter().take_while(|byte| matches!(byte, b' '..=b'?')).count();
-        rest = rest.get(start + 2 + parameters + 1..).unwrap_or_default();
+        rest = &rest[start + Escapes::length_at_start(&rest[start..])..];
         shifts.push((plain.len(), output.len() - rest.len() - plain.len()));
     }
     plain.extend_from_slice(rest);

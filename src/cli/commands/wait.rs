@@ -1,6 +1,6 @@
 //! `op wait`, and the waiting that other commands share with it.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -9,7 +9,7 @@ use super::operations::{self, ALL, ANY_OPERATION, FILTERS};
 use crate::cli::progress::{self, Progress};
 use crate::cli::session::{Reply, Session};
 use crate::cli::table::{Command, Effect, WAIT};
-use crate::cli::views;
+use crate::cli::{screen, views};
 use crate::contract::operation::{ListOperations, ReadStates, ShowOperation, Shown};
 use crate::contract::page::MAX_ITEMS;
 use crate::contract::shape::Shape;
@@ -129,7 +129,7 @@ fn has_fallen_short(state: &State) -> bool {
 /// Waits for each of `ids` to end in any way, and fails only if `--wait` runs out. Returns their states.
 pub fn await_ends(session: &Session, ids: &[OperationId]) -> Result<Vec<State>> {
     let (client, deadline) = (session.client()?, session.deadline(Span::FOREVER));
-    let bar = (!session.json && io::stderr().is_terminal()).then(Progress::start);
+    let bar = (!session.json && screen::takes_escapes(&io::stderr())).then(Progress::start);
     let mut states = vec![State::Queued; ids.len()];
     let mut is_late = false;
     loop {

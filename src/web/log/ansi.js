@@ -93,13 +93,16 @@ const SWITCHES = {
  */
 function restyled(before, parameters) {
   let style = { ...before };
-  const codes = parameters.replaceAll('::', ':').split(/[;:]/).map(Number);
+  // Every shape of underline is drawn the same.
+  const plain = parameters.replace(/(?<=^|;)4:(\d)/g, (_, shape) => (shape === '0' ? '24' : '4'));
+  const codes = plain.replaceAll('::', ':').split(/[;:]/).map(Number);
   for (let code = codes.shift(); code !== undefined; code = codes.shift()) {
     const [tens, units] = [Math.floor(code / 10), code % 10];
     const layer = tens === 3 || tens === 9 ? 'color' : 'background';
     if (code === 0) style = {};
     else if (code === 38 || code === 48)
       style[layer] = codes.shift() === 5 ? indexed(codes.shift() ?? 0) : rgb(codes.splice(0, 3));
+    else if (code === 58) codes.splice(0, codes[0] === 5 ? 2 : 4);
     else if ([3, 4, 9, 10].includes(tens) && units < 8) style[layer] = units + (tens > 4 ? 8 : 0);
     else Object.assign(style, SWITCHES[code]);
   }

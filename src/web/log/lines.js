@@ -18,10 +18,12 @@ function styled(text, { color, background, ...switches }) {
   if (color === undefined && background === undefined && !classes.length) return text;
   const span = Object.assign(document.createElement('span'), { textContent: text, className: classes.join(' ') });
   const css = (/** @type {number | string} */ it) => (typeof it === 'number' ? `var(--ansi-${it})` : it);
-  if (color !== undefined) span.style.color = css(color);
+  // The palette is light, to be read on the dark. So its black is grey, and as a background it suits only true black.
+  const isBadge = color === 0 && !!background;
+  if (color !== undefined) span.style.color = isBadge ? 'black' : css(color);
   if (background !== undefined) {
-    span.style.background =
-      typeof background === 'number' ? `color-mix(in srgb, ${css(background)} 35%, transparent)` : background;
+    const isFaded = typeof background === 'number' && !isBadge;
+    span.style.background = isFaded ? `color-mix(in srgb, ${css(background)} 35%, transparent)` : css(background);
   }
   return span;
 }

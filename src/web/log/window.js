@@ -244,19 +244,28 @@ export class LogWindow {
     // A page that began in a gap reaches into the following block.
     const excess = Math.max(0, page.end_offset - following.offset);
     if (excess && text) text = new TextDecoder().decode(new TextEncoder().encode(text).slice(0, -excess));
-    if (following.isBlind)
-      text += firstLineOf(
-        textOf(await this.#read(get, { offset: following.offset, after: excess ? null : page.next_cursor }, signal)),
-      );
+    if (following.isBlind) text += await this.#leftOutAt(following.offset, excess ? null : page.next_cursor, signal);
 
     const start = { offset, carry: FRESH, isBlind: offset > 0 && !first.dropped_bytes };
     const { lines, carry } = parse(FRESH, text.slice(start.isBlind ? firstLineOf(text).length : 0));
     // A block that began afresh in the middle of a long line does not have its start.
-    if (following.carry === FRESH && carry.line.length && !carry.hasReturned && !text.includes('\r'))
-      lines.push(carry.line);
+    const isRedrawn = carry.hasReturned || text.lastIndexOf('\r') > text.lastIndexOf('\n');
+    if (following.carry === FRESH && carry.line.length && !isRedrawn) lines.push(carry.line);
     const block = { start, element: div('log-block'), weight: 0 };
     this.#fill(block, lines, first);
     return block;
+  }
+
+  /**
+   * What a blind block leaves out: the end of the line that it landed in or, of a long one, only that of a character.
+   * @param {number} offset
+   * @param {string | null} after The cursor there, which holds the start of that character.
+   * @param {AbortSignal} signal
+   */
+  async #leftOutAt(offset, after, signal) {
+    const seen = textOf(await this.#read(get, { offset, after }, signal));
+    if (firstLineOf(seen)) return firstLineOf(seen);
+    return seen.slice(0, seen.length - textOf(await this.#read(get, { offset }, signal)).length);
   }
 
   #trimBelow() {

@@ -39,8 +39,21 @@ async function fetchAttempts(id) {
   return { operation, attempts };
 }
 
+/**
+ * Or each part of the page would go on to the next operation in its own time.
+ * @param {AbortSignal} signal
+ */
+function leadToLatest(signal) {
+  const latest = live(signal, async () => {
+    const { id } = await fetchOperation('last');
+    if (!signal.aborted) location.replace(operationLink(id));
+  });
+  return () => [heading('Operation'), loaded(latest, () => null)];
+}
+
 /** @type {Page} */
 export function page({ id }, signal) {
+  if (id.toLowerCase() === 'last') return leadToLatest(signal);
   /** A queued operation is concerned by whatever is in its way, and an ended one by whatever may be its retry. */
   const concerns = (/** @type {JournalEvent} */ event) => {
     const { operation, attempts } = chain.data ?? {};

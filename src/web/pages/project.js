@@ -18,7 +18,8 @@ import { control, serviceCard } from '../parts/services.js';
 /** @import { Action, Path, ProjectStatus, Service, ServicePage, Status } from '../types.js' */
 
 /** @type {Page} */
-export function page({ project = '' }, signal) {
+export function page({ project }, signal) {
+  if (!project) return () => [heading('Not found'), empty('This address names no project.')];
   /** @type {Live<Status>} */
   const status = query(signal, '/status', { project });
   /** @type {Live<{ items: Action[] }>} */

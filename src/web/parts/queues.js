@@ -30,7 +30,7 @@ export function clearButton({ project, queued_total }) {
   const question = h(
     'p',
     {},
-    `${counted(queued_total, 'queued operation')} in ${projectName(project)} will never start.`,
+    `Nothing that is queued in ${projectName(project)} by then will start. Just now that is ${counted(queued_total, 'operation')}.`,
   );
   const clear = () => change('operation.cancel', project, { state: ['queued'] });
   return (

@@ -72,7 +72,7 @@ export function taskButtons(task, assignment, fetchAgain, onAccepted) {
         h(
           'p.muted',
           {},
-          'It takes its turn in the project’s queue. The branch moves only if the result passes the project’s check.',
+          'It takes its turn in the project’s queue. If coyard.toml names a check as “verify”, the branch moves only once the result passes it.',
         ),
         field(
           'Strategy',
