@@ -181,6 +181,7 @@ impl Client {
             (request::DOOR_HEADER, Some(self.door.as_str())),
             (request::KEY_HEADER, call.key),
             (request::PARENT_HEADER, parent.as_deref()),
+            ("Connection", Some("close")),
             ("Authorization", self.authorization.as_deref()),
         ];
         let method = if call.body.is_some() { Method::POST } else { Method::GET };

@@ -57,6 +57,8 @@ struct State {
     readers: Vec<(OperationId, PipeId)>,
     /// The operations that have a worker.
     controls: HashMap<OperationId, Arc<Control>>,
+    /// Those of them whose worker has yet to be woken.
+    due: Vec<worker::Assigned>,
     /// Operations that are `running` on disk but could not be given a worker, and why.
     stillborn: HashMap<OperationId, String>,
     /// The leftovers that a worker is stopping.

@@ -56,7 +56,7 @@ impl Follower for Engine {
         let mut state = self.state.lock();
         for effect in std::mem::take(&mut state.effects) {
             match effect {
-                Effect::Start(job) => self.dispatch(&mut state, *job),
+                Effect::Start(job) => state.assign(*job),
                 Effect::Cancel { id, kill } => {
                     state.controls.get(&id).into_iter().for_each(|it| it.cancel(kill))
                 }
@@ -69,6 +69,12 @@ impl Follower for Engine {
         }
         state.recovery_is_on_disk = state.is_recovered;
         self.sweep_leftovers(&mut state);
+    }
+
+    /// Starting a process comes only now, since it would keep a caller that merely wants to leave off the processor.
+    fn answered(&self) {
+        let due = std::mem::take(&mut self.state.lock().due);
+        due.into_iter().for_each(|assigned| self.dispatch(assigned));
     }
 
     fn active(&self) -> usize {

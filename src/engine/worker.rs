@@ -1,5 +1,6 @@
 //! Gives each running operation a thread, and records how it ends whatever its executor does.
 
+use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -37,17 +38,31 @@ impl Job {
     }
 }
 
+pub struct Assigned {
+    job: Job,
+    input: Option<Arc<OwnedFd>>,
+    control: io::Result<Arc<Control>>,
+}
+
+impl State {
+    /// From here on the operation counts as having a worker, and can be cancelled.
+    pub(super) fn assign(&mut self, job: Job) {
+        let (id, control) = (job.operation.id, Bell::for_begun_work().map(Control::new));
+        self.controls.extend(control.iter().map(|control| (id, Arc::clone(control))));
+        self.due.push(Assigned { job, input: self.inputs.remove(&id), control });
+    }
+}
+
 impl Engine {
-    pub(super) fn dispatch(&self, state: &mut State, job: Job) {
-        let Some(engine) = self.me.upgrade() else { return };
-        let (id, input) = (job.operation.id, state.inputs.remove(&job.operation.id));
-        let started = Bell::for_begun_work().map(Control::new).and_then(|control| {
-            state.controls.insert(id, Arc::clone(&control));
-            self.workers.run(move || engine.work(&job, input, &control))
-        });
+    pub(super) fn dispatch(&self, Assigned { job, input, control }: Assigned) {
+        let (Some(engine), id) = (self.me.upgrade(), job.operation.id) else { return };
+        let started =
+            control.and_then(|control| self.workers.run(move || engine.work(&job, input, &control)));
         if let Err(cause) = started {
-            state.controls.remove(&id);
-            state.stillborn.insert(id, format!("the daemon could not start a worker for it: {cause}"));
+            self.report_progress(|state| {
+                state.controls.remove(&id);
+                state.stillborn.insert(id, format!("the daemon could not start a worker for it: {cause}"));
+            });
             self.host.store.nudge();
         }
     }

@@ -105,12 +105,10 @@ impl Tx<'_> {
         })
     }
 
-    /// Keeps `environment` until `holder` releases it, in place of any that `holder` had.
+    /// Keeps `environment` until `holder`, which must hold none yet, releases it.
     pub fn hold_environment(&self, holder: impl ToString, environment: EnvironmentId) -> Result<()> {
-        let holder = holder.to_string();
-        self.release_environment(&holder)?;
         let sql = "INSERT INTO environment_holds (holder, environment) VALUES (?, ?)";
-        self.run(sql, params![holder, environment.0]).map(drop)
+        self.run(sql, params![holder.to_string(), environment.0]).map(drop)
     }
 
     pub fn release_environment(&self, holder: impl ToString) -> Result<()> {

@@ -141,6 +141,7 @@ impl Tx<'_> {
             params![self.use_project(project)?, name, id, Json(definition), port],
         )?;
         self.forget_log(&instance.key())?;
+        self.release_environment(instance.key())?;
         self.hold_environment(instance.key(), self.store_environment(environment)?)?;
         self.set_service_status(instance, status)
     }

@@ -29,6 +29,8 @@ pub trait Follower: Send + Sync {
     fn follow(&self, tx: &Tx, changes: Vec<Change>) -> Result<()>;
     /// All that it followed is on disk.
     fn committed(&self);
+    /// The callers have their answers, or their errors.
+    fn answered(&self);
     /// All that it followed since the last commit is undone.
     fn rolled_back(&self);
     /// How many operations have yet to end.
@@ -176,6 +178,7 @@ impl Writer {
         }
         self.last_commit_failed = committed.is_err();
         group.into_iter().for_each(|job| job.answer(committed.clone()));
+        follower.answered();
     }
 
     /// After this the WAL is written again from its start, in blocks that it already has.

@@ -245,8 +245,10 @@ fn a_queued_command_whose_directory_is_deleted_fails_naming_it() {
 #[test]
 fn a_panicking_executor_fails_only_its_operation_and_leaves_no_process() {
     let sandbox = Sandbox::new();
-    let mut bystander = sandbox.hold_in(&sandbox.directory("other"), &[]);
     let (hook, mut latch) = (sandbox.hook("command.after_spawn"), sandbox.latch("started"));
+    let mut bystander = sandbox.hold_in(&sandbox.directory("other"), &[]);
+    // Its script can be at its latch before its executor is past the hook.
+    drop(hook.next());
     let caller = sandbox.sh(&[], &format!("echo $$ > pid; {}", latch.wait())).json().spawn();
     let executor = hook.reached();
     latch.reached();
