@@ -26,7 +26,7 @@ fn machine(report: &mut Report, sandbox: &Sandbox) {
     report.compare("write 4 KiB and fsync", Target::None, 300, [contender("bare", sync)]);
     let contenders = [
         contender("coyard --version", || time(sandbox.coyard(["--version"]))),
-        contender("true", || time(sandbox.program(installed("true").unwrap()))),
+        contender("true", || time(sandbox.program("true"))),
     ];
     report.compare("start a process", Target::None, 300, contenders);
 }
@@ -69,6 +69,12 @@ fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>,
         contender("floor", || then(floor.call(sandbox, Order::Detach), floor.call(sandbox, Order::Settle))),
     ];
     report.compare("run --detach", Target::Ratio(1.2), 500, contenders);
+
+    let contenders = [
+        contender("coyard daemon status", || time(sandbox.coyard(["daemon", "status"]))),
+        contender("floor", || time(floor.call(sandbox, Order::Settle))),
+    ];
+    report.compare("a call that does nothing", Target::None, 500, contenders);
 
     let mut keys = 0..;
     let over_http = || {

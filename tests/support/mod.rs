@@ -69,9 +69,12 @@ impl Sandbox {
     /// Any program, with nothing of the environment that the tests run in. `coyard` is on its PATH.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Coyard {
         let path = std::env::var_os("PATH").unwrap();
-        let directories =
-            [Path::new(BINARY).parent().unwrap().to_owned()].into_iter().chain(std::env::split_paths(&path));
-        let mut command = std::process::Command::new(program);
+        let own = Path::new(BINARY).parent().unwrap().to_owned();
+        let directories = Vec::from_iter([own].into_iter().chain(std::env::split_paths(&path)));
+        // Given a bare name and another PATH, the standard library forks, which would count against a benchmark's peers.
+        let mut places = directories.iter().map(|directory| directory.join(program.as_ref()));
+        let found = places.find(|it| it.is_file() && it.file_name() == Some(program.as_ref()));
+        let mut command = std::process::Command::new(found.unwrap_or_else(|| program.as_ref().into()));
         command
             .env_clear()
             .current_dir(&self.project)
