@@ -173,7 +173,7 @@ impl Run<'_> {
 
     /// All that it has started and that is still alive. `leader` is the command that is running, if one is.
     fn processes(&self, leader: Option<Identity>) -> Tree {
-        Tree::find(OPERATION_VARIABLE, &self.operation.id.to_string(), leader, self.first_child)
+        Tree::find(OPERATION_VARIABLE, &self.operation.id.to_string(), leader, self.first_child, &[])
     }
 
     fn see_out(&mut self, tree: Tree, mut sleep: impl FnMut(&mut Self, &Stopping)) {

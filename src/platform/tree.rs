@@ -142,21 +142,16 @@ struct Clues {
 
 impl Tree {
     /// Finds the processes of `leader`'s tree and those whose environment holds `variable=value`. It is quicker for
-    /// knowing that none is older than `eldest`.
-    pub fn find(variable: &str, value: &str, leader: Option<Identity>, eldest: Option<Identity>) -> Self {
-        let clues = Clues { since: eldest.map_or(0, |it| it.started), ..Clues::default() };
-        Self::gather(Some(format!("{variable}={value}")), leader, clues)
-    }
-
-    /// Like [`Self::find`], for a leader whose standard output and error are FIFOs at these canonical paths. They tell
-    /// of a server that has overwritten its environment with a title.
-    pub fn with_own_outputs(
+    /// knowing that none is older than `eldest`. `outputs` are the canonical paths of its standard output and error, if
+    /// those are FIFOs of its own: they tell of a server that has overwritten its environment with a title.
+    pub fn find(
         variable: &str,
         value: &str,
         leader: Option<Identity>,
-        outputs: [PathBuf; 2],
+        eldest: Option<Identity>,
+        outputs: &[PathBuf],
     ) -> Self {
-        let clues = Clues { since: leader.map_or(0, |it| it.started), pipe: 0, outputs: outputs.into() };
+        let clues = Clues { since: eldest.map_or(0, |it| it.started), pipe: 0, outputs: outputs.into() };
         Self::gather(Some(format!("{variable}={value}")), leader, clues)
     }
 
@@ -169,7 +164,7 @@ impl Tree {
                 Some(leader),
                 Clues { pipe, ..Clues::default() },
             ),
-            None => Self::find(variable, value, None, None),
+            None => Self::find(variable, value, None, None, &[]),
         }
     }
 

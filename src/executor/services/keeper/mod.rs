@@ -272,7 +272,7 @@ impl<'a> Keeper<'a> {
             return false;
         }
         let outputs = self.files.fifos.each_ref().map(|(_, path)| canonical(path));
-        let tree = Tree::with_own_outputs(SERVICE_VARIABLE, &self.files.marker, leader, outputs);
+        let tree = Tree::find(SERVICE_VARIABLE, &self.files.marker, leader, leader, &outputs);
         if !tree.pids().is_empty() {
             self.capture.connect(&self.files).ok();
             self.enter(ServiceState::Stopping);
