@@ -77,6 +77,10 @@ impl Preparation {
         self.setup.iter().chain(&self.verify).flat_map(|action| action.gates.clone()).collect()
     }
 
+    pub fn sets_up(&self) -> bool {
+        self.setup.is_some()
+    }
+
     pub fn verifies(&self) -> bool {
         self.verify.is_some()
     }

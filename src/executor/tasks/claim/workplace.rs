@@ -88,9 +88,11 @@ impl Claim {
         }
         let (listing, directory) = (Listing::begin(new), assignment.directory.path());
         self.preparation.copy_into(run, new, directory)?;
-        listing.update()?;
-        self.preparation.set_up(run, directory)?;
         let copied = listing.update()?;
+        if self.preparation.sets_up() {
+            self.preparation.set_up(run, directory)?;
+            listing.update()?;
+        }
         if self.preparation.is_unknown_in(directory) {
             run.say("the worktree has no coyard.toml, so no actions or services: commit it, or list it in `copy` under [tasks]");
         }
