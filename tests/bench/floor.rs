@@ -12,8 +12,7 @@ use std::sync::mpsc::{Sender, SyncSender, channel, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use crate::harness::installed;
-use crate::support::{Coyard, Sandbox};
+use crate::support::{Coyard, Sandbox, installed};
 
 /// The job that a cancellation is timed on.
 pub const LONG_JOB: [&str; 3] = ["sh", "-c", "echo started; exec sleep 60"];

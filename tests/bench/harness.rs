@@ -1,7 +1,6 @@
 //! Timing contenders against each other, and printing the verdicts.
 
 use std::io::{BufReader, Write};
-use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -135,13 +134,6 @@ pub fn median(mut times: Vec<Duration>) -> Option<Duration> {
 fn milliseconds(time: Duration) -> String {
     let figure = time.as_secs_f64() * 1000.0;
     format!("{figure:.*} ms", if figure < 10.0 { 2 } else { 0 })
-}
-
-/// Where a peer's program is, if it is on PATH.
-pub fn installed(program: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?)
-        .map(|directory| directory.join(program))
-        .find(|path| path.is_file())
 }
 
 pub fn stopwatch(work: impl FnOnce()) -> Duration {

@@ -5,9 +5,9 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use crate::floor::{BareDaemon, LONG_JOB, Order};
-use crate::harness::{Report, Target, contender, installed, rival, stopwatch, time};
+use crate::harness::{Report, Target, contender, rival, stopwatch, time};
 use crate::peers::{self, Pueue, TaskSpooler};
-use crate::support::{Coyard, Sandbox, json};
+use crate::support::{Coyard, Sandbox, installed, json};
 
 pub fn run(report: &mut Report) {
     let sandbox = Sandbox::new();

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::harness::installed;
-use crate::support::{Coyard, Running, Sandbox, Watched};
+use crate::support::{Coyard, Running, Sandbox, Watched, installed};
 
 pub struct TaskSpooler<'a> {
     sandbox: &'a Sandbox,

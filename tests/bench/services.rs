@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::harness::{Report, Target, contender, installed, rival, time};
+use crate::harness::{Report, Target, contender, rival, time};
 use crate::peers::{context_switches, resident_mebibytes};
-use crate::support::{Coyard, Sandbox};
+use crate::support::{Coyard, Sandbox, installed};
 
 const ROUNDS: usize = 20;
 

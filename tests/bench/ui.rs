@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use crate::harness::{Report, Target, contender, installed, time};
-use crate::support::Sandbox;
+use crate::harness::{Report, Target, contender, time};
+use crate::support::{Sandbox, installed};
 
 const fn within(milliseconds: u64) -> Target {
     Target::Within(Duration::from_millis(milliseconds))

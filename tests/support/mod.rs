@@ -22,6 +22,17 @@ pub use self::process::{Coyard, Output, Running, Watched};
 pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const BINARY: &str = env!("CARGO_BIN_EXE_coyard");
 
+/// Where coyard is, and then the tests' own PATH.
+fn search_path() -> Vec<PathBuf> {
+    let own = Path::new(BINARY).parent().unwrap().to_owned();
+    [own].into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())).collect()
+}
+
+/// Where a sandbox would find `program`.
+pub fn installed(program: impl AsRef<OsStr>) -> Option<PathBuf> {
+    search_path().into_iter().map(|directory| directory.join(program.as_ref())).find(|path| path.is_file())
+}
+
 pub struct Sandbox {
     /// Holds all the others.
     pub root: PathBuf,
@@ -68,17 +79,13 @@ impl Sandbox {
 
     /// Any program, with nothing of the environment that the tests run in. `coyard` is on its PATH.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Coyard {
-        let path = std::env::var_os("PATH").unwrap();
-        let own = Path::new(BINARY).parent().unwrap().to_owned();
-        let directories = Vec::from_iter([own].into_iter().chain(std::env::split_paths(&path)));
         // Given a bare name and another PATH, the standard library forks, which would count against a benchmark's peers.
-        let mut places = directories.iter().map(|directory| directory.join(program.as_ref()));
-        let found = places.find(|it| it.is_file() && it.file_name() == Some(program.as_ref()));
+        let found = installed(&program).filter(|it| it.file_name() == Some(program.as_ref()));
         let mut command = std::process::Command::new(found.unwrap_or_else(|| program.as_ref().into()));
         command
             .env_clear()
             .current_dir(&self.project)
-            .env("PATH", std::env::join_paths(directories).unwrap());
+            .env("PATH", std::env::join_paths(search_path()).unwrap());
         command
             .env("HOME", &self.root)
             .env("COYARD_HOME", &self.home)
