@@ -8,6 +8,7 @@ mod backup;
 mod completions;
 mod doctor;
 mod examples;
+mod format1;
 mod schemas;
 mod unit;
 
