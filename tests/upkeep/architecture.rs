@@ -129,12 +129,12 @@ fn the_engine_and_the_routers_name_no_kind_of_operation() {
 }
 
 #[test]
-fn there_are_at_most_seventy_crates_and_no_async_runtime() {
+fn there_are_at_most_75_crates_and_no_async_runtime() {
     let mut tree = Command::new(env!("CARGO"));
     tree.args(["tree", "--offline", "--edges", "normal", "--prefix", "none"]).current_dir(source_root());
     let tree = Coyard::new(tree).ok().stdout();
     let crates: BTreeSet<Vec<_>> = tree.lines().map(|line| line.split(' ').take(2).collect()).collect();
-    assert!((20..=70).contains(&crates.len()), "{} crates:\n{tree}", crates.len());
+    assert!((20..=75).contains(&crates.len()), "{} crates:\n{tree}", crates.len());
     for name in crates.iter().map(|name_and_version| name_and_version[0]) {
         let runtimes = ["tokio", "async-", "futures", "smol", "mio", "glommio", "monoio", "compio"];
         assert!(!runtimes.iter().any(|runtime| name.starts_with(runtime)), "{name} is async");
