@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::contract::daemon::StopDaemon;
 use crate::contract::event::{Event, STEP};
 use crate::contract::{Operation, OperationId};
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 
 /// A subscriber with this many events unread is dropped at the next commit, and recovers from the journal.
 const BACKLOG: usize = 4096;
@@ -47,7 +47,7 @@ pub struct Bus {
 }
 
 struct Listener {
-    bell: Arc<Bell>,
+    waker: Arc<Waker>,
     happened: Mutex<Happened>,
     feed: Option<Sender<Arc<[Event]>>>,
     unread: AtomicUsize,
@@ -57,7 +57,7 @@ struct Listener {
 impl Listener {
     fn notify(&self, what: Happened) {
         *self.happened.lock() = what;
-        self.bell.ring();
+        self.waker.wake();
     }
 
     fn offer(&self, events: &Arc<[Event]>) {
@@ -103,21 +103,21 @@ impl Bus {
         self.listeners.lock().values().flatten().for_each(|listener| listener.notify(Happened::Something));
     }
 
-    /// Rings `bell` after each event on `topic`, and when the bus closes.
-    pub fn watch(&self, topic: Topic, bell: &Arc<Bell>) -> Watch<'_> {
-        self.listen(topic, bell, None)
+    /// Wakes `waker` after each event on `topic`, and when the bus closes.
+    pub fn watch(&self, topic: Topic, waker: &Arc<Waker>) -> Watch<'_> {
+        self.listen(topic, waker, None)
     }
 
     /// Like watching everything, and keeps the events too.
-    pub fn subscribe(&self, bell: &Arc<Bell>) -> Subscription<'_> {
+    pub fn subscribe(&self, waker: &Arc<Waker>) -> Subscription<'_> {
         let (feed, commits) = crossbeam_channel::bounded(BACKLOG);
-        Subscription { watch: self.listen(Topic::Everything, bell, Some(feed)), commits }
+        Subscription { watch: self.listen(Topic::Everything, waker, Some(feed)), commits }
     }
 
-    fn listen(&self, topic: Topic, bell: &Arc<Bell>, feed: Option<Sender<Arc<[Event]>>>) -> Watch<'_> {
+    fn listen(&self, topic: Topic, waker: &Arc<Waker>, feed: Option<Sender<Arc<[Event]>>>) -> Watch<'_> {
         let (happened, fell_behind) = Default::default();
         let listener =
-            Arc::new(Listener { bell: Arc::clone(bell), happened, feed, unread: 0.into(), fell_behind });
+            Arc::new(Listener { waker: Arc::clone(waker), happened, feed, unread: 0.into(), fell_behind });
         self.listeners.lock().entry(topic).or_default().push(Arc::clone(&listener));
         Watch { bus: self, topic, listener }
     }

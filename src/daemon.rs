@@ -18,10 +18,10 @@ use crate::engine::Engine;
 pub use crate::executor::survivors::Survivors;
 use crate::executor::{Host, services};
 use crate::http::Server;
-use crate::note;
+use crate::log;
 use crate::platform::files::{self, FileId, RemovalWatch};
 use crate::platform::home::{self, Home};
-use crate::platform::poll::{self, Bell, Interest};
+use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::{background, endpoint, manager, stdio, threads};
 use crate::store::Store;
 
@@ -86,8 +86,8 @@ struct Daemon {
     server: Server,
     writer: JoinHandle<()>,
     lock: File,
-    /// Rung by a request to stop, and by each operation that ends after one.
-    bell: Arc<Bell>,
+    /// Woken by a request to stop, and by each operation that ends after one.
+    waker: Arc<Waker>,
     signals: UnixStream,
     removals: Option<RemovalWatch>,
     /// The lock, the database and the socket, as they were at the start.
@@ -118,17 +118,17 @@ impl Daemon {
         std::env::set_current_dir("/").cannot("leave the working directory")?;
         let signals = watch_signals().cannot("handle signals")?;
         let removals = RemovalWatch::new(home.root())
-            .inspect_err(|cause| note!("cannot watch the data directory: {cause}"));
+            .inspect_err(|cause| log!("cannot watch the data directory: {cause}"));
         let (store, writer) = Store::open(home)?;
         files::create_private_dir(&home.processes()).cannot("prepare the data directory")?;
-        let bell = Bell::new().cannot("start the daemon")?;
-        let engine = Engine::new(Host::new(home.clone(), store, settings), Arc::clone(&bell));
+        let waker = Waker::new().cannot("start the daemon")?;
+        let engine = Engine::new(Host::new(home.clone(), store, settings), Arc::clone(&waker));
         let follower = Arc::clone(&engine);
         let writer = threads::spawn("writer", move || writer.run(&*follower)).cannot("start the writer")?;
         // Bound before anything can start, since what starts may call back.
         let socket = endpoint::bind(home).cannot(format_args!("listen on {}", home.socket().display()))?;
         let own_files = own_files(home);
-        let lifecycle = Lifecycle::new(Arc::clone(&bell));
+        let lifecycle = Lifecycle::new(Arc::clone(&waker));
         if only_to_stop {
             // A drain keeps the queues still, and leaves interrupted operations for recovery to settle.
             engine.begin_stop(StopDaemon { drain: true, restart: false });
@@ -138,7 +138,7 @@ impl Daemon {
         engine.recover()?;
         let api = Api::new(Arc::clone(&engine), lifecycle);
         let server = Server::start(socket, Arc::clone(&api))?;
-        note!(
+        log!(
             "coyard {VERSION} is listening on {} as process {}",
             home.socket().display(),
             std::process::id()
@@ -149,7 +149,7 @@ impl Daemon {
             server,
             writer,
             lock,
-            bell,
+            waker,
             signals,
             removals: removals.ok(),
             own_files,
@@ -173,7 +173,7 @@ impl Daemon {
         server.close();
         host.store.close();
         writer.join().ok();
-        note!("stopped");
+        log!("stopped");
         drop(lock);
         api.lifecycle.announce_stopped();
         server.finish_replies(0, patience);
@@ -194,9 +194,9 @@ impl Daemon {
             }
             let removals = Interest::maybe_readable(self.removals.as_ref());
             let mut interests =
-                [Interest::readable(&*self.bell), Interest::readable(&self.signals), removals];
+                [Interest::readable(&*self.waker), Interest::readable(&self.signals), removals];
             poll::wait(&mut interests, None).ok();
-            self.bell.clear();
+            self.waker.clear();
             if interests[1].is_ready() && (&self.signals).read(&mut [0; 16]).is_ok() {
                 lifecycle.request(StopDaemon::default());
             }
@@ -211,7 +211,7 @@ impl Daemon {
     fn check_own_files(&self) {
         let now = own_files(&self.api.host.home);
         if now != self.own_files {
-            note!("a file in the data directory has been deleted or replaced");
+            log!("a file in the data directory has been deleted or replaced");
             // With only the socket gone nothing is lost, and the next caller starts a successor.
             let is_only_socket = now[..2] == self.own_files[..2];
             self.api.lifecycle.request(StopDaemon { drain: is_only_socket, restart: is_only_socket });

@@ -64,12 +64,12 @@ mod platform;
 mod store;
 
 /// Adds a line to the daemon's log. It must never be given an environment.
-macro_rules! note {
+macro_rules! log {
     ($($format:tt)+) => {{
         let line = format!("{} {}\n", $crate::contract::Timestamp::now(), format_args!($($format)+));
         $crate::platform::stdio::write_all(&std::io::stderr(), line.as_bytes()).ok();
     }};
 }
-use note;
+use log;
 
 platform::entry::entry_point!(cli::main);

@@ -51,7 +51,7 @@ impl Api {
     ) -> Result<Following<'_>> {
         let attach = |id: OperationId| {
             let log = (format != Format::Notices).then(|| self.host.logs.open(id));
-            (self.watch(caller, id), log.map(|log| log.read_from(0).follow(&caller.waiter.bell, true)))
+            (self.watch(caller, id), log.map(|log| log.read_from(0).follow(&caller.waiter.waker, true)))
         };
         // Attached before it can start, so that no output is dropped unread.
         let (proposed, wait) = (mutation.id, mutation.wait);
@@ -68,7 +68,7 @@ impl Api {
             let log = self.host.logs.open(id);
             let start =
                 watch.offset.or_else(|| watch.tail.map(|lines| log.start_of_tail(lines))).unwrap_or(0);
-            log.read_from(start).follow(&caller.waiter.bell, watch.attached)
+            log.read_from(start).follow(&caller.waiter.waker, watch.attached)
         });
         input.map(|input| self.engine.lend(id, input)).transpose()?;
         let nested = self.begin_wait(caller, id, watch.wait)?;

@@ -8,12 +8,12 @@ use super::{Answer, Api, Caller, auth};
 use crate::contract::daemon::{DaemonStatus, Recovery, ShowDaemon, ShowRecovery, StopDaemon};
 use crate::contract::request::Role;
 use crate::contract::{Error, Result, Timestamp, VERSION};
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 
 /// Carries requests to stop to the daemon's main thread, and the news that it has stopped back.
 pub struct Lifecycle {
     started_at: Timestamp,
-    main_thread: Arc<Bell>,
+    main_thread: Arc<Waker>,
     state: Mutex<State>,
     on_stopped: Condvar,
 }
@@ -26,7 +26,7 @@ struct State {
 }
 
 impl Lifecycle {
-    pub fn new(main_thread: Arc<Bell>) -> Self {
+    pub fn new(main_thread: Arc<Waker>) -> Self {
         Self {
             started_at: Timestamp::now(),
             main_thread,
@@ -41,7 +41,7 @@ impl Lifecycle {
         let earlier = wanted.unwrap_or(stop);
         *wanted =
             Some(StopDaemon { drain: earlier.drain && stop.drain, restart: earlier.restart && stop.restart });
-        self.main_thread.ring();
+        self.main_thread.wake();
     }
 
     pub fn wanted(&self) -> Option<StopDaemon> {

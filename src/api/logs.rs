@@ -34,7 +34,7 @@ impl Api {
         let start = starting_point(&log, &cursors, query)?;
         let items = page::limit(query.limit.or(Some(page::MAX_ITEMS)))?;
         let bytes = query.max_bytes.unwrap_or(PAGE_BYTES).clamp(4, PAGE_BYTES);
-        let _follower = log.read_from(0).follow(&caller.waiter.bell, false);
+        let _follower = log.read_from(0).follow(&caller.waiter.waker, false);
         let read = || {
             let final_size = final_size()?;
             let size = log.end().max(final_size.unwrap_or(0));

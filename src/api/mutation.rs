@@ -11,7 +11,7 @@ use crate::contract::service::SERVICE_VARIABLE;
 use crate::contract::{Error, Operation, OperationId, Result, Span, id};
 use crate::engine::{Admission, Admitted};
 use crate::executor::{self, Call};
-use crate::platform::traits::{self, Traits};
+use crate::platform::attributes::{self, Attributes};
 use crate::store::environments::Inheritance;
 
 pub struct Mutation {
@@ -42,7 +42,7 @@ impl Api {
         let named_parent = env.remove(OPERATION_VARIABLE).and_then(|id| id.lossy().parse().ok());
         // Or stopping a service would stop what it has queued too.
         env.remove(SERVICE_VARIABLE);
-        let umask = submission.umask.unwrap_or_else(traits::umask);
+        let umask = submission.umask.unwrap_or_else(attributes::umask);
         if umask > 0o777 {
             return Err(Error::invalid("`umask` must be a number from 0 to 511 (0o777)").argument("umask"));
         }
@@ -58,7 +58,7 @@ impl Api {
             project,
             origin,
             actor: caller.actor.clone(),
-            inheritance: Inheritance { env, traits: Traits { umask, limits: submission.limits } },
+            inheritance: Inheritance { env, attributes: Attributes { umask, limits: submission.limits } },
         };
         let admitted = self.engine.admit(Admission {
             kind,

@@ -25,13 +25,13 @@ impl Api {
         parent.map(|parent| self.engine.wait_inside(parent, id)).transpose()
     }
 
-    /// Sleeps until the caller's bell rings. False if the deadline came first.
+    /// Sleeps until the caller's waker is woken. False if the deadline came first.
     pub fn sleep(&self, caller: &Caller, deadline: Instant) -> Result<bool> {
         if Instant::now() >= deadline {
             return Ok(false);
         }
         match caller.waiter.sleep(deadline) {
-            Wake::Rung => Ok(true),
+            Wake::Woken => Ok(true),
             Wake::TimedOut => Ok(false),
             Wake::CallerGone => Err(Error::unavailable("the caller has gone")),
         }
@@ -47,7 +47,7 @@ impl Api {
         is_final: impl Fn(&T) -> bool,
     ) -> Result<T> {
         let Some(wait) = wait else { return read() };
-        let _watch = self.host.store.bus.watch(topic, &caller.waiter.bell);
+        let _watch = self.host.store.bus.watch(topic, &caller.waiter.waker);
         self.read_on_each_ring(caller, wait.deadline(), read, is_final)
     }
 
@@ -88,7 +88,7 @@ impl Api {
     }
 
     pub(super) fn watch(&self, caller: &Caller, id: OperationId) -> Watch<'_> {
-        self.host.store.bus.watch(Topic::Operation(id), &caller.waiter.bell)
+        self.host.store.bus.watch(Topic::Operation(id), &caller.waiter.waker)
     }
 
     /// The operation as it is now. Fails if `nested` waits for it and never could see it end.

@@ -14,7 +14,7 @@ use crate::client::{Client, Mutation};
 use crate::contract::operation::ListOperations;
 use crate::contract::request::{Door, Receipt, Submission};
 use crate::contract::{Context, Error, OperationId, OsText, Query, Request, Result, Span, envelope, fields};
-use crate::platform::{home, stdio, traits};
+use crate::platform::{attributes, home, stdio};
 
 /// The longest that a tool call waits, which is below what MCP clients allow.
 const LONGEST_TOOL_WAIT: Span = Span::seconds(25);
@@ -118,8 +118,8 @@ impl Session {
             project: self.project()?,
             request,
             env: Some(std::env::vars_os().map(|(name, value)| (OsText(name), OsText(value))).collect()),
-            umask: Some(traits::umask()),
-            limits: Some(traits::limits()),
+            umask: Some(attributes::umask()),
+            limits: Some(attributes::limits()),
             operation_id: Some(id),
         };
         Ok(Mutation { submission, key: self.args.text("key").unwrap_or_else(|| id.to_string()), input: None })
@@ -190,12 +190,16 @@ impl Session {
         let lends = self.door == Door::Cli && self.args.command.effect == super::table::Effect::StandsIn;
         mutation.input = Some(stdio::stdin()).filter(|&stdin| lends && stdio::is_input(stdin));
         let receipt = attach::attach(self, &mutation)?;
-        self.judge(&receipt.operation, receipt.output_tail.as_ref())?;
+        self.check_status(&receipt.operation, receipt.output_tail.as_ref())?;
         Ok(receipt)
     }
 
     /// Fails unless the operation has succeeded. A tool call whose time is up is no failure: it is asked again.
-    pub fn judge(&self, operation: &crate::contract::Operation, output_tail: Option<&String>) -> Result<()> {
+    pub fn check_status(
+        &self,
+        operation: &crate::contract::Operation,
+        output_tail: Option<&String>,
+    ) -> Result<()> {
         if self.door == Door::Mcp && !operation.state.is_terminal() {
             return Ok(());
         }

@@ -27,7 +27,7 @@ use crate::contract::OperationId;
 use crate::contract::daemon::StopDaemon;
 use crate::executor::Host;
 use crate::executor::run::Control;
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 use crate::platform::stdio::PipeId;
 use crate::platform::threads::Pool;
 
@@ -36,8 +36,8 @@ pub struct Engine {
     me: Weak<Self>,
     state: Mutex<State>,
     workers: Pool,
-    /// Rung when a worker finishes while the daemon is stopping.
-    on_progress: Arc<Bell>,
+    /// Woken when a worker finishes while the daemon is stopping.
+    on_progress: Arc<Waker>,
 }
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl State {
 
 impl Engine {
     /// Nothing runs until the store's writer follows this engine and [`Self::recover`] has returned.
-    pub fn new(host: Arc<Host>, on_progress: Arc<Bell>) -> Arc<Self> {
+    pub fn new(host: Arc<Host>, on_progress: Arc<Waker>) -> Arc<Self> {
         let (state, workers) = (Mutex::default(), Pool::new("worker", 8));
         Arc::new_cyclic(|me| Self { host, me: me.clone(), state, workers, on_progress })
     }

@@ -8,7 +8,7 @@ use crate::contract::daemon::{Recovered, Recovery, RecoveryAction};
 use crate::contract::request::Actor;
 use crate::contract::{self, Context, FailureCode, OperationId, Result};
 use crate::hooks;
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 use crate::store::Tx;
 use crate::store::transitions::Ending;
 
@@ -33,8 +33,8 @@ impl Engine {
         if self.state.lock().gates.lacking_input().is_empty() {
             return Ok(());
         }
-        let (engine, bell) = (Arc::clone(self), Bell::new().cannot("start recovery")?);
-        self.workers.run(move || engine.await_inputs(&bell)).cannot("start recovery")
+        let (engine, waker) = (Arc::clone(self), Waker::new().cannot("start recovery")?);
+        self.workers.run(move || engine.await_inputs(&waker)).cannot("start recovery")
     }
 
     fn settle_the_past(&self, tx: &Tx) -> Result<()> {
@@ -87,10 +87,10 @@ impl Engine {
         Ok(())
     }
 
-    fn await_inputs(self: &Arc<Self>, bell: &Bell) {
-        bell.wait(Some(Instant::now() + INPUT_PATIENCE));
+    fn await_inputs(self: &Arc<Self>, waker: &Waker) {
+        waker.wait(Some(Instant::now() + INPUT_PATIENCE));
         let engine = Arc::clone(self);
-        self.write_without_fail(bell, move |tx| {
+        self.write_without_fail(waker, move |tx| {
             let message =
                 "the daemon restarted, and its caller did not come back to lend standard input again";
             let (ending, lacking) =
@@ -106,15 +106,15 @@ impl Engine {
     pub(super) fn sweep_leftovers(&self, state: &mut State) {
         for id in state.gates.holders().filter(|holder| holder.is_leftover).map(|holder| holder.ticket.id) {
             if let (false, Some(engine)) = (state.sweeping.contains_key(&id), self.me.upgrade())
-                && Bell::new().and_then(|bell| self.workers.run(move || engine.sweep(id, &bell))).is_ok()
+                && Waker::new().and_then(|waker| self.workers.run(move || engine.sweep(id, &waker))).is_ok()
             {
                 state.sweeping.insert(id, Sweep::default());
             }
         }
     }
 
-    fn sweep(&self, id: OperationId, bell: &Arc<Bell>) {
-        self.host.services.await_one_shots(id, bell);
+    fn sweep(&self, id: OperationId, waker: &Arc<Waker>) {
+        self.host.services.await_one_shots(id, waker);
         hooks::point("recovery.before_signal");
         let mut stopping =
             self.host.processes_of(id).stop(libc::SIGTERM, self.host.settings.current().cancel_grace);
@@ -123,9 +123,9 @@ impl Engine {
             self.report_progress(|state| {
                 _ = state.sweeping.insert(id, Sweep { pids: stopping.pids(), is_stuck })
             });
-            stopping.sleep(bell);
+            stopping.sleep(waker);
         }
-        self.write_without_fail(bell, move |tx| tx.clear_leftovers(id));
+        self.write_without_fail(waker, move |tx| tx.clear_leftovers(id));
         std::fs::remove_file(self.host.process_note(id)).ok();
         self.report_progress(|state| _ = state.sweeping.remove(&id));
     }

@@ -33,7 +33,7 @@ impl Engine {
         let mut state = self.state.lock();
         change(&mut state);
         if state.stop.is_some() {
-            self.on_progress.ring();
+            self.on_progress.wake();
         }
     }
 }

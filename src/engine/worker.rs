@@ -13,7 +13,7 @@ use crate::contract::{self, Code, Error, FailureCode, Operation, Result};
 use crate::executor::run::Control;
 use crate::executor::{Halt, Run};
 use crate::hooks;
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 use crate::platform::threads;
 use crate::store::Tx;
 use crate::store::environments::{Inheritance, Packed};
@@ -47,7 +47,7 @@ pub struct Assigned {
 impl State {
     /// From here on the operation counts as having a worker, and can be cancelled.
     pub(super) fn assign(&mut self, job: Job) {
-        let (id, control) = (job.operation.id, Bell::for_begun_work().map(Control::new));
+        let (id, control) = (job.operation.id, Waker::for_begun_work().map(Control::new));
         self.controls.extend(control.iter().map(|control| (id, Arc::clone(control))));
         self.due.push(Assigned { job, input: self.inputs.remove(&id), control });
     }
@@ -116,7 +116,7 @@ impl Engine {
         // What starts next should see any slots that have been added meanwhile.
         host.settings.refresh().ok();
         hooks::point("executor.before_end");
-        self.write_without_fail(&control.bell, move |tx| {
+        self.write_without_fail(&control.waker, move |tx| {
             tx.keep_log(id, written.disk_bytes, state != contract::State::Succeeded)?;
             tx.end(id, contract::State::Running, &ending, &Actor::daemon()).map(drop)
         });
@@ -131,14 +131,14 @@ impl Engine {
     /// only if the daemon stops, and then the next one finds the operation interrupted.
     pub(super) fn write_without_fail(
         &self,
-        bell: &Bell,
+        waker: &Waker,
         change: impl Fn(&Tx) -> Result<()> + Clone + Send + 'static,
     ) {
         while let Err(error) = self.host.store.write(change.clone()) {
             if error.code != Code::Unavailable || self.state.lock().stop.is_some_and(|stop| !stop.drain) {
-                return crate::note!("an outcome could not be recorded: {error}");
+                return crate::log!("an outcome could not be recorded: {error}");
             }
-            bell.wait(Some(Instant::now() + Duration::from_millis(500)));
+            waker.wait(Some(Instant::now() + Duration::from_millis(500)));
         }
     }
 }

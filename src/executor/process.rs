@@ -91,7 +91,7 @@ impl Run<'_> {
         hooks::point("command.after_exit");
         let status = status?;
         self.exit_code = status.code().or(status.signal().map(|signal| 128 + signal));
-        interruption.map_or_else(|| judge(&command.name(), status), Err)
+        interruption.map_or_else(|| check_status(&command.name(), status), Err)
     }
 
     fn spawn(&mut self, command: &mut Command) -> Result<(Child, [Pipe; 2]), Halt> {
@@ -101,9 +101,10 @@ impl Run<'_> {
             let ((stdout, out), (stderr, err)) = (io::pipe()?, io::pipe()?);
             let err = if self.log.is_joined() && command.capture.is_none() { &out } else { &err };
             let stdio = [stdin.as_ref().map(AsFd::as_fd), Some(out.as_fd()), Some(err.as_fd())];
-            let (env, traits) = (command.env.unwrap_or(&self.inheritance.env), self.inheritance.traits);
+            let (env, attributes) =
+                (command.env.unwrap_or(&self.inheritance.env), self.inheritance.attributes);
             let (argv, cwd, is_shielded) = (command.argv, command.cwd, command.is_shielded);
-            let child = Spawn { argv, cwd, env, traits, stdio, is_shielded }.start()?;
+            let child = Spawn { argv, cwd, env, attributes, stdio, is_shielded }.start()?;
             io::Result::Ok((child, [Pipe::new(Stream::Stdout, stdout), Pipe::new(Stream::Stderr, stderr)]))
         };
         let mut started = start();
@@ -167,7 +168,7 @@ impl Run<'_> {
     /// Stops what earlier commands left in the background, when the operation is cut short between two.
     pub fn stop_strays(&mut self) {
         if self.first_child.is_some() && !self.has_leftovers {
-            self.see_out(self.processes(None), |run, stopping| stopping.sleep(&run.control.bell));
+            self.see_out(self.processes(None), |run, stopping| stopping.sleep(&run.control.waker));
         }
     }
 
@@ -201,13 +202,13 @@ impl Run<'_> {
         also: Interest,
         until: Option<Instant>,
     ) -> bool {
-        let bell = &self.control.bell;
-        let has_room = command.capture.is_some() || self.log.has_room(bell);
+        let waker = &self.control.waker;
+        let has_room = command.capture.is_some() || self.log.has_room(waker);
         let [stdout, stderr] =
             pipes.each_ref().map(|pipe| Interest::maybe_readable(pipe.end.as_ref().filter(|_| has_room)));
-        let mut interests = [stdout, stderr, also, Interest::readable(&**bell)];
+        let mut interests = [stdout, stderr, also, Interest::readable(&**waker)];
         poll::wait(&mut interests, until).ok();
-        bell.clear();
+        waker.clear();
         for (pipe, _) in pipes.iter_mut().zip(&interests).filter(|(_, interest)| interest.is_ready()) {
             pipe.copy(self, command, LARGEST_READ);
         }
@@ -238,7 +239,7 @@ pub fn explain_spawn_failure(argv: &[OsText], cwd: &Path, cause: &io::Error) -> 
     }
 }
 
-pub fn judge(name: &str, status: ExitStatus) -> Result<(), Halt> {
+pub fn check_status(name: &str, status: ExitStatus) -> Result<(), Halt> {
     match (status.code(), status.signal()) {
         (Some(0), _) => Ok(()),
         (Some(code), _) => {

@@ -13,14 +13,14 @@ use crate::contract::log::Stream;
 use crate::contract::operation::StepState;
 use crate::contract::{Error, Failure, FailureCode, Operation, Result, Span};
 use crate::output;
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 use crate::platform::tree::Identity;
 use crate::store::environments::Inheritance;
 
 /// How the engine reaches a running operation.
 pub struct Control {
-    /// Rung when cancellation is requested. The executor may have others ring it too.
-    pub bell: Arc<Bell>,
+    /// Woken when cancellation is requested. The executor may have others wake it too.
+    pub waker: Arc<Waker>,
     cancelled: AtomicBool,
     killed: AtomicBool,
     /// The session of the command that is running, by which its nested calls are recognised.
@@ -28,14 +28,14 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(bell: Arc<Bell>) -> Arc<Self> {
-        Arc::new(Self { bell, cancelled: false.into(), killed: false.into(), session: 0.into() })
+    pub fn new(waker: Arc<Waker>) -> Arc<Self> {
+        Arc::new(Self { waker, cancelled: false.into(), killed: false.into(), session: 0.into() })
     }
 
     pub fn cancel(&self, kill: bool) {
         self.killed.fetch_or(kill, SeqCst);
         self.cancelled.store(true, SeqCst);
-        self.bell.ring();
+        self.waker.wake();
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -139,7 +139,7 @@ impl Run<'_> {
     /// Waits until `until`, unless the operation is cancelled or runs out of time first.
     pub fn pause(&self, until: Instant) -> Result<(), Halt> {
         let until = self.timeout.map_or(until, |timeout| timeout.at.min(until));
-        while self.check().is_ok() && self.control.bell.wait(Some(until)) {}
+        while self.check().is_ok() && self.control.waker.wait(Some(until)) {}
         self.check()
     }
 

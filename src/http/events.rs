@@ -17,7 +17,7 @@ use crate::bus::{Bus, Subscription};
 use crate::contract::browser::{Head, Signal, Subscribe, SystemMessage};
 use crate::contract::{Error, Result, Timestamp, fields};
 use crate::hooks;
-use crate::platform::poll::{self, Bell, Interest};
+use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::socket::Socket;
 
 /// A subscriber that takes nothing for this long has stalled.
@@ -34,16 +34,19 @@ pub fn serve(api: &Api, exchange: &mut Exchange, until: Option<Instant>) -> Resu
     let Subscribe { after } =
         fields::from_target(Subscribe::PATH, &request.target).transpose()?.unwrap_or_default();
     let accept = accept_key(request)?;
-    let (bus, bell) = (&*api.host.store.bus, exchange.bell);
+    let (bus, waker) = (&*api.host.store.bus, exchange.waker);
     // Subscribed before the journal is read, so each event is in one or both. Its number tells which.
-    let subscription = bus.subscribe(bell);
+    let subscription = bus.subscribe(waker);
     hooks::point("events.subscribed");
     let missed = api.missed_since(after)?;
     hooks::point("events.replaying");
     if exchange.switch_to_websocket(accept).is_ok() {
         let mut subscriber = Subscriber::new(exchange.socket);
         let head = missed.head;
-        subscriber.replay(missed).and_then(|()| subscriber.relay(bus, &subscription, bell, head, until)).ok();
+        subscriber
+            .replay(missed)
+            .and_then(|()| subscriber.relay(bus, &subscription, waker, head, until))
+            .ok();
         hooks::point("events.disconnected");
     }
     Ok(Handled::Streamed)
@@ -90,12 +93,12 @@ impl<'a> Subscriber<'a> {
         &mut self,
         bus: &Bus,
         subscription: &Subscription,
-        bell: &Bell,
+        waker: &Waker,
         head: u64,
         until: Option<Instant>,
     ) -> tungstenite::Result<()> {
         loop {
-            bell.clear();
+            waker.clear();
             // Asked first, so that the events of the shutdown itself are sent.
             let closed = bus.closed();
             while let Some(commit) = subscription.take() {
@@ -120,7 +123,10 @@ impl<'a> Subscriber<'a> {
             // Reading answers pings, and fails once the subscriber has gone.
             match self.0.read() {
                 Err(tungstenite::Error::Io(cause)) if cause.kind() == ErrorKind::WouldBlock => {
-                    poll::wait(&mut [Interest::readable(self.0.get_ref()), Interest::readable(bell)], until)?;
+                    poll::wait(
+                        &mut [Interest::readable(self.0.get_ref()), Interest::readable(waker)],
+                        until,
+                    )?;
                 }
                 heard => drop(heard?),
             }

@@ -11,7 +11,7 @@ use super::request::Request;
 use crate::api::Caller;
 use crate::contract::request::{Actor, PARENT_HEADER, VERSION_HEADER};
 use crate::contract::{Error, OperationId, Result, VERSION, envelope};
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 use crate::platform::socket::{Socket, Waiter};
 use crate::platform::threads;
 
@@ -113,7 +113,7 @@ pub fn send(
 pub struct Exchange<'a> {
     pub request: Request,
     pub socket: &'a mut Socket,
-    pub bell: &'a Arc<Bell>,
+    pub waker: &'a Arc<Waker>,
     pub router: &'a dyn Router,
 }
 
@@ -134,7 +134,7 @@ impl Exchange<'_> {
 
     pub fn caller(&self, actor: Actor) -> Caller<'_> {
         let parent = self.request.header(PARENT_HEADER).and_then(|id| id.parse().ok());
-        Caller { actor, parent, waiter: Waiter { bell: Arc::clone(self.bell), caller: self.socket } }
+        Caller { actor, parent, waiter: Waiter { waker: Arc::clone(self.waker), caller: self.socket } }
     }
 
     /// Completes the handshake. The socket then speaks WebSocket.

@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex};
 use super::exchange::{Exchange, Reply, Router, send};
 use super::request::{Connection, Fault};
 use crate::contract::Error;
-use crate::platform::poll::{self, Bell, Interest};
+use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::socket::Socket;
 use crate::platform::threads::{self, Pool};
 
@@ -65,7 +65,7 @@ impl Traffic {
 }
 
 pub struct Listener {
-    closing: Arc<Bell>,
+    closing: Arc<Waker>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -77,15 +77,15 @@ impl Listener {
         traffic: &Arc<Traffic>,
     ) -> io::Result<Self> {
         socket.prepare()?;
-        let closing = Bell::new()?;
+        let closing = Waker::new()?;
         let site = Arc::new(Site { router, traffic: Arc::clone(traffic), limit });
-        let bell = Arc::clone(&closing);
-        let thread = threads::spawn("accept", move || site.accept(&socket, &bell))?;
+        let waker = Arc::clone(&closing);
+        let thread = threads::spawn("accept", move || site.accept(&socket, &waker))?;
         Ok(Self { closing, thread: Some(thread).into() })
     }
 
     pub fn close(&self) {
-        self.closing.ring();
+        self.closing.wake();
         self.thread.lock().take().map(JoinHandle::join);
     }
 }
@@ -98,7 +98,7 @@ struct Site {
 }
 
 impl Site {
-    fn accept(self: Arc<Self>, listener: &impl Accept, closing: &Bell) {
+    fn accept(self: Arc<Self>, listener: &impl Accept, closing: &Waker) {
         let pool = Pool::new("connection", 4);
         // Given up when descriptors run out, so that a caller can be told so and does not hang.
         let mut spare = File::open("/dev/null");
@@ -139,11 +139,11 @@ impl Site {
         // Shared, so that the socket is still at hand if no thread can be had for it.
         let slot = Arc::new(Mutex::new(Some(socket)));
         let (site, taken) = (Arc::clone(self), Arc::clone(&slot));
-        let serve = move |bell: Arc<Bell>| {
+        let serve = move |waker: Arc<Waker>| {
             let socket = taken.lock().take();
-            socket.into_iter().for_each(|socket| site.serve(socket, &bell));
+            socket.into_iter().for_each(|socket| site.serve(socket, &waker));
         };
-        if let Err(cause) = Bell::new().and_then(|bell| pool.run(move || serve(bell)))
+        if let Err(cause) = Waker::new().and_then(|waker| pool.run(move || serve(waker)))
             && let Some(socket) = slot.lock().take()
         {
             self.turn_away(socket, format!("the daemon cannot take a connection: {cause}"));
@@ -160,7 +160,7 @@ impl Site {
         connection.linger();
     }
 
-    fn serve(&self, socket: Socket, bell: &Arc<Bell>) {
+    fn serve(&self, socket: Socket, waker: &Arc<Waker>) {
         let mut connection = Connection::new(socket);
         if let Err(error) = self.router.welcome(&connection.socket) {
             return self.refuse(connection, Reply::error(error));
@@ -176,7 +176,7 @@ impl Site {
             let router = &*self.router;
             if !self
                 .traffic
-                .during(|| Exchange { request, socket: &mut connection.socket, bell, router }.complete())
+                .during(|| Exchange { request, socket: &mut connection.socket, waker, router }.complete())
             {
                 return;
             }

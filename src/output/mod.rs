@@ -26,7 +26,7 @@ pub use self::text::TextCursor;
 pub use self::writer::{Caps, Writer};
 use crate::contract::Timestamp;
 use crate::contract::log::Stream;
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 
 /// What one read of a command's pipe returned.
 #[derive(Debug, Clone)]
@@ -109,13 +109,13 @@ struct Contents {
     /// The last segment reaches `end` and holds nothing more, so it can be continued.
     ends_cleanly: bool,
     followers: Vec<Arc<Follower>>,
-    /// The writer's bell, while it waits for an attached reader.
-    held_writer: Option<Arc<Bell>>,
+    /// The writer's waker, while it waits for an attached reader.
+    held_writer: Option<Arc<Waker>>,
     is_joined: bool,
 }
 
 struct Follower {
-    bell: Arc<Bell>,
+    waker: Arc<Waker>,
     /// For an attached reader, the position from which nothing may be dropped.
     needs_from: AtomicU64,
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::segment::Frames;
 use super::{Chunk, Follower, Log};
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 
 #[derive(Debug)]
 pub enum Piece {
@@ -63,10 +63,10 @@ impl Log {
 }
 
 impl Reader {
-    /// Rings `bell` whenever more is written. An attached reader misses nothing: the writer waits for it instead.
-    pub fn follow(mut self, bell: &Arc<Bell>, is_attached: bool) -> Self {
+    /// Wakes `waker` whenever more is written. An attached reader misses nothing: the writer waits for it instead.
+    pub fn follow(mut self, waker: &Arc<Waker>, is_attached: bool) -> Self {
         let needs_from = if is_attached { self.position } else { u64::MAX };
-        let follower = Arc::new(Follower { bell: Arc::clone(bell), needs_from: needs_from.into() });
+        let follower = Arc::new(Follower { waker: Arc::clone(waker), needs_from: needs_from.into() });
         self.log.contents.lock().followers.push(Arc::clone(&follower));
         (self.follower, self.is_attached) = (Some(follower), is_attached);
         self
@@ -100,7 +100,7 @@ impl Reader {
         if let Some(follower) = self.follower.as_ref().filter(|_| self.is_attached) {
             let mut contents = self.log.contents.lock();
             follower.needs_from.store(self.position, Relaxed);
-            contents.held_writer.take().inspect(|writer| writer.ring());
+            contents.held_writer.take().inspect(|writer| writer.wake());
         }
         Some(piece)
     }
@@ -138,7 +138,7 @@ impl Drop for Reader {
         if let Some(follower) = &self.follower {
             let mut contents = self.log.contents.lock();
             contents.followers.retain(|other| !Arc::ptr_eq(other, follower));
-            contents.held_writer.take().inspect(|writer| writer.ring());
+            contents.held_writer.take().inspect(|writer| writer.wake());
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{Chunk, Contents, Log};
 use crate::contract::Timestamp;
 use crate::contract::log::Stream;
 use crate::platform::files;
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 
 /// How much of the newest output stays in memory, counting each chunk's overhead.
 const RECENT_BYTES: usize = 1 << 20;
@@ -86,7 +86,7 @@ impl Writer {
         (contents.end, contents.ends_cleanly) = (chunk.end(), stored);
         contents.recent.push_back((chunk, stored));
         self.trim(&mut contents);
-        contents.followers.iter().for_each(|follower| follower.bell.ring());
+        contents.followers.iter().for_each(|follower| follower.waker.wake());
         drop(contents);
         if stored && is_full {
             (self.caps.reclaim)();
@@ -167,13 +167,13 @@ impl Writer {
         self.log.logs.live_bytes.fetch_add(change, Relaxed).wrapping_add(change)
     }
 
-    /// Whether to read more from the command. If not, `bell` rings when an attached reader has moved on.
-    pub fn has_room(&mut self, bell: &Arc<Bell>) -> bool {
+    /// Whether to read more from the command. If not, `waker` is woken when an attached reader has moved on.
+    pub fn has_room(&mut self, waker: &Arc<Waker>) -> bool {
         if self.is_held {
             let log = Arc::clone(&self.log);
             let mut contents = log.contents.lock();
             self.trim(&mut contents);
-            contents.held_writer = self.is_held.then(|| Arc::clone(bell));
+            contents.held_writer = self.is_held.then(|| Arc::clone(waker));
         }
         !self.is_held
     }

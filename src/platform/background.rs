@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 
-use super::{checked, os, traits};
+use super::{attributes, checked, os};
 
 /// Leaves the starter's session, process tree, descriptors and limits. Call it before any thread exists.
 pub fn detach() -> io::Result<()> {
@@ -26,9 +26,9 @@ pub fn detach() -> io::Result<()> {
     for resource in
         [libc::RLIMIT_AS, libc::RLIMIT_CPU, libc::RLIMIT_DATA, libc::RLIMIT_FSIZE, libc::RLIMIT_NPROC]
     {
-        traits::set_limit(resource as _, libc::RLIM_INFINITY);
+        attributes::set_limit(resource as _, libc::RLIM_INFINITY);
     }
-    traits::set_niceness(0);
+    attributes::set_niceness(0);
     os::use_every_processor();
     Ok(())
 }
@@ -50,11 +50,11 @@ pub fn normalize() {
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         // A file size limit then gives an error to report instead of killing the daemon.
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-        libc::umask((traits::umask() & 0o077) as _);
+        libc::umask((attributes::umask() & 0o077) as _);
     }
-    // Every connection may hold a socket, a bell and lent input.
+    // Every connection may hold a socket, a waker and lent input.
     let open_files = libc::RLIMIT_NOFILE as _;
-    traits::set_limit(open_files, traits::limit(open_files).rlim_cur.max(8192));
+    attributes::set_limit(open_files, attributes::limit(open_files).rlim_cur.max(8192));
     os::tune_allocator();
 }
 

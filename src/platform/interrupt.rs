@@ -40,18 +40,18 @@ pub fn listen(on_interrupt: impl Fn() + Send + 'static) -> io::Result<()> {
             on_interrupt();
         }
     });
-    let (ear, clapper) = UnixStream::pair()?;
-    *UNATTENDED.lock() = Some((ear.try_clone()?, Instant::now() + UNATTENDED_FOR));
-    let signals = SignalDelivery::with_pipe(ear, clapper, WithRawSiginfo, [libc::SIGINT])?;
+    let (reader, writer) = UnixStream::pair()?;
+    *UNATTENDED.lock() = Some((reader.try_clone()?, Instant::now() + UNATTENDED_FOR));
+    let signals = SignalDelivery::with_pipe(reader, writer, WithRawSiginfo, [libc::SIGINT])?;
     *LISTENER.lock() = Some(Listener { signals, on_signal });
     Ok(())
 }
 
 /// Call it before anything that may block for long.
 pub fn attend() {
-    if let Some((ear, _)) = UNATTENDED.lock().take() {
+    if let Some((reader, _)) = UNATTENDED.lock().take() {
         let keep_up = move || {
-            while poll::wait(&mut [Interest::readable(&ear)], None).is_ok() {
+            while poll::wait(&mut [Interest::readable(&reader)], None).is_ok() {
                 catch_up();
             }
         };

@@ -159,8 +159,8 @@ pub fn signal(handle: &OwnedFd, _pid: i32, signal: i32) {
     };
 }
 
-/// The end of a bell that is read, which never blocks, and the end that is written if that is another.
-pub fn chime() -> io::Result<(File, Option<File>)> {
+/// The end of a waker that is read, which never blocks, and the end that is written if that is another.
+pub fn waker_descriptors() -> io::Result<(File, Option<File>)> {
     // SAFETY: it takes no pointer, and returns a new descriptor.
     unsafe {
         Ok((File::from_raw_fd(checked(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK))?), None))

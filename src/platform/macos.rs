@@ -132,10 +132,10 @@ pub fn signal(_handle: &OwnedFd, pid: i32, signal: i32) {
     unsafe { libc::kill(pid, signal) };
 }
 
-pub fn chime() -> io::Result<(File, Option<File>)> {
-    let (ear, clapper) = std::os::unix::net::UnixStream::pair()?;
-    ear.set_nonblocking(true)?;
-    Ok((OwnedFd::from(ear).into(), Some(OwnedFd::from(clapper).into())))
+pub fn waker_descriptors() -> io::Result<(File, Option<File>)> {
+    let (reader, writer) = std::os::unix::net::UnixStream::pair()?;
+    reader.set_nonblocking(true)?;
+    Ok((OwnedFd::from(reader).into(), Some(OwnedFd::from(writer).into())))
 }
 
 pub fn peer_pid(socket: BorrowedFd) -> Option<i32> {

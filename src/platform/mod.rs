@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod attributes;
 pub mod background;
 pub mod endpoint;
 pub mod entry;
@@ -18,7 +19,6 @@ pub mod socket;
 pub mod spawn;
 pub mod stdio;
 pub mod threads;
-pub mod traits;
 pub mod tree;
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]

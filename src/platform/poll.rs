@@ -66,54 +66,55 @@ pub fn is_readable(fd: &impl AsFd) -> bool {
 }
 
 /// Lets any thread wake one that sleeps in [`wait`]. It carries no message: the sleeper clears it, then looks.
-pub struct Bell {
-    rung: AtomicBool,
-    ear: File,
+pub struct Waker {
+    woken: AtomicBool,
+    reader: File,
     /// `None` where one descriptor serves as both ends.
-    clapper: Option<File>,
+    writer: Option<File>,
 }
 
-impl Bell {
+impl Waker {
     /// Every connection needs one, so this is where the last few descriptors are kept back for work that has begun. A
     /// new descriptor is always the lowest free one.
     pub fn new() -> io::Result<Arc<Self>> {
         const KEPT_BACK: u64 = 8;
-        let bell = Self::for_begun_work()?;
-        if bell.ear.as_raw_fd() as u64 + KEPT_BACK >= super::traits::limit(libc::RLIMIT_NOFILE as _).rlim_cur
+        let waker = Self::for_begun_work()?;
+        if waker.reader.as_raw_fd() as u64 + KEPT_BACK
+            >= super::attributes::limit(libc::RLIMIT_NOFILE as _).rlim_cur
         {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
-        Ok(bell)
+        Ok(waker)
     }
 
     pub fn for_begun_work() -> io::Result<Arc<Self>> {
-        let (ear, clapper) = os::chime()?;
-        Ok(Arc::new(Self { rung: AtomicBool::new(false), clapper, ear }))
+        let (reader, writer) = os::waker_descriptors()?;
+        Ok(Arc::new(Self { woken: AtomicBool::new(false), writer, reader }))
     }
 
-    pub fn ring(&self) {
-        if !self.rung.swap(true, Ordering::SeqCst) {
-            self.clapper.as_ref().unwrap_or(&self.ear).write_all(&1_u64.to_ne_bytes()).ok();
+    pub fn wake(&self) {
+        if !self.woken.swap(true, Ordering::SeqCst) {
+            self.writer.as_ref().unwrap_or(&self.reader).write_all(&1_u64.to_ne_bytes()).ok();
         }
     }
 
     pub fn clear(&self) {
-        // Only once the ring is read may the flag drop, or the next could be left with nothing to wake by.
-        if self.rung.load(Ordering::SeqCst) && (&self.ear).read(&mut [0; 8]).is_ok() {
-            self.rung.store(false, Ordering::SeqCst);
+        // Only once the wake-up is read may the flag drop, or the next could be left with nothing to wake by.
+        if self.woken.load(Ordering::SeqCst) && (&self.reader).read(&mut [0; 8]).is_ok() {
+            self.woken.store(false, Ordering::SeqCst);
         }
     }
 
-    /// Sleeps until it is rung. False if the deadline came first.
+    /// Sleeps until it is woken. False if the deadline came first.
     pub fn wait(&self, deadline: Option<Instant>) -> bool {
-        let rung = wait(&mut [Interest::readable(self)], deadline).unwrap_or(false);
+        let woken = wait(&mut [Interest::readable(self)], deadline).unwrap_or(false);
         self.clear();
-        rung
+        woken
     }
 }
 
-impl AsFd for Bell {
+impl AsFd for Waker {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.ear.as_fd()
+        self.reader.as_fd()
     }
 }

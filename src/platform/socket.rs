@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::poll::{self, Bell, Interest};
+use super::poll::{self, Interest, Waker};
 use super::stdio::PipeId;
 use super::{checked, os, uninterrupted};
 
@@ -175,15 +175,15 @@ pub(super) fn is_at_end(socket: BorrowedFd) -> bool {
     unsafe { libc::recv(socket.as_raw_fd(), [0u8].as_mut_ptr().cast(), 1, flags) == 0 }
 }
 
-/// How a thread sleeps on behalf of a caller: until its bell rings, a deadline passes or the caller hangs up.
+/// How a thread sleeps on behalf of a caller: until its waker is woken, a deadline passes or the caller hangs up.
 pub struct Waiter<'a> {
-    pub bell: Arc<Bell>,
+    pub waker: Arc<Waker>,
     pub caller: &'a Socket,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Wake {
-    Rung,
+    Woken,
     TimedOut,
     CallerGone,
 }
@@ -198,7 +198,7 @@ impl Waiter<'_> {
             } else {
                 os::hangup_of(self.caller.as_fd())
             };
-            let mut interests = [caller, Interest::readable(&*self.bell)];
+            let mut interests = [caller, Interest::readable(&*self.waker)];
             let woken = poll::wait(&mut interests, Some(deadline));
             if woken.is_err()
                 || interests[0].has_hung_up()
@@ -207,8 +207,8 @@ impl Waiter<'_> {
                 return Wake::CallerGone;
             }
             if interests[1].is_ready() {
-                self.bell.clear();
-                return Wake::Rung;
+                self.waker.clear();
+                return Wake::Woken;
             }
             if !interests[0].is_ready() {
                 return Wake::TimedOut;

@@ -7,8 +7,8 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::attributes::Attributes;
 use super::process::Child;
-use super::traits::Traits;
 use super::{checked, files, os};
 use crate::contract::{Environment, OsText};
 
@@ -16,7 +16,7 @@ pub struct Spawn<'a> {
     pub argv: &'a [OsText],
     pub cwd: &'a Path,
     pub env: &'a Environment,
-    pub traits: Traits,
+    pub attributes: Attributes,
     /// Standard input, output and error. `None` is `/dev/null`.
     pub stdio: [Option<BorrowedFd<'a>>; 3],
     /// It starts with SIGTERM blocked, so that a sweep after a crash gives it the grace period to finish.
@@ -48,7 +48,7 @@ impl Spawn<'_> {
             argv: argv.into_array(),
             env: env.into_array(),
             stdio: self.stdio.map(|fd| fd.map(|fd| fd.as_raw_fd())),
-            traits: self.traits,
+            attributes: self.attributes,
             is_shielded: self.is_shielded,
         };
         os::spawn(image)
@@ -62,7 +62,7 @@ pub(super) struct Image {
     argv: StringArray,
     env: StringArray,
     stdio: [Option<RawFd>; 3],
-    traits: Traits,
+    attributes: Attributes,
     is_shielded: bool,
 }
 
@@ -80,7 +80,7 @@ impl Image {
                 checked(libc::dup2(source.map_or_else(null, Ok)?, target))?;
             }
             checked(libc::chdir(self.cwd.as_ptr()))?;
-            self.traits.adopt();
+            self.attributes.adopt();
             for signal in 1..32 {
                 libc::signal(signal, libc::SIG_DFL);
             }

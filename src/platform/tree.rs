@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use super::poll::{self, Bell, Interest};
+use super::poll::{self, Interest, Waker};
 use super::{os, process};
 use crate::contract::Span;
 use crate::contract::page::fingerprint;
@@ -317,10 +317,10 @@ impl Stopping {
         self.killed_at.is_some_and(|killed_at| killed_at.elapsed() >= Self::LAST_CHANCE)
     }
 
-    /// Sleeps until there is reason to look again, or `bell` rings.
-    pub fn sleep(&self, bell: &Bell) {
-        poll::wait(&mut [self.interest(), Interest::readable(bell)], self.deadline()).ok();
-        bell.clear();
+    /// Sleeps until there is reason to look again, or `waker` is woken.
+    pub fn sleep(&self, waker: &Waker) {
+        poll::wait(&mut [self.interest(), Interest::readable(waker)], self.deadline()).ok();
+        waker.clear();
     }
 
     pub fn pids(&self) -> Vec<i32> {

@@ -6,13 +6,13 @@ use super::open::PAGE_SIZE;
 use super::sql::corrupt;
 use super::{Db, Tx};
 use crate::contract::{Environment, OsText, Result, Timestamp};
-use crate::platform::traits::{self, Traits};
+use crate::platform::attributes::{self, Attributes};
 
 /// What a child inherits from the caller.
 #[derive(Debug, Clone, Default)]
 pub struct Inheritance {
     pub env: Environment,
-    pub traits: Traits,
+    pub attributes: Attributes,
 }
 
 /// An [`Inheritance`] as it is stored. Converting takes long enough to be worth keeping off the writer thread.
@@ -21,7 +21,7 @@ pub struct Packed {
     /// Each name and each value, after its length in four bytes.
     variables: Vec<u8>,
     /// The umask and the limits.
-    traits: String,
+    attributes: String,
 }
 
 impl Inheritance {
@@ -30,18 +30,19 @@ impl Inheritance {
         let own = |name| Some((name, std::env::var_os(name)?));
         Self {
             env: ["PATH", "HOME", "USER", "LANG"].into_iter().filter_map(own).collect(),
-            traits: Traits { umask: traits::umask(), limits: None },
+            attributes: Attributes { umask: attributes::umask(), limits: None },
         }
     }
 
     pub fn pack(&self) -> Packed {
-        let traits = serde_json::to_string(&(self.traits.umask, self.traits.limits)).unwrap_or_default();
+        let attributes =
+            serde_json::to_string(&(self.attributes.umask, self.attributes.limits)).unwrap_or_default();
         let mut variables = Vec::with_capacity(4 << 10);
         for text in self.env.iter().flat_map(|(name, value)| [name.bytes(), value.bytes()]) {
             variables.extend((text.len() as u32).to_le_bytes());
             variables.extend(text);
         }
-        Packed { variables, traits }
+        Packed { variables, attributes }
     }
 }
 
@@ -51,8 +52,8 @@ impl Packed {
         while !rest.is_empty() {
             env.set(take_text(&mut rest)?, take_text(&mut rest)?);
         }
-        let (umask, limits) = serde_json::from_slice(self.traits.as_bytes()).map_err(corrupt)?;
-        Ok(Inheritance { env, traits: Traits { umask, limits } })
+        let (umask, limits) = serde_json::from_slice(self.attributes.as_bytes()).map_err(corrupt)?;
+        Ok(Inheritance { env, attributes: Attributes { umask, limits } })
     }
 }
 
@@ -75,7 +76,7 @@ impl Db<'_> {
             "SELECT number, variables, traits FROM environment_holds JOIN environments ON number = environment
                    WHERE holder = ? AND (expires_at IS NULL OR expires_at > ?)";
         self.first(sql, params![holder.to_string(), Timestamp::now()], |row| {
-            Ok((EnvironmentId(row.get(0)?), Packed { variables: row.get(1)?, traits: row.get(2)? }))
+            Ok((EnvironmentId(row.get(0)?), Packed { variables: row.get(1)?, attributes: row.get(2)? }))
         })
     }
 }
@@ -85,7 +86,7 @@ impl Tx<'_> {
     pub fn store_environment(&self, packed: &Packed) -> Result<EnvironmentId> {
         let find = "SELECT number FROM environments
                     WHERE number > (SELECT max(number) FROM environments) - 4 AND traits = ? AND variables = ?";
-        if let Some(number) = self.value(find, params![packed.traits, packed.variables])? {
+        if let Some(number) = self.value(find, params![packed.attributes, packed.variables])? {
             return Ok(EnvironmentId(number));
         }
         let latest: u64 = self.value("SELECT max(number) FROM environments", ())?.unwrap_or(0);
@@ -101,7 +102,7 @@ impl Tx<'_> {
         let sql =
             "INSERT INTO environments (number, traits, padding, variables) VALUES (?, ?, zeroblob(?), ?)";
         self.unwritten_environments.take().iter().try_for_each(|(id, packed)| {
-            self.run(sql, params![id.0, packed.traits, PAGE_SIZE, packed.variables]).map(drop)
+            self.run(sql, params![id.0, packed.attributes, PAGE_SIZE, packed.variables]).map(drop)
         })
     }
 

@@ -174,7 +174,7 @@ impl Writer {
             self.reserve.keep_for(follower.active());
         }
         if let Some(error) = committed.as_ref().err().filter(|_| !self.last_commit_failed) {
-            crate::note!("cannot commit: {error}");
+            crate::log!("cannot commit: {error}");
         }
         self.last_commit_failed = committed.is_err();
         group.into_iter().for_each(|job| job.answer(committed.clone()));

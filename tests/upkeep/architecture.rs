@@ -77,7 +77,7 @@ fn imports_run_one_way() {
         let (_, allowed) = IMPORTS.iter().find(|(it, _)| *it == module).expect("a new module needs a rule");
         let is_allowed = |path: &&str| {
             let target = path.split("::").next().unwrap();
-            [module, "contract", "hooks", "note"].iter().chain(*allowed).any(|it| *it == target)
+            [module, "contract", "hooks", "log"].iter().chain(*allowed).any(|it| *it == target)
                 || CROSSINGS.iter().any(|(from, to)| name.starts_with(from) && path.starts_with(to))
         };
         breaches

@@ -66,7 +66,7 @@ impl Answer for ShowLatestLines {
             let running = api.host.store.read(|db| newest(db, &[State::Running], MAX_ITEMS))?;
             let logs: Vec<_> = running.into_iter().map(|(_, id)| (id, api.host.logs.open(id))).collect();
             _followers =
-                logs.iter().map(|(_, log)| log.read_from(0).follow(&caller.waiter.bell, false)).collect();
+                logs.iter().map(|(_, log)| log.read_from(0).follow(&caller.waiter.waker, false)).collect();
             let lines = logs.iter().filter_map(|(id, log)| Some((*id, log.latest_line()?)));
             let items: Vec<_> = lines.map(|(operation_id, line)| LatestLine { operation_id, line }).collect();
             // Any output counts as news, or a command that repeats one line would keep this thread spinning.

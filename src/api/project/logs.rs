@@ -86,7 +86,7 @@ impl Merge {
                 merge.sources.entry(record.number).or_insert_with(|| {
                     let log = api.host.logs.open(record.instance.key());
                     let cursor = start(record.number, &log);
-                    let reader = log.read_from(cursor.position).follow(&caller.waiter.bell, false);
+                    let reader = log.read_from(cursor.position).follow(&caller.waiter.waker, false);
                     Source { name: record.instance.name, log, cursor, reader, next: None }
                 });
             }

@@ -9,7 +9,7 @@ use crate::cli::table::{Command, Effect, Param};
 use crate::contract::Result;
 use crate::contract::browser::{Invitation, Invite};
 use crate::contract::shape::Shape;
-use crate::platform::{peer, traits};
+use crate::platform::{attributes, peer};
 
 pub const COMMANDS: &[Command] = &[Command {
     name: "ui",
@@ -29,7 +29,7 @@ pub const COMMANDS: &[Command] = &[Command {
 
 fn ui(session: &Session) -> Result<Reply> {
     let env = Some(std::env::vars_os().collect());
-    let invite = Invite { env, umask: Some(traits::umask()), project: session.project().ok() };
+    let invite = Invite { env, umask: Some(attributes::umask()), project: session.project().ok() };
     let invitation: Invitation = session.client()?.post(Invite::PATH, &invite)?;
     if !session.json && !session.args.has("print") {
         open(&invitation.url);

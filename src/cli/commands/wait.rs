@@ -110,7 +110,7 @@ pub fn await_all(session: &Session, ids: &[OperationId]) -> Result<usize> {
         ids.iter().zip(&states).filter(|(_, state)| has_fallen_short(state)).map(|(id, _)| id).collect();
     if let Some(&&first) = unsuccessful.first() {
         let first = show(session, first)?;
-        session.judge(&first.operation, first.output_tail.as_ref()).map_err(|mut error| {
+        session.check_status(&first.operation, first.output_tail.as_ref()).map_err(|mut error| {
             if ids.len() > 1 {
                 error.message =
                     format!("{} of {} did not succeed; the first, {error}", unsuccessful.len(), ids.len());
@@ -140,7 +140,7 @@ pub fn await_ends(session: &Session, ids: &[OperationId]) -> Result<Vec<State>> 
             Some(&first) if is_late => {
                 let operation = show(session, ids[first])?.operation;
                 if !operation.state.is_terminal() {
-                    return session.judge(&operation, None).map(|()| states);
+                    return session.check_status(&operation, None).map(|()| states);
                 }
             }
             Some(_) => {}

@@ -10,7 +10,7 @@ use crate::config::source::Source;
 use crate::contract::text::clip;
 use crate::contract::{Context, Error, Result, to_json};
 use crate::platform::home::PROJECT_FILE;
-use crate::platform::{files, traits};
+use crate::platform::{attributes, files};
 
 pub const LOCK_FILE: &str = "coyard.lock";
 const VERSION: u32 = 1;
@@ -50,7 +50,7 @@ pub fn write(root: &Path) -> Result<PathBuf> {
         ))
     })?;
     let (path, lock) = (root.join(LOCK_FILE), Lock { version: VERSION, project: resolved(&file) });
-    files::replace(&path, format!("{:#}\n", to_json(&lock)).as_bytes(), 0o666 & !traits::umask())
+    files::replace(&path, format!("{:#}\n", to_json(&lock)).as_bytes(), 0o666 & !attributes::umask())
         .cannot(format_args!("write {}", path.display()))?;
     Ok(path)
 }

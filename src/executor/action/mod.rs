@@ -82,7 +82,7 @@ impl Executor for InitProject {
 
     fn execute(self, run: &mut Run) -> Result<WrittenFile, Halt> {
         let (path, mode) =
-            (run.operation.project.path().join(PROJECT_FILE), 0o666 & !run.inheritance.traits.umask);
+            (run.operation.project.path().join(PROJECT_FILE), 0o666 & !run.inheritance.attributes.umask);
         hooks::point("init.before_write");
         let created = files::private().create_new(true).mode(mode).open(&path);
         let mut file = created.cannot(format_args!("create {}", path.display()))?;

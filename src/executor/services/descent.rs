@@ -7,13 +7,13 @@ use super::supervisor::mark_stopped;
 use crate::contract::operation::StepState;
 use crate::contract::service::ServiceState;
 use crate::executor::Host;
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 use crate::store::services::Instance;
 
-/// Call [`Self::advance`] each time that the bell rings.
+/// Call [`Self::advance`] each time that the waker is woken.
 pub struct Descent<'a> {
     host: &'a Host,
-    bell: &'a Arc<Bell>,
+    waker: &'a Arc<Waker>,
     /// Each with whether it is to stop. The others still pass on the order between those that are.
     waiting: Vec<(Instance, bool)>,
     stopping: Vec<Arc<Handle>>,
@@ -22,8 +22,8 @@ pub struct Descent<'a> {
 }
 
 impl<'a> Descent<'a> {
-    pub fn new(host: &'a Host, bell: &'a Arc<Bell>, waiting: Vec<(Instance, bool)>) -> Self {
-        Self { host, bell, waiting, stopping: Vec::new(), stuck: Vec::new() }
+    pub fn new(host: &'a Host, waker: &'a Arc<Waker>, waiting: Vec<(Instance, bool)>) -> Self {
+        Self { host, waker, waiting, stopping: Vec::new(), stuck: Vec::new() }
     }
 
     /// Starts to stop no more of them. True if that spares any.
@@ -58,7 +58,7 @@ impl<'a> Descent<'a> {
                 _ if !stops => {}
                 None => mark_stopped(self.host, &instance, None),
                 Some(handle) => {
-                    handle.watch(self.bell);
+                    handle.watch(self.waker);
                     handle.give(Order::Stop);
                     tell(&instance.name, StepState::Running);
                     self.stopping.push(handle);

@@ -53,7 +53,7 @@ pub(super) fn stop(
         let stops = record.status.state != ServiceState::Stopped && is_target(&record.instance.name);
         (record.instance, stops)
     };
-    let mut descent = Descent::new(run.host, &run.control.bell, records.into_iter().map(entry).collect());
+    let mut descent = Descent::new(run.host, &run.control.waker, records.into_iter().map(entry).collect());
     let mut is_cut_short = false;
     loop {
         if run.control.is_cancelled() {
@@ -65,7 +65,7 @@ pub(super) fn stop(
         if descent.advance(|name, state| note_step(run, format!("stop {name}"), state, None)) {
             break;
         }
-        run.control.bell.wait(None);
+        run.control.waker.wait(None);
     }
     if !descent.stuck.is_empty() {
         let message = format!("some process of {} has outlasted SIGKILL", descent.stuck.join(", "));

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use crate::contract::{FailureCode, OperationId};
-use crate::platform::poll::Bell;
+use crate::platform::poll::Waker;
 use crate::store::services::{Instance, Status};
 
 /// Each order stands over those before it.
@@ -40,10 +40,10 @@ pub struct Handle {
     /// For a one-shot, the operation whose work it is.
     pub work_of: Option<OperationId>,
     /// Wakes the keeper.
-    pub bell: Arc<Bell>,
+    pub waker: Arc<Waker>,
     order: Mutex<Order>,
     report: Mutex<Report>,
-    watchers: Mutex<Vec<Weak<Bell>>>,
+    watchers: Mutex<Vec<Weak<Waker>>>,
 }
 
 impl Handle {
@@ -51,7 +51,7 @@ impl Handle {
         instance: Instance,
         status: Status,
         work_of: Option<OperationId>,
-        bell: Arc<Bell>,
+        waker: Arc<Waker>,
     ) -> Arc<Self> {
         let report = Report {
             status,
@@ -64,7 +64,7 @@ impl Handle {
         Arc::new(Self {
             instance,
             work_of,
-            bell,
+            waker,
             order: Order::Run.into(),
             report: report.into(),
             watchers: Mutex::default(),
@@ -79,7 +79,7 @@ impl Handle {
         let mut standing = self.order.lock();
         if order > *standing {
             *standing = order;
-            self.bell.ring();
+            self.waker.wake();
         }
     }
 
@@ -87,26 +87,26 @@ impl Handle {
         self.report.lock().clone()
     }
 
-    /// Rings `bell` at each change of the report, for as long as the bell exists.
-    pub fn watch(&self, bell: &Arc<Bell>) {
+    /// Wakes `waker` at each change of the report, for as long as the waker exists.
+    pub fn watch(&self, waker: &Arc<Waker>) {
         let mut watchers = self.watchers.lock();
         watchers.retain(|watcher| watcher.strong_count() > 0);
-        watchers.push(Arc::downgrade(bell));
+        watchers.push(Arc::downgrade(waker));
     }
 
-    /// Sleeps on `bell` until the keeper has done all that it ever will, or its report `is_enough`.
-    pub fn wait(&self, bell: &Arc<Bell>, is_enough: fn(&Report) -> bool) {
-        self.watch(bell);
+    /// Sleeps on `waker` until the keeper has done all that it ever will, or its report `is_enough`.
+    pub fn wait(&self, waker: &Arc<Waker>, is_enough: fn(&Report) -> bool) {
+        self.watch(waker);
         while let report = self.report()
             && !report.is_over
             && !is_enough(&report)
         {
-            bell.wait(None);
+            waker.wait(None);
         }
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Report)) {
         change(&mut self.report.lock());
-        self.watchers.lock().iter().filter_map(Weak::upgrade).for_each(|bell| bell.ring());
+        self.watchers.lock().iter().filter_map(Weak::upgrade).for_each(|waker| waker.wake());
     }
 }

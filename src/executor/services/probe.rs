@@ -15,8 +15,8 @@ use ureq::unversioned::transport::{NextTimeout, TcpConnector};
 
 use crate::config::project::Ready;
 use crate::contract::OsText;
-use crate::executor::process::{explain_spawn_failure, judge};
-use crate::platform::poll::{self, Bell, Interest};
+use crate::executor::process::{check_status, explain_spawn_failure};
+use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::spawn::Spawn;
 use crate::platform::{stdio, threads};
 use crate::store::environments::Inheritance;
@@ -48,7 +48,7 @@ impl Question {
     }
 
     /// A command's last words are left in `output`.
-    fn ask(&self, deadline: Instant, dismissed: &Bell, output: &Mutex<Vec<u8>>) -> Answer {
+    fn ask(&self, deadline: Instant, dismissed: &Waker, output: &Mutex<Vec<u8>>) -> Answer {
         let patience = deadline.saturating_duration_since(Instant::now()).max(FIRST_PAUSE);
         match self {
             Self::Port(address) => TcpStream::connect_timeout(address, patience)
@@ -68,17 +68,18 @@ impl Question {
                     Err(cause) => Err(format!("{url} gave: {cause}")),
                 }
             }
-            Self::Command { argv, cwd, inheritance: Inheritance { env, traits } } => {
+            Self::Command { argv, cwd, inheritance: Inheritance { env, attributes } } => {
                 let (printed, sink) = io::pipe().map_err(|cause| cause.to_string())?;
                 let stdio = [None, Some(sink.as_fd()), Some(sink.as_fd())];
-                let child = Spawn { argv, cwd, env, traits: *traits, stdio, is_shielded: false }.start();
+                let child =
+                    Spawn { argv, cwd, env, attributes: *attributes, stdio, is_shielded: false }.start();
                 let child = child.map_err(|cause| explain_spawn_failure(argv, cwd, &cause).1)?;
                 if let Ok(Some(exit)) = child.watch_exit() {
                     hear_out(&printed, &exit, dismissed, output);
                 }
                 child.signal_group(libc::SIGKILL);
                 let status = child.reap().map_err(|cause| cause.to_string())?;
-                judge("its `ready` command", status)
+                check_status("its `ready` command", status)
                     .map_err(|halt| halt.failure().map(|failure| failure.message.clone()).unwrap_or_default())
             }
         }
@@ -86,7 +87,7 @@ impl Question {
 }
 
 /// Returns when the command exits or is dismissed. Its pipe's other end must stay open.
-fn hear_out(printed: &PipeReader, exit: &OwnedFd, dismissed: &Bell, output: &Mutex<Vec<u8>>) {
+fn hear_out(printed: &PipeReader, exit: &OwnedFd, dismissed: &Waker, output: &Mutex<Vec<u8>>) {
     let mut tail = Vec::new();
     loop {
         let mut interests =
@@ -123,14 +124,14 @@ impl Resolver for Resolved {
 pub struct Probe {
     latest: Arc<Mutex<Answer>>,
     output: Arc<Mutex<Vec<u8>>>,
-    dismissed: Arc<Bell>,
+    dismissed: Arc<Waker>,
 }
 
 impl Probe {
-    /// `on_ready` rings at a yes.
-    pub fn start(question: Question, deadline: Instant, on_ready: Arc<Bell>) -> io::Result<Self> {
+    /// `on_ready` is woken at a yes.
+    pub fn start(question: Question, deadline: Instant, on_ready: Arc<Waker>) -> io::Result<Self> {
         let latest = Arc::new(Mutex::new(Err("its `ready` check has not answered".to_owned())));
-        let probe = Self { latest: Arc::clone(&latest), output: Arc::default(), dismissed: Bell::new()? };
+        let probe = Self { latest: Arc::clone(&latest), output: Arc::default(), dismissed: Waker::new()? };
         let (output, dismissed) = (Arc::clone(&probe.output), Arc::clone(&probe.dismissed));
         threads::spawn("probe", move || {
             let mut pause = FIRST_PAUSE;
@@ -142,7 +143,7 @@ impl Probe {
                 pause = (pause + pause / 4).min(LONGEST_PAUSE);
             }
             *latest.lock() = Ok(());
-            on_ready.ring();
+            on_ready.wake();
         })?;
         Ok(probe)
     }
@@ -161,6 +162,6 @@ impl Probe {
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        self.dismissed.ring();
+        self.dismissed.wake();
     }
 }

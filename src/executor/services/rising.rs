@@ -27,7 +27,7 @@ pub struct Rising {
 
 impl Rising {
     pub fn watch(run: &Run, handle: Arc<Handle>, relapses: u32, log_offset: u64) -> Self {
-        handle.watch(&run.control.bell);
+        handle.watch(&run.control.waker);
         let definition = &handle.instance.definition;
         let is_unchecked = definition.ready.checks() == 0 && !definition.oneshot;
         Self { relapses, log_offset, settled_at: is_unchecked.then(|| Instant::now() + SETTLING), handle }

@@ -12,8 +12,8 @@ use crate::contract::request::OPERATION_VARIABLE;
 use crate::contract::service::ServiceState;
 use crate::contract::{Context, OperationId, OsText, Result};
 use crate::executor::Host;
-use crate::note;
-use crate::platform::poll::Bell;
+use crate::log;
+use crate::platform::poll::Waker;
 use crate::platform::threads;
 use crate::store::environments::Inheritance;
 use crate::store::services::{Instance, ServiceRecord, Status};
@@ -31,10 +31,10 @@ impl Supervisor {
     }
 
     /// Returns once the keepers of an interrupted operation's one-shots have stopped them, each in its own way, or cannot.
-    pub fn await_one_shots(&self, of: OperationId, bell: &Arc<Bell>) {
+    pub fn await_one_shots(&self, of: OperationId, waker: &Arc<Waker>) {
         let handles =
             Vec::from_iter(self.handles.lock().values().filter(|it| it.work_of == Some(of)).cloned());
-        handles.iter().for_each(|handle| handle.wait(bell, |report| report.is_stuck));
+        handles.iter().for_each(|handle| handle.wait(waker, |report| report.is_stuck));
     }
 
     /// Another service that has been given the port of `instance`, whether or not it listens yet.
@@ -53,13 +53,13 @@ pub(super) fn entrust(
     origin: Origin,
 ) -> Result<Arc<Handle>> {
     let work_of = inheritance.as_ref().and_then(|it| it.env.get(OPERATION_VARIABLE)?.lossy().parse().ok());
-    let handle = Handle::new(instance, status, work_of, Bell::new().cannot("look after a service")?);
+    let handle = Handle::new(instance, status, work_of, Waker::new().cannot("look after a service")?);
     let id = &handle.instance.id;
     host.services.handles.lock().insert(id.clone(), Arc::clone(&handle));
     let (own_host, own) = (Arc::clone(host), Arc::clone(&handle));
     let started = threads::spawn("service", move || {
         if let Err(panic) = threads::contain(|| Keeper::new(&own_host, &own, inheritance).keep(origin)) {
-            note!("the keeper of service {} panicked: {panic}", own.instance.name);
+            log!("the keeper of service {} panicked: {panic}", own.instance.name);
             own.give(Order::Stop);
             threads::contain(|| Keeper::new(&own_host, &own, None).keep(Origin::Adopted)).ok();
         }
@@ -73,23 +73,23 @@ pub(super) fn entrust(
 /// Takes over the services that the last daemon left. No operation has started yet.
 pub fn adopt(host: &Arc<Host>) -> Result<()> {
     let records = host.store.read(|db| db.services_not_stopped())?;
-    let bell = Bell::new().cannot("take over services")?;
+    let waker = Waker::new().cannot("take over services")?;
     for ServiceRecord { instance, status, .. } in records.into_iter().filter(|it| it.status.state.is_active())
     {
         let held = host.store.read(|db| db.held_environment(instance.key()))?;
         let inheritance = held.map(|(_, packed)| packed.unpack()).transpose()?;
         // What it finds is recorded before anyone can ask.
         entrust(host, instance, status, inheritance, Origin::Adopted)?
-            .wait(&bell, |report| report.is_surveyed);
+            .wait(&waker, |report| report.is_surveyed);
     }
     Ok(())
 }
 
 /// Stops every service, or for a restart leaves them to the next daemon. No operation is running any more.
 pub fn shut_down(host: &Arc<Host>, restart: bool) {
-    let bell = match Bell::new() {
-        Ok(bell) => bell,
-        Err(cause) => return note!("services were left running: {cause}"),
+    let waker = match Waker::new() {
+        Ok(waker) => waker,
+        Err(cause) => return log!("services were left running: {cause}"),
     };
     let handles = Vec::from_iter(host.services.handles.lock().values().cloned());
     if !restart {
@@ -98,14 +98,14 @@ pub fn shut_down(host: &Arc<Host>, restart: bool) {
         let ended =
             records.map(|it| it.instance).filter(|it| handles.iter().all(|kept| kept.instance.id != it.id));
         let all = ended.chain(handles.iter().map(|handle| handle.instance.clone()));
-        let mut descent = Descent::new(host, &bell, all.map(|instance| (instance, true)).collect());
+        let mut descent = Descent::new(host, &waker, all.map(|instance| (instance, true)).collect());
         while !descent.advance(|_, _| {}) {
-            bell.wait(None);
+            waker.wait(None);
         }
     }
     for handle in handles {
         handle.give(Order::Leave);
-        handle.wait(&bell, |_| false);
+        handle.wait(&waker, |_| false);
     }
 }
 

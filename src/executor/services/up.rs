@@ -125,7 +125,7 @@ impl Launch {
         }
         let log_offset = run.host.logs.open(instance.key()).end();
         let status = Status { log_offset, ..Status::new(ServiceState::Waiting) };
-        Self { instance, status, inheritance: Inheritance { env, traits: run.inheritance.traits } }
+        Self { instance, status, inheritance: Inheritance { env, attributes: run.inheritance.attributes } }
     }
 
     fn go(self, run: &Run) -> Stage {
@@ -190,7 +190,7 @@ impl Ascent<'_> {
                 return self.outcome(&order);
             }
             let running = self.rising().filter(|it| it.handle.report().status.state == ServiceState::Running);
-            run.control.bell.wait(running.filter_map(|it| it.settled_at).min());
+            run.control.waker.wait(running.filter_map(|it| it.settled_at).min());
         }
     }
 
@@ -245,7 +245,7 @@ impl Ascent<'_> {
         while !unready.iter().map(|it| it.handle.report()).all(|report| report.is_over || report.is_stuck) {
             let order = if run.control.is_killed() { Order::Kill } else { Order::Stop };
             unready.iter().for_each(|it| it.handle.give(order));
-            run.control.bell.wait(None);
+            run.control.waker.wait(None);
         }
         Err(Halt::Cancelled)
     }

@@ -19,7 +19,7 @@ use crate::api::{Api, browser};
 use crate::contract::browser::{Invitation, Invite};
 use crate::contract::request::Actor;
 use crate::contract::{Code, Context, Error, Result};
-use crate::note;
+use crate::log;
 
 const CONNECTIONS: usize = 128;
 
@@ -38,7 +38,7 @@ impl Loopback {
         let loopback = Self { api, traffic, sign_ins, open: None.into() };
         if loopback.sign_ins.has_sessions() && wanted.is_none_or(|wanted| wanted == port || wanted == 0) {
             let resumed = loopback.listen(port).inspect_err(|cause| {
-                note!("cannot listen on port {port} again, so browsers are signed out: {cause}");
+                log!("cannot listen on port {port} again, so browsers are signed out: {cause}");
                 loopback.sign_ins.sign_out_all();
             });
             *loopback.open.lock() = resumed.ok();

@@ -10,7 +10,7 @@ use sha1::{Digest as _, Sha1};
 
 use crate::contract::browser::{Invite, SignedIn};
 use crate::contract::{Code, Error, Result, Timestamp};
-use crate::note;
+use crate::log;
 use crate::platform::files;
 
 const TOKEN_LIFE: Duration = Duration::from_secs(60);
@@ -107,7 +107,7 @@ impl SignIns {
     fn save(&self, saved: &Saved) {
         if let Err(cause) = files::replace(&self.file, &serde_json::to_vec(saved).unwrap_or_default(), 0o600)
         {
-            note!("cannot save the browsers' sign-ins, so they end with this daemon: {cause}");
+            log!("cannot save the browsers' sign-ins, so they end with this daemon: {cause}");
             std::fs::remove_file(&self.file).ok();
         }
     }

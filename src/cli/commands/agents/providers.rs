@@ -88,7 +88,7 @@ fn spawn(session: &Session) -> Result<Reply> {
         attach::attach(session, &session.mutation(&request)?)?
     };
     if !is_detached {
-        session.judge(&operation, output_tail.as_ref())?;
+        session.check_status(&operation, output_tail.as_ref())?;
     }
     let known = operation.result.as_ref().or(operation.plan.as_ref()).and_then(|it| it.as_object());
     let spawned: Spawned = fields::from_json(known.unwrap_or(&Default::default()))?;
@@ -129,7 +129,7 @@ fn launch(session: &Session) -> Result<Reply> {
         say(&failure.message);
         return Ok(Reply { text: String::new(), status: NOT_FOUND });
     }
-    session.judge(&operation, None)?;
+    session.check_status(&operation, None)?;
     // A replay that the caller did not ask for only follows a broken connection, and nothing has been run yet.
     if replayed && (session.args.has("key") || session.args.has("operation_id")) {
         let refusal = Error::conflict(format!("{} has been launched already", operation.named()));

@@ -18,7 +18,7 @@ use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
 use crate::contract::{Context, Error, Failure, FailureCode, Span};
 use crate::executor::Host;
 use crate::executor::action::surroundings::directory;
-use crate::executor::process::{explain_spawn_failure, judge};
+use crate::executor::process::{check_status, explain_spawn_failure};
 use crate::hooks;
 use crate::platform::files;
 use crate::platform::home::canonical;
@@ -134,7 +134,7 @@ impl<'a> Keeper<'a> {
         self.capture.say(format_args!("{}; starting it again in {}", why.unwrap_or_default(), Span(pause)));
         self.enter(ServiceState::Restarting);
         let until = Instant::now() + pause;
-        while self.handle.order() == Order::Run && self.handle.bell.wait(Some(until)) {}
+        while self.handle.order() == Order::Run && self.handle.waker.wait(Some(until)) {}
         self.handle.order() == Order::Run
     }
 
@@ -216,7 +216,7 @@ impl<'a> Keeper<'a> {
         }
         self.status.end_unseen = false;
         let exit = child.reap().cannot("learn how it ended");
-        interruption.unwrap_or_else(|| match exit.map(|status| judge("it", status)) {
+        interruption.unwrap_or_else(|| match exit.map(|status| check_status("it", status)) {
             Err(error) => error.into(),
             Ok(Ok(())) if was_ready || self.definition.oneshot => End::Clean,
             Ok(Ok(())) => End::Trouble(not_ready(format!("it exited before it was ready; {MUST_STAY}"))),
@@ -226,7 +226,7 @@ impl<'a> Keeper<'a> {
 
     fn spawn(&mut self) -> Result<Child, End> {
         let lost = || End::Fatal(not_ready("its environment is no longer stored; use `coyard up`"));
-        let Inheritance { env, traits } = self.inheritance.as_ref().ok_or_else(lost)?;
+        let Inheritance { env, attributes } = self.inheritance.as_ref().ok_or_else(lost)?;
         if let Some(port) = self.handle.instance.port.filter(|&port| is_port_taken(port)) {
             let why =
                 failure(FailureCode::PortInUse, format!("its port {port} is in use by another program"));
@@ -238,10 +238,12 @@ impl<'a> Keeper<'a> {
         let (stdout, stderr) = (stdout.cannot("open its output")?, stderr.cannot("open its output")?);
         let (argv, cwd) = (&self.definition.run.argv(), &self.cwd());
         let stdio = [None, Some(stdout.as_fd()), Some(stderr.as_fd())];
-        Spawn { argv, cwd, env, traits: *traits, stdio, is_shielded: false }.start().map_err(|cause| {
-            let why = failure(FailureCode::SpawnFailed, explain_spawn_failure(argv, cwd, &cause).1);
-            if self.has_been_ready && cwd.is_dir() { End::Trouble(why) } else { End::Fatal(why) }
-        })
+        Spawn { argv, cwd, env, attributes: *attributes, stdio, is_shielded: false }.start().map_err(
+            |cause| {
+                let why = failure(FailureCode::SpawnFailed, explain_spawn_failure(argv, cwd, &cause).1);
+                if self.has_been_ready && cwd.is_dir() { End::Trouble(why) } else { End::Fatal(why) }
+            },
+        )
     }
 
     /// Copies output until the leader exits. Returns why, if it is to be stopped first.
@@ -302,9 +304,9 @@ impl<'a> Keeper<'a> {
     /// Sleeps once and copies what output there is. True if `also` is ready.
     fn pump(&mut self, also: Interest, until: Option<Instant>) -> bool {
         let [stdout, stderr] = self.capture.interests();
-        let mut interests = [also, Interest::readable(&*self.handle.bell), stdout, stderr];
+        let mut interests = [also, Interest::readable(&*self.handle.waker), stdout, stderr];
         poll::wait(&mut interests, until).ok();
-        self.handle.bell.clear();
+        self.handle.waker.clear();
         self.capture.drain();
         interests[0].is_ready()
     }

@@ -29,7 +29,7 @@ impl Keeper<'_> {
         let inheritance = self.inheritance.clone().unwrap_or_default();
         let question = Question::of(ready, self.handle.instance.port, self.cwd(), &inheritance);
         let probe =
-            question.map(|question| Probe::start(question, timeout.at, Arc::clone(&self.handle.bell)));
+            question.map(|question| Probe::start(question, timeout.at, Arc::clone(&self.handle.waker)));
         let probe = probe.transpose().cannot("check whether it is ready")?;
         let mut has_exited = false;
         loop {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use crate::contract::request::Limits;
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Traits {
+pub struct Attributes {
     pub umask: u32,
     /// `None` leaves the daemon's.
     pub limits: Option<Limits>,
@@ -68,7 +68,7 @@ pub fn limits() -> Limits {
     limits
 }
 
-impl Traits {
+impl Attributes {
     /// Makes them this process's own, with nothing but system calls.
     pub(super) fn adopt(self) {
         // SAFETY: it takes no pointer.
