@@ -16,6 +16,7 @@
 //! | [`store`] | the writer thread, queries, migrations; all SQL | when anything runs |
 //! | [`bus`] | waking those who wait for committed events | why they wait |
 //! | [`output`] | captured logs | the database |
+//! | [`process`] | starting, watching and stopping process trees | the database |
 //! | [`executor`] | what each kind of operation does | who waits for it |
 //! | [`engine`] | admission, gates, workers, recovery | any kind but retry |
 //! | [`api`] | typed queries and mutations, authorisation | HTTP |
@@ -61,6 +62,7 @@ mod http;
 mod mcp;
 mod output;
 mod platform;
+mod process;
 mod store;
 
 /// Adds a line to the daemon's log. It must never be given an environment.

@@ -9,15 +9,14 @@ use super::scheduler::work_kind;
 use super::{Engine, State};
 use crate::contract::request::{Actor, OPERATION_VARIABLE};
 use crate::contract::text::variable_name;
-use crate::contract::{self, Code, Error, FailureCode, Operation, Result};
+use crate::contract::{self, Code, Error, Operation, Result};
+use crate::executor::Run;
 use crate::executor::run::Control;
-use crate::executor::{Halt, Run};
 use crate::hooks;
 use crate::platform::poll::Waker;
 use crate::platform::threads;
 use crate::store::Tx;
 use crate::store::environments::{Inheritance, Packed};
-use crate::store::transitions::Ending;
 
 pub struct Job {
     pub operation: Operation,
@@ -69,59 +68,26 @@ impl Engine {
 
     fn work(&self, job: &Job, input: Option<Arc<OwnedFd>>, control: &Control) {
         let (host, operation, id) = (&self.host, &job.operation, job.operation.id);
-        let mut run = Run {
-            host,
-            operation,
-            inheritance: Inheritance::default(),
-            input: None,
-            log: host.write_log(id),
-            control,
-            timeout: None,
-            exit_code: None,
-            result: None,
-            first_child: None,
-            has_leftovers: false,
-        };
+        let mut run = Run::new(host, operation, control);
         let outcome = threads::contain(|| {
             hooks::point("executor.start");
             let unknown = || Error::internal(format!("this version cannot run a {}", operation.kind));
             let kind = work_kind(&operation.kind).ok_or_else(unknown)?;
-            run.inheritance = job.inheritance()?;
             let owned = input.map(|input| Arc::try_unwrap(input).or_else(|shared| shared.try_clone()));
-            run.input = owned.transpose().map_err(|cause| Error::io("pass on standard input", &cause))?;
+            let input = owned.transpose().map_err(|cause| Error::io("pass on standard input", &cause))?;
+            run.inherit(job.inheritance()?, input);
             (kind.execute)(&mut run)
         });
-        let outcome = outcome.unwrap_or_else(|panic| {
-            run.has_leftovers = true;
-            Err(Halt::failed(FailureCode::ExecutorPanicked, format!("its executor panicked: {panic}")))
-        });
-        let (state, failure, result) = match outcome {
-            Ok(result) => (contract::State::Succeeded, None, Some(result)),
-            Err(Halt::Failed(failure)) => (contract::State::Failed, Some(failure), run.result.take()),
-            Err(Halt::Partial(failure)) => {
-                (contract::State::PartiallySucceeded, Some(failure), run.result.take())
-            }
-            Err(Halt::Cancelled) => (contract::State::Cancelled, None, run.result.take()),
-        };
-        let written = run.log.written();
-        let ending = Ending {
-            state,
-            exit_code: run.exit_code,
-            failure,
-            result: result.filter(|result| result.as_object().is_none_or(|fields| !fields.is_empty())),
-            output_bytes: written.bytes,
-            output_lost: written.lost,
-            has_leftovers: run.has_leftovers,
-        };
+        let (ending, disk_bytes) = run.ending(outcome);
         // What starts next should see any slots that have been added meanwhile.
         host.settings.refresh().ok();
         hooks::point("executor.before_end");
         self.write_without_fail(&control.waker, move |tx| {
-            tx.keep_log(id, written.disk_bytes, state != contract::State::Succeeded)?;
+            tx.keep_log(id, disk_bytes, ending.state != contract::State::Succeeded)?;
             tx.end(id, contract::State::Running, &ending, &Actor::daemon()).map(drop)
         });
         drop(run);
-        if written.disk_bytes > 0 {
+        if disk_bytes > 0 {
             host.prune_logs();
         }
         self.report_progress(|state| _ = state.controls.remove(&id));

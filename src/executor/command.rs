@@ -1,8 +1,7 @@
 //! `command.run` and `command.batch`.
 
 use super::kind::needs;
-use super::process::Command;
-use super::run::Timeout;
+use super::run::Command;
 use super::{Call, Executor, Halt, Host, Policy, Record, Recorder, Run, Work};
 use crate::contract::command::{Batched, RunBatch, RunCommand, Schedule, scheduled};
 use crate::contract::fields::{from_json, to_fields};
@@ -49,8 +48,8 @@ impl Executor for RunCommand {
     }
 
     fn execute(self, run: &mut Run) -> Result<Nothing, Halt> {
-        run.timeout = self.timeout.map(Timeout::start);
-        let (cwd, stdin) = (self.cwd.as_ref().unwrap_or(&run.operation.project), run.input.take());
+        run.set_timeout(self.timeout);
+        let (cwd, stdin) = (self.cwd.as_ref().unwrap_or(&run.operation().project), run.take_input());
         run.command(Command { stdin, ..Command::new(&self.argv, cwd.path()) })?;
         Ok(Nothing {})
     }

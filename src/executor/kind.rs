@@ -192,7 +192,7 @@ impl Kind {
     }
 
     pub const fn work<E: Executor>() -> Self {
-        let execute = |run: &mut Run| Ok(to_json(&from_json::<E>(&run.operation.request)?.execute(run)?));
+        let execute = |run: &mut Run| Ok(to_json(&from_json::<E>(&run.operation().request)?.execute(run)?));
         let work = Some(WorkKind { execute, started: E::started, ended: E::ended, retrying: E::retrying });
         Self {
             work,

@@ -8,7 +8,6 @@ pub mod command;
 mod control;
 pub mod host;
 pub mod kind;
-pub mod process;
 pub mod run;
 pub mod services;
 pub mod survivors;

@@ -12,7 +12,6 @@ pub use self::plan::ActionPlan;
 pub use self::steps::{Site, earlier_steps};
 use super::command::check_directories;
 use super::kind::needs_rerun;
-use super::run::Timeout;
 use super::{Call, Executor, Halt, Host, Kind, Policy, Run, Work};
 use crate::config::project::{ProjectFile, TEMPLATE};
 use crate::contract::command::Schedule;
@@ -46,7 +45,7 @@ impl Executor for RunAction {
     }
 
     fn execute(self, run: &mut Run) -> Result<Nothing, Halt> {
-        run.timeout = self.timeout.map(Timeout::start);
+        run.set_timeout(self.timeout);
         run.plan::<ActionPlan>()?.resume(run, &self.args).map(|()| Nothing {})
     }
 
@@ -82,7 +81,7 @@ impl Executor for InitProject {
 
     fn execute(self, run: &mut Run) -> Result<WrittenFile, Halt> {
         let (path, mode) =
-            (run.operation.project.path().join(PROJECT_FILE), 0o666 & !run.inheritance.attributes.umask);
+            (run.operation().project.path().join(PROJECT_FILE), 0o666 & !run.attributes().umask);
         hooks::point("init.before_write");
         let created = files::private().create_new(true).mode(mode).open(&path);
         let mut file = created.cannot(format_args!("create {}", path.display()))?;

@@ -11,8 +11,7 @@ use crate::config::project::Step;
 use crate::config::project::values::Script;
 use crate::contract::operation::StepState;
 use crate::contract::{Context, Environment, Failure, FailureCode, OperationId, OsText, Result, Span};
-use crate::executor::process::Command;
-use crate::executor::run::Timeout;
+use crate::executor::run::Command;
 use crate::executor::{Halt, Run};
 use crate::hooks;
 use crate::store::Db;
@@ -54,8 +53,9 @@ impl ActionPlan {
 
     /// Runs the steps that earlier attempts at this operation left undone.
     pub(super) fn resume(&self, run: &mut Run, args: &[OsText]) -> Result<(), Halt> {
-        let (project, previous) = (&run.operation.project, run.operation.retry_of);
-        let earlier = previous.map(|_| run.host.store.read(|db| earlier_steps(db, previous))).transpose()?;
+        let (project, previous) = (&run.operation().project, run.operation().retry_of);
+        let earlier =
+            previous.map(|_| run.host().store.read(|db| earlier_steps(db, previous))).transpose()?;
         self.perform(
             run,
             Site { directory: project.path(), project, prefix: "" },
@@ -67,16 +67,9 @@ impl ActionPlan {
     fn perform(&self, run: &mut Run, site: Site, args: &[OsText], earlier: History) -> Result<(), Halt> {
         let (mut env, _) = self.project.enter(run, site.project)?;
         self.env.apply(&mut env);
-        let outer = run.timeout;
-        run.timeout =
-            outer.into_iter().chain(self.timeout.map(Timeout::start)).min_by_key(|timeout| timeout.at);
-        let outcome =
-            Performance { steps: &self.steps, site, args, earlier, env, input: run.input.take() }.all(run);
-        if outcome.is_err() && run.check().is_err() {
-            run.stop_strays();
-        }
-        run.timeout = outer;
-        outcome
+        let performance =
+            Performance { steps: &self.steps, site, args, earlier, env, input: run.take_input() };
+        run.within(self.timeout, |run| performance.all(run))
     }
 }
 
@@ -97,14 +90,14 @@ impl Performance<'_> {
             let Err(halt) = self.one(run, step) else { continue };
             let Halt::Failed(Failure { code, message }) = halt else { return Err(halt) };
             let failure = Failure { code, message: format!("step `{}`: {message}", self.name(step)) };
-            if !step.continue_on_error || run.has_leftovers || run.check().is_err() {
+            if !step.continue_on_error || run.has_leftovers() || run.check().is_err() {
                 return Err(Halt::Failed(failure));
             }
             tolerated.push(failure);
         }
         let Some(code) = tolerated.first().map(|failure| failure.code) else { return Ok(()) };
         // No one command's status stands for a partial success.
-        run.exit_code = None;
+        run.set_exit_code(None);
         let message = Vec::from_iter(tolerated.into_iter().map(|failure| failure.message)).join("; ");
         Err(Halt::Partial(Failure { code, message }))
     }
@@ -150,7 +143,7 @@ impl Performance<'_> {
             Ok(()) => Ok(Some("its `done_if` says that it is done")),
             // 126 and 127 are the shell's for a check that could not run, which is no evidence either way.
             Err(Halt::Failed(failure))
-                if has_exited(run, &failure) && !matches!(run.exit_code, Some(126 | 127)) =>
+                if has_exited(run, &failure) && !matches!(run.exit_code(), Some(126 | 127)) =>
             {
                 Ok(None)
             }
@@ -180,7 +173,7 @@ impl Performance<'_> {
 
 /// Whether the latest command failed by itself. A shell reports a child that was killed as 128 plus the signal.
 fn has_exited(run: &Run, failure: &Failure) -> bool {
-    failure.code == FailureCode::ExitNonzero && !matches!(run.exit_code, Some(129..=159))
+    failure.code == FailureCode::ExitNonzero && !matches!(run.exit_code(), Some(129..=159))
 }
 
 /// Users did not write the `sh` that runs their script, so a failure does not name it.

@@ -36,12 +36,12 @@ impl Surroundings {
 
     /// The operation's environment with the project's variables, and the ports of `project`, which are reserved now.
     pub fn enter(&self, run: &Run, project: &OsText) -> Result<(Environment, Ports)> {
-        let mut env = run.inheritance.env.clone();
+        let mut env = run.env().clone();
         let merged = env.remove(MERGED);
         if let Some(path) = self.env_file.as_ref().filter(|_| merged.is_none()) {
             env_file::merge(path.path(), &mut env)?;
         }
-        let ports = ports::reserve(run.host, project, &self.ports)?;
+        let ports = ports::reserve(run.host(), project, &self.ports)?;
         ports::variables(&ports).for_each(|(name, port)| env.set(name, port));
         self.env.apply(&mut env);
         Ok((env, ports))

@@ -68,12 +68,12 @@ impl Executor for LaunchAgent {
     }
 
     fn execute(self, run: &mut Run) -> Result<Invocation, Halt> {
-        let (Plan { agent, command, claim }, id) = (run.plan()?, run.operation.id);
+        let (Plan { agent, command, claim }, id) = (run.plan()?, run.operation().id);
         starting::check_installed(run, &command)?;
         let prepared = claim.map(|claim| claim.prepare(run)).transpose()?;
         let invocation = starting::invocation(run, &agent, &command, prepared.as_ref(), false)?;
         if prepared.is_some() {
-            run.host.store.write(move |tx| claim::start_work(tx, id))?;
+            run.host().store.write(move |tx| claim::start_work(tx, id))?;
         }
         Ok(invocation)
     }

@@ -10,8 +10,7 @@ use crate::contract::request::Role;
 use crate::contract::task::{AssignmentId, TaskId};
 use crate::contract::{Error, Operation, OperationId, Result, State, to_json};
 use crate::executor::kind::needs_rerun;
-use crate::executor::process::Command;
-use crate::executor::run::Timeout;
+use crate::executor::run::Command;
 use crate::executor::tasks::claim::{self, Claim};
 use crate::executor::tasks::shared_policy;
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
@@ -51,10 +50,10 @@ impl Executor for SpawnAgent {
     }
 
     fn execute(self, run: &mut Run) -> Result<Spawned, Halt> {
-        let (Plan { agent, task_id, assignment_id, command, claim }, id) = (run.plan()?, run.operation.id);
-        let host = run.host;
-        if run.operation.retry_of.is_some() {
-            let recruit = roster::recruit(host, &agent, Role::Worker, &run.operation.project, id)?;
+        let (Plan { agent, task_id, assignment_id, command, claim }, id) = (run.plan()?, run.operation().id);
+        let host = run.host();
+        if run.operation().retry_of.is_some() {
+            let recruit = roster::recruit(host, &agent, Role::Worker, &run.operation().project, id)?;
             let recruit = Recruit { provider: Some(self.provider.clone()), ..recruit };
             host.store.write(move |tx| roster::enlist(tx, &recruit))?;
         }
@@ -63,17 +62,17 @@ impl Executor for SpawnAgent {
         run.check()?;
         let assignment = host.store.write(move |tx| claim::start_work(tx, id))?;
         let invocation = starting::invocation(run, &agent, &command, Some(&assignment), true)?;
-        providers::introduce(&mut run.inheritance.env, &invocation, &host.home);
+        providers::introduce(run.env_mut(), &invocation, &host.home);
 
         hooks::point("spawn.before_provider");
-        run.timeout = self.timeout.map(Timeout::start);
+        run.set_timeout(self.timeout);
         let provider = Command::new(&invocation.argv, assignment.directory.path());
         let outcome = run.step(&self.provider, |run| run.command(provider));
         hooks::point("spawn.after_provider");
 
         let task_state = Some(host.store.read(|db| db.task(task_id))?.state);
         let spawned = Spawned { agent, task_id, assignment_id, worktree: assignment.worktree, task_state };
-        run.result = Some(to_json(&spawned));
+        run.set_result(&spawned);
         outcome.map(|()| spawned)
     }
 

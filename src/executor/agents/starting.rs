@@ -102,8 +102,8 @@ fn absence(template: &[String], env: &Environment) -> Option<String> {
 
 /// Fails before a worktree is made for a provider that is not installed. An open task is then open again.
 pub fn check_installed(run: &mut Run, template: &[String]) -> Result<(), Halt> {
-    let Some(why) = absence(template, &run.inheritance.env) else { return Ok(()) };
-    run.exit_code = Some(NOT_FOUND);
+    let Some(why) = absence(template, run.env()) else { return Ok(()) };
+    run.set_exit_code(Some(NOT_FOUND));
     Err(Halt::failed(FailureCode::SpawnFailed, why))
 }
 
@@ -131,10 +131,10 @@ pub fn invocation(
     assignment: Option<&Assignment>,
     is_supervised: bool,
 ) -> Result<Invocation> {
-    let Operation { id, actor, .. } = run.operation;
-    let token_file = roster::token_file(run.host, agent, *id);
+    let Operation { id, actor, .. } = run.operation();
+    let token_file = roster::token_file(run.host(), agent, *id);
     let (prompt, flags) = match assignment {
-        Some(assignment) => (run.host.store.read(|db| prompt::for_worker(db, assignment, actor))?, &[][..]),
+        Some(assignment) => (run.host().store.read(|db| prompt::for_worker(db, assignment, actor))?, &[][..]),
         None => (prompt::for_lead(agent), &["--allow-spawn"][..]),
     };
     let mut env = Environment::from_iter([(TOKEN_VARIABLE, token_file.clone())]);
@@ -144,7 +144,7 @@ pub fn invocation(
     if is_supervised {
         env.set(OPERATION_VARIABLE, id.to_string());
     }
-    let argv = providers::expand(template, &prompt, &McpServer::new(&run.host.home, flags, &env)?);
+    let argv = providers::expand(template, &prompt, &McpServer::new(&run.host().home, flags, &env)?);
     Ok(Invocation {
         agent: agent.to_owned(),
         token_file,

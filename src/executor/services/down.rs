@@ -13,13 +13,13 @@ use crate::store::services::ServiceRecord;
 
 /// Stops every service of `project`, whose directory need not exist any more.
 pub fn stop_all(run: &mut Run, project: &OsText) -> Result<(), Halt> {
-    stop(run, settled_records(run.host, project)?, |_| true)
+    stop(run, settled_records(run.host(), project)?, |_| true)
 }
 
 /// Also deletes their logs and directories and frees their ports, for a project that is going away.
 pub fn remove_all(run: &mut Run, project: &OsText) -> Result<(), Halt> {
     stop_all(run, project)?;
-    let (host, directory) = (run.host, project_directory(&run.host.home, project));
+    let (host, directory) = (run.host(), project_directory(&run.host().home, project));
     let records = host.store.read(|db| db.services(project))?;
     let logs = Vec::from_iter(records.iter().map(|it| it.instance.key()).filter(|key| host.logs.prune(key)));
     let project = project.clone();
@@ -53,19 +53,19 @@ pub(super) fn stop(
         let stops = record.status.state != ServiceState::Stopped && is_target(&record.instance.name);
         (record.instance, stops)
     };
-    let mut descent = Descent::new(run.host, &run.control.waker, records.into_iter().map(entry).collect());
+    let mut descent = Descent::new(run.host(), run.waker(), records.into_iter().map(entry).collect());
     let mut is_cut_short = false;
     loop {
-        if run.control.is_cancelled() {
+        if run.is_cancelled() {
             is_cut_short |= descent.abandon();
         }
-        if run.control.is_killed() {
+        if run.is_killed() {
             descent.hurry();
         }
         if descent.advance(|name, state| note_step(run, format!("stop {name}"), state, None)) {
             break;
         }
-        run.control.waker.wait(None);
+        run.waker().wait(None);
     }
     if !descent.stuck.is_empty() {
         let message = format!("some process of {} has outlasted SIGKILL", descent.stuck.join(", "));

@@ -114,17 +114,17 @@ fn conclude(
     outcome: Result<(), Halt>,
     concerns: impl Fn(&str) -> bool,
 ) -> Result<Affected, Halt> {
-    let records = settled_records(run.host, &run.operation.project)?;
+    let records = settled_records(run.host(), &run.operation().project)?;
     let services = records.iter().filter(|it| concerns(&it.instance.name)).map(|it| it.describe()).collect();
     let result = Affected { services };
-    run.result = Some(to_json(&result));
+    run.set_result(&result);
     outcome.map(|()| result)
 }
 
 /// Records a step's new state without waiting for the disk.
 fn note_step(run: &Run, name: String, state: StepState, message: Option<String>) {
-    let (id, offset) = (run.operation.id, run.log.written().bytes);
-    run.host.store.write_behind(move |tx| tx.step(id, &name, state, message.as_deref(), offset));
+    let (id, offset) = (run.operation().id, run.printed());
+    run.host().store.write_behind(move |tx| tx.step(id, &name, state, message.as_deref(), offset));
 }
 
 /// Refuses a name that the project neither declares nor has ever started. Only then is its file read.
@@ -166,8 +166,8 @@ impl Executor for Restart {
 
     fn execute(self, run: &mut Run) -> Result<Affected, Halt> {
         let plan = run.plan::<ServicePlan>()?;
-        let earlier = run.host.store.read(|db| earlier_steps(db, run.operation.retry_of))?;
-        down::stop(run, settled_records(run.host, &run.operation.project)?, |name| {
+        let earlier = run.host().store.read(|db| earlier_steps(db, run.operation().retry_of))?;
+        down::stop(run, settled_records(run.host(), &run.operation().project)?, |name| {
             let is_named = self.services.is_empty() || self.services.iter().any(|named| named == name);
             // One that an earlier attempt began to start has been stopped already.
             is_named && !earlier.contains_key(name)
@@ -191,7 +191,7 @@ impl Executor for Down {
     }
 
     fn execute(self, run: &mut Run) -> Result<Affected, Halt> {
-        let records = settled_records(run.host, &run.operation.project)?;
+        let records = settled_records(run.host(), &run.operation().project)?;
         let mut targets = down::with_dependants(&records, &self.services);
         if self.services.is_empty() {
             let up = records.iter().filter(|record| record.status.state != ServiceState::Stopped);

@@ -15,10 +15,10 @@ use ureq::unversioned::transport::{NextTimeout, TcpConnector};
 
 use crate::config::project::Ready;
 use crate::contract::OsText;
-use crate::executor::process::{check_status, explain_spawn_failure};
 use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::spawn::Spawn;
 use crate::platform::{stdio, threads};
+use crate::process::{check_status, explain_spawn_failure};
 use crate::store::environments::Inheritance;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
@@ -79,8 +79,7 @@ impl Question {
                 }
                 child.signal_group(libc::SIGKILL);
                 let status = child.reap().map_err(|cause| cause.to_string())?;
-                check_status("its `ready` command", status)
-                    .map_err(|halt| halt.failure().map(|failure| failure.message.clone()).unwrap_or_default())
+                check_status("its `ready` command", status).map_err(|failure| failure.message)
             }
         }
     }

@@ -27,7 +27,7 @@ pub struct Rising {
 
 impl Rising {
     pub fn watch(run: &Run, handle: Arc<Handle>, relapses: u32, log_offset: u64) -> Self {
-        handle.watch(&run.control.waker);
+        handle.watch(run.waker());
         let definition = &handle.instance.definition;
         let is_unchecked = definition.ready.checks() == 0 && !definition.oneshot;
         Self { relapses, log_offset, settled_at: is_unchecked.then(|| Instant::now() + SETTLING), handle }
@@ -54,7 +54,7 @@ impl Rising {
     /// Copies its last lines to the operation's output, since they usually say why it failed.
     pub fn quote_output(&self, run: &mut Run, failure: &Failure) {
         let instance = &self.handle.instance;
-        let log = run.host.logs.open(instance.key());
+        let log = run.host().logs.open(instance.key());
         let end = log.end();
         let start = self.log_offset.max(end.saturating_sub(QUOTED_BYTES as u64));
         let text = log.read_text(TextCursor::at(start), end, usize::MAX, QUOTED_BYTES).into_text();
@@ -65,7 +65,7 @@ impl Rising {
         };
         let lines = Vec::from_iter(text.lines().filter(is_news));
         for line in &lines[lines.len().saturating_sub(QUOTED_LINES)..] {
-            run.log.append(Stream::Stderr, format!("{} | {line}\n", instance.name).into());
+            run.print(Stream::Stderr, format!("{} | {line}\n", instance.name));
         }
     }
 }

@@ -35,8 +35,8 @@ struct Launch {
 }
 
 pub(super) fn start(run: &mut Run, plan: &ServicePlan) -> Result<(), Halt> {
-    let project = &run.operation.project;
-    let mut records = settled_records(run.host, project)?;
+    let project = &run.operation().project;
+    let mut records = settled_records(run.host(), project)?;
     // One that is pausing before a restart, or on its way out, makes way for a new one.
     let is_spent = |it: &&ServiceRecord| {
         matches!(it.status.state, ServiceState::Waiting | ServiceState::Restarting | ServiceState::Stopping)
@@ -45,7 +45,7 @@ pub(super) fn start(run: &mut Run, plan: &ServicePlan) -> Result<(), Halt> {
     let spent = Vec::from_iter(records.iter().filter(is_spent).map(|it| it.instance.name.clone()));
     if !spent.is_empty() {
         stop(run, records, |name| spent.iter().any(|spent| spent == name))?;
-        records = settled_records(run.host, project)?;
+        records = settled_records(run.host(), project)?;
     }
     run.check()?;
     let stages = prepare(run, plan, &records)?;
@@ -54,12 +54,12 @@ pub(super) fn start(run: &mut Run, plan: &ServicePlan) -> Result<(), Halt> {
 
 /// Decides what each service needs, and records all that are to start in one write.
 fn prepare(run: &Run, plan: &ServicePlan, records: &[ServiceRecord]) -> Result<BTreeMap<String, Stage>> {
-    let (env, ports) = plan.project.enter(run, &run.operation.project)?;
+    let (env, ports) = plan.project.enter(run, &run.operation().project)?;
     let (mut stages, mut admissions) = (BTreeMap::new(), Vec::new());
     for name in plan.in_order() {
         let definition = &plan.services[name];
         let record = records.iter().find(|record| record.instance.name == *name);
-        let kept = record.and_then(|record| run.host.services.handle(&record.instance));
+        let kept = record.and_then(|record| run.host().services.handle(&record.instance));
         let skip = |why: &str| {
             let has_changed = record.is_some_and(|record| record.instance.definition != *definition);
             let hint = if has_changed {
@@ -90,7 +90,7 @@ fn prepare(run: &Run, plan: &ServicePlan, records: &[ServiceRecord]) -> Result<B
         };
         stages.insert(name.clone(), stage);
     }
-    run.host.store.write(move |tx| {
+    run.host().store.write(move |tx| {
         admissions
             .iter()
             .try_for_each(|(instance, status, packed)| tx.admit_service(instance, status, packed))
@@ -102,12 +102,12 @@ impl Launch {
     fn new(run: &Run, plan: &ServicePlan, name: &str, env: &Environment, ports: &Ports) -> Self {
         let instance = Instance {
             id: ulid::Ulid::generate().to_string(),
-            project: run.operation.project.clone(),
+            project: run.operation().project.clone(),
             name: name.to_owned(),
             definition: plan.services[name].clone(),
             port: ports.get(name).copied(),
         };
-        let files = Files::of(&run.host.home, &instance);
+        let files = Files::of(&run.host().home, &instance);
         // What a predecessor left must not be taken for this one's.
         files.clear();
         // A service outlives the operation that starts it, and holds none of its gates.
@@ -121,11 +121,11 @@ impl Launch {
         env.set(SERVICE_VARIABLE, files.marker);
         // A one-shot is the operation's own work, so after a crash the gate stays shut until it is gone.
         if instance.definition.oneshot {
-            env.set(OPERATION_VARIABLE, run.operation.id.to_string());
+            env.set(OPERATION_VARIABLE, run.operation().id.to_string());
         }
-        let log_offset = run.host.logs.open(instance.key()).end();
+        let log_offset = run.host().logs.open(instance.key()).end();
         let status = Status { log_offset, ..Status::new(ServiceState::Waiting) };
-        Self { instance, status, inheritance: Inheritance { env, attributes: run.inheritance.attributes } }
+        Self { instance, status, inheritance: Inheritance { env, attributes: run.attributes() } }
     }
 
     fn go(self, run: &Run) -> Stage {
@@ -133,7 +133,7 @@ impl Launch {
         let own_fault =
             |error: Error| Failure { code: FailureCode::ExecutorFailed, message: error.to_string() };
         let go = || {
-            if let Some(rival) = run.host.services.rival(&instance) {
+            if let Some(rival) = run.host().services.rival(&instance) {
                 let Instance { name, project, port, .. } = &rival.instance;
                 let message =
                     format!("its port {} is in use by `{name}` of {project}", port.unwrap_or_default());
@@ -144,7 +144,7 @@ impl Launch {
                 true => run.mark(&instance.name, StepState::Running, None).map_err(own_fault)?,
                 false => note_step(run, instance.name.clone(), StepState::Running, None),
             }
-            entrust(run.host, instance.clone(), status.clone(), Some(inheritance), Origin::Fresh)
+            entrust(run.host(), instance.clone(), status.clone(), Some(inheritance), Origin::Fresh)
                 .map_err(own_fault)
         };
         match go() {
@@ -156,7 +156,7 @@ impl Launch {
 
 /// For a service that was never started.
 fn give_up(run: &Run, instance: &Instance, failure: Failure) -> Stage {
-    mark_stopped(run.host, instance, Some(failure.message.clone()));
+    mark_stopped(run.host(), instance, Some(failure.message.clone()));
     note_step(run, instance.name.clone(), StepState::Failed, Some(failure.message.clone()));
     Stage::Failed(failure)
 }
@@ -177,7 +177,7 @@ impl Ascent<'_> {
     fn complete(mut self, run: &mut Run) -> Result<(), Halt> {
         let order = self.plan.in_order();
         loop {
-            if run.control.is_cancelled() {
+            if run.is_cancelled() {
                 return self.cancel(run);
             }
             for &name in &order {
@@ -190,7 +190,7 @@ impl Ascent<'_> {
                 return self.outcome(&order);
             }
             let running = self.rising().filter(|it| it.handle.report().status.state == ServiceState::Running);
-            run.control.waker.wait(running.filter_map(|it| it.settled_at).min());
+            run.waker().wait(running.filter_map(|it| it.settled_at).min());
         }
     }
 
@@ -238,14 +238,14 @@ impl Ascent<'_> {
     fn cancel(self, run: &Run) -> Result<(), Halt> {
         for stage in self.stages.values() {
             if let Stage::Waiting(launch) = stage {
-                mark_stopped(run.host, &launch.instance, None);
+                mark_stopped(run.host(), &launch.instance, None);
             }
         }
         let unready = Vec::from_iter(self.rising().filter(|it| !self.serves(&it.handle.instance.name)));
         while !unready.iter().map(|it| it.handle.report()).all(|report| report.is_over || report.is_stuck) {
-            let order = if run.control.is_killed() { Order::Kill } else { Order::Stop };
+            let order = if run.is_killed() { Order::Kill } else { Order::Stop };
             unready.iter().for_each(|it| it.handle.give(order));
-            run.control.waker.wait(None);
+            run.waker().wait(None);
         }
         Err(Halt::Cancelled)
     }

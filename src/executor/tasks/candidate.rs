@@ -29,9 +29,9 @@ pub struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     pub fn new(run: &Run, main: &'a Checkout) -> Self {
-        let project = &run.operation.project;
+        let project = &run.operation().project;
         let root = worktree::place(
-            run.host,
+            run.host(),
             project,
             &format!("candidate-{:012x}", fingerprint(project.bytes()) >> 16),
         );

@@ -27,8 +27,8 @@ struct Plan {
 /// Closes `task`, unless it has changed since it was read, and then tidies its worktrees. If it is closed already,
 /// it only does that.
 pub fn close(run: &mut Run, task: Task, closure: Closure) -> Result<Closed, Halt> {
-    let (task_id, by) = (task.id, run.operation.id);
-    let (released, assignments) = run.host.store.write(move |tx| {
+    let (task_id, by) = (task.id, run.operation().id);
+    let (released, assignments) = run.host().store.write(move |tx| {
         let released = match tx.task(task_id)? {
             now if now.state == TaskState::Closed => Vec::new(),
             now if (now.state, now.updated_at) != (task.state, task.updated_at) => {
@@ -129,12 +129,12 @@ impl Executor for CloseTask {
 
     fn execute(self, run: &mut Run) -> Result<Closed, Halt> {
         let Plan { task_id } = run.plan()?;
-        let (task, held) = run.host.store.read(|db| {
+        let (task, held) = run.host().store.read(|db| {
             let task = db.task(task_id)?;
             settled_assignment(db, &task, "closed").map(|held| (task, held))
         })?;
         if task.state != TaskState::Closed {
-            run.host.store.read(|db| self.check_state(db, &task))?;
+            run.host().store.read(|db| self.check_state(db, &task))?;
         }
         if let Some(held) = held.filter(|_| {
             matches!(task.state, TaskState::Submitted | TaskState::Integrated)
@@ -142,7 +142,7 @@ impl Executor for CloseTask {
         }) {
             check_integrated(run, &task, &held)?;
         }
-        let by = run.operation.actor.clone();
+        let by = run.operation().actor.clone();
         close(run, task, Closure { by, summary: Some(self.summary), override_reason: self.override_reason })
     }
 

@@ -9,7 +9,7 @@ use std::process::Stdio;
 use super::repository::Checkout;
 use crate::contract::text::clip;
 use crate::contract::{Context, Environment, Error, FailureCode, OsText, Result};
-use crate::executor::process::{Captured, Command};
+use crate::executor::run::{Captured, Command};
 use crate::executor::{Halt, Run};
 use crate::platform::{files, threads};
 
@@ -65,7 +65,7 @@ pub fn name_files<'a>(paths: impl IntoIterator<Item = &'a OsText>) -> String {
 
 /// The end of what the operation has printed.
 pub fn last_output(run: &Run) -> String {
-    run.host.logs.open(run.operation.id).last_text(2000).trim().to_owned()
+    run.host().logs.open(run.operation().id).last_text(2000).trim().to_owned()
 }
 
 #[must_use]
@@ -144,9 +144,9 @@ impl Git<'_> {
     }
 
     fn execute(&self, run: &mut Run, capture: Option<&mut Captured>) -> Result<(), Halt> {
-        let stdin = self.paths.as_ref().map(|bytes| unnamed_file(run.host.home.root(), bytes));
+        let stdin = self.paths.as_ref().map(|bytes| unnamed_file(run.host().home.root(), bytes));
         let stdin = stdin.transpose().cannot("pass paths to git")?;
-        let (argv, env) = (self.argv(), self.environment(&run.inheritance.env));
+        let (argv, env) = (self.argv(), self.environment(run.env()));
         let command = Command::new(&argv, self.root);
         let outcome = run.command(Command {
             env: Some(&env),
@@ -156,7 +156,7 @@ impl Git<'_> {
             ..command
         });
         // The operation does not stand in for git.
-        run.exit_code = None;
+        run.set_exit_code(None);
         outcome
     }
 

@@ -72,8 +72,8 @@ impl Attempt<'_> {
             None => bench.join(run, &mut self.plan, &self.work),
         };
         self.plan.candidate_commit = joined.as_ref().ok().cloned();
-        let (id, plan) = (run.operation.id, self.plan.clone());
-        run.host.store.write(move |tx| target::save_plan(tx, id, &plan))?;
+        let (id, plan) = (run.operation().id, self.plan.clone());
+        run.host().store.write(move |tx| target::save_plan(tx, id, &plan))?;
         hooks::point("integrate.after_plan");
         let candidate = joined?;
         if self.preparation.verifies() && !self.plan.verified && candidate != self.plan.expected_tip {
@@ -102,9 +102,9 @@ impl Attempt<'_> {
             FailureCode::PreconditionFailed => "If it is not clear which, ask.".to_owned(),
             _ => return Ok(()),
         };
-        let (plan, id) = (self.plan.clone(), run.operation.id);
+        let (plan, id) = (self.plan.clone(), run.operation().id);
         let feedback = format!("Integration {id} failed: {}. {advice}", failure.message);
-        run.host.store.write(move |tx| {
+        run.host().store.write(move |tx| {
             target::check_submitted(tx, &plan)?;
             tx.change_assignment(plan.assignment_id, id, |it| it.feedback = Some(feedback.clone())).map(drop)
         })
@@ -143,19 +143,19 @@ impl IntegrateTask {
             return Ok(Start::Applied(plan));
         }
         let target = Target::as_planned(run, main, &plan)?;
-        run.host.store.read(|db| target::check_submitted(db, &plan))?;
+        run.host().store.read(|db| target::check_submitted(db, &plan))?;
         Ok(Start::Pending(plan, target))
     }
 
     fn plan_anew(&self, run: &mut Run, main: &Checkout, planned: &Plan) -> Result<Start, Halt> {
-        let work = run.host.store.read(|db| submitted_work(db, &db.task(planned.task_id)?))?;
+        let work = run.host().store.read(|db| submitted_work(db, &db.task(planned.task_id)?))?;
         if work.submitted_commit() != planned.requested_commit.as_deref() {
             return Err(target::replaced().into());
         }
         if let Some(applied) = target::standing_integration(run, main, &work)? {
             return Ok(Start::Applied(applied.clone()));
         }
-        let (branch, id, by) = (work.base.clone().unwrap_or_default(), work.id, run.operation.id);
+        let (branch, id, by) = (work.base.clone().unwrap_or_default(), work.id, run.operation().id);
         let target = Target::look_up(run, main, &branch)?;
         let target =
             target.ok_or_else(|| Error::conflict(format!("its base, {branch}, is no longer a branch; bring it back with `git branch {branch} NEW_NAME`, or merge {} by hand and close the task with --override", git::brief(work.submitted_commit().unwrap_or_default()))))?;
@@ -166,7 +166,7 @@ impl IntegrateTask {
                     (it.state, it.integration) = (AssignmentState::Submitted, None);
                 }
             };
-            run.host.store.write(move |tx| tx.change_assignment(id, by, resubmit))?;
+            run.host().store.write(move |tx| tx.change_assignment(id, by, resubmit))?;
         }
         let plan = IntegrationPlan {
             assignment_id: id,
@@ -196,8 +196,8 @@ impl Executor for IntegrateTask {
     }
 
     fn execute(self, run: &mut Run) -> Result<Integrated, Halt> {
-        git::forget_callers_repository(&mut run.inheritance.env);
-        let (planned, main): (Plan, _) = (run.plan()?, Checkout::of(&run.operation.project)?);
+        git::forget_callers_repository(run.env_mut());
+        let (planned, main): (Plan, _) = (run.plan()?, Checkout::of(&run.operation().project)?);
         target::settle(run, &main)?;
         let start = match planned.resolved.clone() {
             Some(kept) => Self::resume(run, &main, kept)?,
@@ -206,26 +206,26 @@ impl Executor for IntegrateTask {
         let (has_moved, plan) = match start {
             Start::Applied(plan) => (false, plan),
             Start::Pending(plan, target) => {
-                let work = run.host.store.read(|db| db.assignment(plan.assignment_id))?;
+                let work = run.host().store.read(|db| db.assignment(plan.assignment_id))?;
                 let mut attempt = Attempt { main: &main, preparation: &planned.preparation, work, plan };
                 (attempt.carry_out(run, target)?, attempt.plan)
             }
         };
-        let (task_id, id, applied) = (planned.task_id, run.operation.id, plan.clone());
+        let (task_id, id, applied) = (planned.task_id, run.operation().id, plan.clone());
         if !has_moved {
-            run.host.store.write(move |tx| target::record_applied(tx, &applied, id))?;
+            run.host().store.write(move |tx| target::record_applied(tx, &applied, id))?;
         }
         let mut result = Integrated { task_id, plan, already_applied: !has_moved, closed: None };
         if self.close {
-            run.result = Some(to_json(&result));
+            run.set_result(&result);
             let (task, work) = run
-                .host
+                .host()
                 .store
                 .read(|db| Ok((db.task(task_id)?, db.assignment(result.plan.assignment_id)?)))?;
             if !matches!(task.state, TaskState::Integrated | TaskState::Closed) {
                 return Err(wrong_state(&task, "closed").into());
             }
-            let (by, summary) = (run.operation.actor.clone(), work.submission.map(|it| it.summary));
+            let (by, summary) = (run.operation().actor.clone(), work.submission.map(|it| it.summary));
             result.closed = Some(close(run, task, Closure { by, summary, override_reason: None })?);
         }
         Ok(result)
@@ -256,7 +256,7 @@ impl Executor for SettleIntegrations {
     }
 
     fn execute(self, run: &mut Run) -> Result<Nothing, Halt> {
-        let main = Checkout::of(&run.operation.project)?;
+        let main = Checkout::of(&run.operation().project)?;
         target::settle(run, &main)?;
         Bench::new(run, &main).clear(run)?;
         Ok(Nothing {})

@@ -122,6 +122,6 @@ fn perform(run: &mut Run, action: Option<&ActionPlan>, directory: &Path, prefix:
     let site = Site { directory, project: &directory.into(), prefix };
     let outcome = action.map_or(Ok(()), |action| action.run(run, site));
     // The operation does not stand in for the action.
-    run.exit_code = None;
+    run.set_exit_code(None);
     outcome
 }

@@ -61,14 +61,14 @@ impl Executor for SubmitTask {
     }
 
     fn execute(self, run: &mut Run) -> Result<Submitted, Halt> {
-        let (plan, by): (Plan, _) = (run.plan()?, run.operation.id);
-        let assignment = run.host.store.read(|db| plan.check(db))?;
+        let (plan, by): (Plan, _) = (run.plan()?, run.operation().id);
+        let assignment = run.host().store.read(|db| plan.check(db))?;
         let commit =
             assignment.worktree.as_ref().map(|root| self.commit_of(run, &assignment, root)).transpose()?;
         hooks::point("submit.before_record");
         let submitted =
             Submitted { task_id: assignment.task_id, assignment_id: assignment.id, commit: commit.clone() };
-        run.host.store.write(move |tx| {
+        run.host().store.write(move |tx| {
             let work = SubmittedWork {
                 commit: commit.clone(),
                 summary: self.summary.clone(),

@@ -163,8 +163,8 @@ pub fn save_plan(tx: &Tx, id: OperationId, resolved: &IntegrationPlan) -> Result
 }
 
 fn conclude(run: &Run, planned_by: OperationId, plan: &IntegrationPlan, was_applied: bool) -> Result<()> {
-    let (plan, by) = (plan.clone(), run.operation.id);
-    run.host.store.write(move |tx| {
+    let (plan, by) = (plan.clone(), run.operation().id);
+    run.host().store.write(move |tx| {
         tx.settle_plan(planned_by)?;
         if was_applied { record_applied(tx, &plan, by) } else { Ok(()) }
     })
@@ -192,8 +192,8 @@ pub fn apply(
     seen: Target,
 ) -> Result<(), Halt> {
     run.check()?;
-    let (project, id, intent) = (run.operation.project.clone(), run.operation.id, plan.clone());
-    run.host.store.write(move |tx| {
+    let (project, id, intent) = (run.operation().project.clone(), run.operation().id, plan.clone());
+    run.host().store.write(move |tx| {
         check_submitted(tx, &intent)?;
         tx.begin_applying(&project, id, &intent)?;
         save_plan(tx, id, &intent)
@@ -215,7 +215,7 @@ fn move_together(
     new: &str,
     mut seen: Target,
 ) -> Result<(), Failed> {
-    let (branch, old, id) = (&plan.target_branch, plan.expected_tip.as_str(), run.operation.id);
+    let (branch, old, id) = (&plan.target_branch, plan.expected_tip.as_str(), run.operation().id);
     // Only with its index locked is a checkout sure to stay on the branch.
     let (checkout, update) = loop {
         let checkout = seen.only_checkout(branch)?.cloned();
@@ -261,7 +261,7 @@ fn unfinished(plan: &IntegrationPlan, halt: Halt) -> Halt {
 
 /// Finds out how far each interrupted plan of the project got, and finishes those that moved their target.
 pub fn settle(run: &mut Run, main: &Checkout) -> Result<(), Halt> {
-    for (planned_by, plan) in run.host.store.read(|db| db.unsettled_plans(&run.operation.project))? {
+    for (planned_by, plan) in run.host().store.read(|db| db.unsettled_plans(&run.operation().project))? {
         let (branch, candidate) = (&plan.target_branch, plan.candidate_commit.as_deref().unwrap_or_default());
         hooks::point("integrate.before_settling");
         let was_applied = holds(run, main, branch, candidate)?;

@@ -19,7 +19,7 @@ use crate::store::{Db, Tx};
 pub fn tidy(run: &mut Run, assignment: &Assignment) -> Result<Option<KeptWorktree>, Halt> {
     let Some(worktree) = assignment.worktree.clone() else { return Ok(None) };
     let _turn = Turn::at(worktree.path());
-    let assignment = run.host.store.read(|db| db.assignment(assignment.id))?;
+    let assignment = run.host().store.read(|db| db.assignment(assignment.id))?;
     if assignment.worktree_removed || !assignment.state.has_ended() {
         return Ok(None);
     }
@@ -35,7 +35,7 @@ fn remove_unless_needed(run: &mut Run, assignment: &Assignment) -> Result<Option
         true => db.agent_at_work_on(assignment),
         false => Ok(None),
     };
-    if let Some(agent) = run.host.store.read(launched)? {
+    if let Some(agent) = run.host().store.read(launched)? {
         return Ok(Some(format!(
             "{agent} is still running there; if it is gone, `coyard agent remove {agent}`"
         )));
@@ -60,8 +60,8 @@ fn remove_unless_needed(run: &mut Run, assignment: &Assignment) -> Result<Option
 /// The operation that is using the worktree. If it supervises the assignment or holds the worktree's gate, another
 /// attempt follows its end.
 fn current_user(run: &Run, assignment: &Assignment) -> Result<Option<OperationId>> {
-    let (assignment, by) = (assignment.clone(), run.operation.id);
-    run.host.store.write(move |tx| {
+    let (assignment, by) = (assignment.clone(), run.operation().id);
+    run.host().store.write(move |tx| {
         if !tx.state_of(assignment.operation_id)?.is_terminal() {
             return Ok(Some(assignment.operation_id));
         }
@@ -139,9 +139,9 @@ pub fn delete(run: &mut Run, main: &Checkout, assignment: &Assignment) -> Result
 
 /// Records a removal, unless a retry of the claim has been accepted meanwhile and will make the worktree again.
 pub fn note_removal(run: &Run, assignment: &Assignment) -> Result<()> {
-    let (id, claim, by) = (assignment.id, assignment.operation_id, run.operation.id);
+    let (id, claim, by) = (assignment.id, assignment.operation_id, run.operation().id);
     let note = move |it: &mut Assignment| it.worktree_removed |= it.operation_id == claim;
-    run.host.store.write(move |tx| tx.change_assignment(id, by, note).map(drop))
+    run.host().store.write(move |tx| tx.change_assignment(id, by, note).map(drop))
 }
 
 impl Executor for TidyAssignment {
@@ -155,7 +155,7 @@ impl Executor for TidyAssignment {
     }
 
     fn execute(self, run: &mut Run) -> Result<Nothing, Halt> {
-        let assignment = run.host.store.read(|db| db.assignment(self.assignment_id))?;
+        let assignment = run.host().store.read(|db| db.assignment(self.assignment_id))?;
         if let Some(KeptWorktree { worktree, reason }) = tidy(run, &assignment)? {
             run.say(format_args!("{worktree} is kept: {reason}"));
         }

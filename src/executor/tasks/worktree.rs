@@ -85,7 +85,8 @@ pub fn add(
     drop(turn);
     let made = Checkout::at(root)
         .ok_or_else(|| git::failed(format!("git made no worktree in {}", root.display())))?;
-    fs::write(made.git_dir.join(PROJECT_NOTE), run.operation.project.bytes()).cannot("mark the worktree")?;
+    fs::write(made.git_dir.join(PROJECT_NOTE), run.operation().project.bytes())
+        .cannot("mark the worktree")?;
     if is_whole {
         fs::remove_file(made.git_dir.join("info/sparse-checkout")).ok();
     }
@@ -95,8 +96,8 @@ pub fn add(
 
 /// Deletes a worktree and its services, whatever it holds and however much of it there is.
 pub fn discard(run: &mut Run, main: &Checkout, root: &Path) -> Result<(), Halt> {
-    services::remove_all(run, &main.counterpart(run.operation.project.path(), root).into())?;
-    let trash = run.host.home.worktrees().join(".trash");
+    services::remove_all(run, &main.counterpart(run.operation().project.path(), root).into())?;
+    let trash = run.host().home.worktrees().join(".trash");
     let aside = trash.join(ulid::Ulid::generate().to_string());
     // Moved first, so that a crash cannot leave half of it looking like uncommitted work.
     if root.exists() {

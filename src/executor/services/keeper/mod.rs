@@ -18,7 +18,6 @@ use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
 use crate::contract::{Context, Error, Failure, FailureCode, Span};
 use crate::executor::Host;
 use crate::executor::action::surroundings::directory;
-use crate::executor::process::{check_status, explain_spawn_failure};
 use crate::hooks;
 use crate::platform::files;
 use crate::platform::home::canonical;
@@ -27,6 +26,7 @@ use crate::platform::process::Child;
 use crate::platform::service::{is_port_taken, open_fifo};
 use crate::platform::spawn::Spawn;
 use crate::platform::tree::{Identity, Tree};
+use crate::process::{check_status, explain_spawn_failure};
 use crate::store::Tx;
 use crate::store::environments::Inheritance;
 use crate::store::services::Status;
@@ -220,7 +220,7 @@ impl<'a> Keeper<'a> {
             Err(error) => error.into(),
             Ok(Ok(())) if was_ready || self.definition.oneshot => End::Clean,
             Ok(Ok(())) => End::Trouble(not_ready(format!("it exited before it was ready; {MUST_STAY}"))),
-            Ok(Err(halt)) => End::Trouble(not_ready(halt.failure().map_or("", |failure| &failure.message))),
+            Ok(Err(failure)) => End::Trouble(not_ready(failure.message)),
         })
     }
 

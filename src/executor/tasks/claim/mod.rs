@@ -242,11 +242,11 @@ impl Executor for ClaimTask {
 
     fn execute(self, run: &mut Run) -> Result<Claimed, Halt> {
         let assignment = run.plan::<Claim>()?.prepare(run)?;
-        let id = run.operation.id;
+        let id = run.operation().id;
         if assignment.state != AssignmentState::Preparing {
-            run.host.store.write(move |tx| start_work(tx, id))?;
+            run.host().store.write(move |tx| start_work(tx, id))?;
         }
-        Ok(run.host.store.read(|db| describe(db, assignment))?)
+        Ok(run.host().store.read(|db| describe(db, assignment))?)
     }
 
     fn ended(tx: &Tx, id: OperationId, state: State) -> Result<()> {

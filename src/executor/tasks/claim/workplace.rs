@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Claim, held_by};
 use crate::contract::task::{Assignment, AssignmentState};
 use crate::contract::{Context, OsText};
-use crate::executor::process::Command;
+use crate::executor::run::Command;
 use crate::executor::tasks::copies::Listing;
 use crate::executor::tasks::git::{self, branch_ref};
 use crate::executor::tasks::repository::Checkout;
@@ -22,8 +22,8 @@ const PREPARED: &str = "coyard-prepared";
 impl Claim {
     /// Makes the worktree, unless a resumed assignment still has it. A failure leaves none behind.
     pub fn prepare(&self, run: &mut Run) -> Result<Assignment, Halt> {
-        git::forget_callers_repository(&mut run.inheritance.env);
-        let assignment = run.host.store.read(|db| held_by(db, run.operation.id))?;
+        git::forget_callers_repository(run.env_mut());
+        let assignment = run.host().store.read(|db| held_by(db, run.operation().id))?;
         let (Some(root), Some(branch)) = (&assignment.worktree, &assignment.branch) else {
             return Ok(assignment);
         };
@@ -42,7 +42,7 @@ impl Claim {
             true => tidy::delete(run, &main, &assignment),
             false => worktree::discard(run, &main, root),
         };
-        if !is_new || run.operation.retry_of.is_some() {
+        if !is_new || run.operation().retry_of.is_some() {
             clear(run)?;
         }
         let made = self.make_worktree(run, &main, &assignment, root, branch);
@@ -80,7 +80,7 @@ impl Claim {
         commit: String,
         hook: OsText,
     ) -> Result<Assignment, Halt> {
-        diff::note_settings(new, &run.inheritance.env)?;
+        diff::note_settings(new, run.env())?;
         hooks::point("claim.after_worktree");
         if hook.path().is_file() && files::is_executable(hook.path()) {
             let argv = [hook, "0".repeat(commit.len()).into(), (&commit).into(), "1".into()];
@@ -97,8 +97,8 @@ impl Claim {
             run.say("the worktree has no coyard.toml, so no actions or services: commit it, or list it in `copy` under [tasks]");
         }
         hooks::point("claim.after_setup");
-        let (id, by) = (assignment.id, run.operation.id);
-        let prepared = run.host.store.write(move |tx| {
+        let (id, by) = (assignment.id, run.operation().id);
+        let prepared = run.host().store.write(move |tx| {
             held_by(tx, by)?;
             tx.change_assignment(id, by, |it| {
                 it.base_commit.get_or_insert_with(|| commit.clone());

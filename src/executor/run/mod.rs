@@ -1,5 +1,7 @@
 //! One running operation, as its executor sees it.
 
+mod command;
+
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
@@ -8,14 +10,17 @@ use std::time::Instant;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::command::{Captured, Command};
 use super::Host;
 use crate::contract::log::Stream;
 use crate::contract::operation::StepState;
-use crate::contract::{Error, Failure, FailureCode, Operation, Result, Span};
+use crate::contract::{Environment, Error, Failure, FailureCode, Operation, Result, Span, State, to_json};
 use crate::output;
+use crate::platform::attributes::Attributes;
 use crate::platform::poll::Waker;
 use crate::platform::tree::Identity;
 use crate::store::environments::Inheritance;
+use crate::store::transitions::Ending;
 
 /// How the engine reaches a running operation.
 pub struct Control {
@@ -99,28 +104,159 @@ impl Timeout {
 }
 
 pub struct Run<'a> {
-    pub host: &'a Arc<Host>,
-    /// As it was when it started.
-    pub operation: &'a Operation,
-    /// The caller's, with `COYARD_OPERATION_ID` and a `COYARD_SLOT_…` for each named gate.
-    pub inheritance: Inheritance,
-    /// The caller's standard input, if it was lent.
-    pub input: Option<OwnedFd>,
-    pub log: output::Writer,
-    pub control: &'a Control,
+    host: &'a Arc<Host>,
+    operation: &'a Operation,
+    inheritance: Inheritance,
+    input: Option<OwnedFd>,
+    log: output::Writer,
+    control: &'a Control,
     /// Bounds the whole operation.
-    pub timeout: Option<Timeout>,
-    /// The status of the latest command, recorded when the operation ends.
-    pub exit_code: Option<i32>,
-    /// Recorded as the result if the executor halts.
-    pub result: Option<Value>,
+    timeout: Option<Timeout>,
+    exit_code: Option<i32>,
+    result: Option<Value>,
     /// Nothing that the operation started is older than this.
-    pub first_child: Option<Identity>,
-    /// Some process would not die, so the gates must stay shut.
-    pub has_leftovers: bool,
+    first_child: Option<Identity>,
+    has_leftovers: bool,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    pub fn new(host: &'a Arc<Host>, operation: &'a Operation, control: &'a Control) -> Self {
+        Self {
+            host,
+            operation,
+            inheritance: Inheritance::default(),
+            input: None,
+            log: host.write_log(operation.id),
+            control,
+            timeout: None,
+            exit_code: None,
+            result: None,
+            first_child: None,
+            has_leftovers: false,
+        }
+    }
+
+    /// Gives it what its commands inherit from the caller.
+    pub fn inherit(&mut self, inheritance: Inheritance, input: Option<OwnedFd>) {
+        (self.inheritance, self.input) = (inheritance, input);
+    }
+
+    /// What to record, given the executor's outcome or the message of its panic, and the log's size on disk.
+    pub fn ending(&mut self, outcome: Result<Result<Value, Halt>, String>) -> (Ending, u64) {
+        let outcome = outcome.unwrap_or_else(|panic| {
+            self.has_leftovers = true;
+            Err(Halt::failed(FailureCode::ExecutorPanicked, format!("its executor panicked: {panic}")))
+        });
+        let (state, failure, result) = match outcome {
+            Ok(result) => (State::Succeeded, None, Some(result)),
+            Err(Halt::Failed(failure)) => (State::Failed, Some(failure), self.result.take()),
+            Err(Halt::Partial(failure)) => (State::PartiallySucceeded, Some(failure), self.result.take()),
+            Err(Halt::Cancelled) => (State::Cancelled, None, self.result.take()),
+        };
+        let written = self.log.written();
+        let ending = Ending {
+            state,
+            exit_code: self.exit_code,
+            failure,
+            result: result.filter(|result| result.as_object().is_none_or(|fields| !fields.is_empty())),
+            output_bytes: written.bytes,
+            output_lost: written.lost,
+            has_leftovers: self.has_leftovers,
+        };
+        (ending, written.disk_bytes)
+    }
+
+    pub fn host(&self) -> &'a Arc<Host> {
+        self.host
+    }
+
+    /// As it was when it started.
+    pub fn operation(&self) -> &'a Operation {
+        self.operation
+    }
+
+    /// The caller's, with `COYARD_OPERATION_ID` and a `COYARD_SLOT_…` for each named gate.
+    pub fn env(&self) -> &Environment {
+        &self.inheritance.env
+    }
+
+    pub fn env_mut(&mut self) -> &mut Environment {
+        &mut self.inheritance.env
+    }
+
+    pub fn attributes(&self) -> Attributes {
+        self.inheritance.attributes
+    }
+
+    /// The caller's standard input, if it was lent.
+    pub fn take_input(&mut self) -> Option<OwnedFd> {
+        self.input.take()
+    }
+
+    /// Woken when cancellation is requested. The executor may have others wake it too.
+    pub fn waker(&self) -> &'a Arc<Waker> {
+        &self.control.waker
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.control.is_cancelled()
+    }
+
+    /// There is to be no grace period.
+    pub fn is_killed(&self) -> bool {
+        self.control.is_killed()
+    }
+
+    /// Limits the rest of the operation to this long from now.
+    pub fn set_timeout(&mut self, length: Option<Span>) {
+        self.timeout = length.map(Timeout::start);
+    }
+
+    /// Runs `body` under a time limit of its own, as well as the operation's. If either limit or a cancellation cuts
+    /// it short, what its commands left in the background is stopped.
+    pub fn within<T>(
+        &mut self,
+        length: Option<Span>,
+        body: impl FnOnce(&mut Self) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
+        let outer = self.timeout;
+        self.timeout = outer.into_iter().chain(length.map(Timeout::start)).min_by_key(|timeout| timeout.at);
+        let outcome = body(self);
+        if outcome.is_err() && self.check().is_err() {
+            self.stop_background();
+        }
+        self.timeout = outer;
+        outcome
+    }
+
+    /// The status of the latest command, recorded when the operation ends.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.exit_code
+    }
+
+    pub fn set_exit_code(&mut self, code: Option<i32>) {
+        self.exit_code = code;
+    }
+
+    /// Recorded as the result if the executor halts.
+    pub fn set_result(&mut self, result: &impl serde::Serialize) {
+        self.result = Some(to_json(result));
+    }
+
+    /// Some process would not die, so the gates must stay shut.
+    pub fn has_leftovers(&self) -> bool {
+        self.has_leftovers
+    }
+
+    pub fn print(&mut self, stream: Stream, text: String) {
+        self.log.append(stream, text.into());
+    }
+
+    /// How many bytes the operation has printed.
+    pub fn printed(&self) -> u64 {
+        self.log.written().bytes
+    }
+
     /// The plan that the operation was accepted with, or that the attempt before it left.
     pub fn plan<T: DeserializeOwned>(&self) -> Result<T> {
         crate::contract::json::read(self.operation.plan.as_ref().unwrap_or(&Value::Null))
@@ -145,12 +281,12 @@ impl Run<'_> {
 
     /// Adds a line of coyard's own to the operation's standard error.
     pub fn say(&mut self, line: impl std::fmt::Display) {
-        self.log.append(Stream::Stderr, format!("coyard: {line}\n").into());
+        self.print(Stream::Stderr, format!("coyard: {line}\n"));
     }
 
     /// Records a step's new state, and returns once that is on disk.
     pub fn mark(&self, name: &str, state: StepState, message: Option<&str>) -> Result<()> {
-        let (id, offset) = (self.operation.id, self.log.written().bytes);
+        let (id, offset) = (self.operation.id, self.printed());
         let (name, message) = (name.to_owned(), message.map(str::to_owned));
         self.host.store.write(move |tx| tx.step(id, &name, state, message.as_deref(), offset))
     }

@@ -4,21 +4,20 @@ use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use super::run::Timeout;
-use super::{Halt, Host, Run};
+use super::{Halt, Host, Run, Timeout};
 use crate::contract::log::Stream;
 use crate::contract::request::OPERATION_VARIABLE;
 use crate::contract::{Context, Environment, FailureCode, OperationId, OsText, Span};
 use crate::hooks;
 use crate::platform::poll::{self, Interest};
-use crate::platform::process::{Child, signal_name};
+use crate::platform::process::Child;
 use crate::platform::spawn::Spawn;
 use crate::platform::tree::{Identity, Stopping, Tree};
 use crate::platform::{stdio, threads};
+use crate::process::{check_status, explain_spawn_failure};
 
 /// The most that one read of a pipe takes.
 const LARGEST_READ: usize = 256 << 10;
@@ -91,7 +90,7 @@ impl Run<'_> {
         hooks::point("command.after_exit");
         let status = status?;
         self.exit_code = status.code().or(status.signal().map(|signal| 128 + signal));
-        interruption.map_or_else(|| check_status(&command.name(), status), Err)
+        interruption.map_or_else(|| check_status(&command.name(), status).map_err(Halt::Failed), Err)
     }
 
     fn spawn(&mut self, command: &mut Command) -> Result<(Child, [Pipe; 2]), Halt> {
@@ -159,16 +158,16 @@ impl Run<'_> {
         if leader.is_none() {
             child.signal_group(libc::SIGKILL);
         }
-        self.see_out(tree, |run, stopping| {
+        self.stop_tree(tree, |run, stopping| {
             _ = run.pump(pipes, command, stopping.interest(), stopping.deadline())
         });
         Some(halt)
     }
 
     /// Stops what earlier commands left in the background, when the operation is cut short between two.
-    pub fn stop_strays(&mut self) {
+    pub(super) fn stop_background(&mut self) {
         if self.first_child.is_some() && !self.has_leftovers {
-            self.see_out(self.processes(None), |run, stopping| stopping.sleep(&run.control.waker));
+            self.stop_tree(self.processes(None), |run, stopping| stopping.sleep(&run.control.waker));
         }
     }
 
@@ -177,7 +176,7 @@ impl Run<'_> {
         Tree::find(OPERATION_VARIABLE, &self.operation.id.to_string(), leader, self.first_child, &[])
     }
 
-    fn see_out(&mut self, tree: Tree, mut sleep: impl FnMut(&mut Self, &Stopping)) {
+    fn stop_tree(&mut self, tree: Tree, mut sleep: impl FnMut(&mut Self, &Stopping)) {
         let mut stopping = tree.stop(libc::SIGTERM, self.host.settings.current().cancel_grace);
         loop {
             if self.control.is_killed() {
@@ -213,42 +212,6 @@ impl Run<'_> {
             pipe.copy(self, command, LARGEST_READ);
         }
         interests[2].is_ready()
-    }
-}
-
-/// The shell's status for a command that could not start, and why it could not.
-pub fn explain_spawn_failure(argv: &[OsText], cwd: &Path, cause: &io::Error) -> (i32, String) {
-    let program = argv.first().cloned().unwrap_or_default();
-    let name = program.quoted();
-    match cause.kind() {
-        _ if !cwd.is_dir() => {
-            let hint = if cwd.iter().any(|part| part == "~") { "; only a shell expands `~`" } else { "" };
-            (126, format!("there is no directory {} to run it in{hint}", cwd.display()))
-        }
-        io::ErrorKind::NotFound if program.bytes().contains(&b'/') && cwd.join(program.path()).exists() => (
-            127,
-            format!(
-                "cannot run {name}: the interpreter on its #! line is missing, or that line ends in CRLF"
-            ),
-        ),
-        io::ErrorKind::NotFound if argv.len() == 1 && program.bytes().contains(&b' ') => {
-            (127, format!("{name}: command not found; for a shell command line, use: sh -c {name}"))
-        }
-        io::ErrorKind::NotFound => (127, format!("{name}: command not found")),
-        _ => (126, format!("cannot run {name}: {cause}")),
-    }
-}
-
-pub fn check_status(name: &str, status: ExitStatus) -> Result<(), Halt> {
-    match (status.code(), status.signal()) {
-        (Some(0), _) => Ok(()),
-        (Some(code), _) => {
-            Err(Halt::failed(FailureCode::ExitNonzero, format!("{name} exited with status {code}")))
-        }
-        (None, signal) => {
-            let signal = signal_name(signal.unwrap_or_default());
-            Err(Halt::failed(FailureCode::Signalled, format!("{name} was killed by {signal}")))
-        }
     }
 }
 
