@@ -10,7 +10,7 @@ impl Api {
     /// A caller without a token is the operator. A bad token never falls back to that.
     pub fn identify(&self, token: Option<&str>, door: Door) -> Result<Actor> {
         let Some(token) = token else { return Ok(Actor::operator(door)) };
-        let refusal = match self.host.store.read(|db| db.bearer_of(token))? {
+        let refusal = match self.host.store.read(|db| db.agent_with_token(token))? {
             Some(Agent { state: AgentState::Active, name, role, .. }) => {
                 return Ok(Actor { name, role, door });
             }

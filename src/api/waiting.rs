@@ -48,10 +48,10 @@ impl Api {
     ) -> Result<T> {
         let Some(wait) = wait else { return read() };
         let _watch = self.host.store.bus.watch(topic, &caller.waiter.waker);
-        self.read_on_each_ring(caller, wait.deadline(), read, is_final)
+        self.read_on_each_wake(caller, wait.deadline(), read, is_final)
     }
 
-    fn read_on_each_ring<T>(
+    fn read_on_each_wake<T>(
         &self,
         caller: &Caller,
         deadline: Instant,
@@ -119,6 +119,6 @@ impl Api {
         let Some(wait) = wait else { return self.look_at(id, Happened::Nothing, nested) };
         let watch = self.watch(caller, id);
         let look = || self.look_at(id, watch.take(), nested);
-        self.read_on_each_ring(caller, wait.deadline(), look, |operation| operation.state.is_terminal())
+        self.read_on_each_wake(caller, wait.deadline(), look, |operation| operation.state.is_terminal())
     }
 }

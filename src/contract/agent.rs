@@ -1,11 +1,11 @@
-//! Agents, their messages, and what they read to find their bearings.
+//! Agents, their messages, and what they read when they start.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::request::Role;
+use super::request::{Role, request};
 use super::task::{AssignmentId, AssignmentState, TaskId, TaskState};
-use super::{OperationId, OsText, Page, Query, Request, Span, Timestamp, is_default, words};
+use super::{OperationId, OsText, Page, Query, Request, Span, Timestamp, words};
 
 /// The name under which a caller without a token acts, and gets messages.
 pub const OPERATOR: &str = "operator";
@@ -67,31 +67,14 @@ pub struct AgentAdded {
     pub token_file: OsText,
 }
 
-/// Revokes an agent's token, and cancels the `spawn` that supervises it. Its tasks stay assigned.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct RemoveAgent {
-    pub name: String,
+request! {
+    /// Revokes an agent's token, and cancels the `spawn` that supervises it. Its tasks stay assigned.
+    RemoveAgent, "agent.remove" -> AgentRetired { name: String; }
 }
 
-impl Request for RemoveAgent {
-    const KIND: &str = "agent.remove";
-    type Result = AgentRetired;
-}
-
-/// Says that the provider that `launch` ran has ended, which revokes its agent's token.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct ReportExit {
-    pub name: String,
-    pub exit_code: Option<i32>,
-}
-
-impl Request for ReportExit {
-    const KIND: &str = "agent.exit";
-    type Result = AgentRetired;
+request! {
+    /// Says that the provider that `launch` ran has ended, which revokes its agent's token.
+    ReportExit, "agent.exit" -> AgentRetired { name: String, exit_code: Option<i32>; }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -119,19 +102,13 @@ impl Query for ListAgents {
     type Data = Page<Agent>;
 }
 
-/// Stores a message until its recipient acknowledges it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct SendMessage {
-    /// An active agent's name, or `operator`.
-    pub to: String,
-    pub text: String,
-}
-
-impl Request for SendMessage {
-    const KIND: &str = "message.send";
-    type Result = Sent;
+request! {
+    /// Stores a message until its recipient acknowledges it.
+    SendMessage, "message.send" -> Sent {
+        /// An active agent's name, or `operator`.
+        to: String,
+        text: String;
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -193,18 +170,12 @@ pub struct Unread {
     pub unread: u64,
 }
 
-/// Acknowledges the caller's messages, up to the end of a page of its inbox.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct Acknowledge {
-    /// That page's `next_cursor`.
-    pub cursor: String,
-}
-
-impl Request for Acknowledge {
-    const KIND: &str = "inbox.ack";
-    type Result = Acknowledged;
+request! {
+    /// Acknowledges the caller's messages, up to the end of a page of its inbox.
+    Acknowledge, "inbox.ack" -> Acknowledged {
+        /// That page's `next_cursor`.
+        cursor: String;
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -336,21 +307,13 @@ pub struct Transcript {
     pub earlier: Vec<OperationId>,
 }
 
-/// Claims a task for a new worker, or resumes one whose worker is gone, and runs a provider in its worktree.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct SpawnAgent {
-    pub provider: String,
-    pub task_id: String,
-    /// How long the provider may run.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub timeout: Option<Span>,
-}
-
-impl Request for SpawnAgent {
-    const KIND: &str = "agent.spawn";
-    type Result = Spawned;
+request! {
+    /// Claims a task for a new worker, or resumes one whose worker is gone, and runs a provider in its worktree.
+    SpawnAgent, "agent.spawn" -> Spawned {
+        provider: String, task_id: String;
+        /// How long the provider may run.
+        timeout: Option<Span>,
+    }
 }
 
 /// The operation's plan holds these too, from its acceptance on.
@@ -365,21 +328,14 @@ pub struct Spawned {
     pub task_state: Option<TaskState>,
 }
 
-/// Adds an agent whose provider the caller will run on its own terminal: a lead, or the worker of a task.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
-pub struct LaunchAgent {
-    /// Without it, the only one that is declared, or else the first built-in one that is installed.
-    #[serde(skip_serializing_if = "is_default")]
-    pub provider: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub task_id: Option<String>,
-}
-
-impl Request for LaunchAgent {
-    const KIND: &str = "agent.launch";
-    type Result = Invocation;
+request! {
+    /// Adds an agent whose provider the caller will run on its own terminal: a lead, or the worker of a task.
+    LaunchAgent, "agent.launch" -> Invocation {
+        ;
+        /// Without it, the only one that is declared, or else the first built-in one that is installed.
+        provider: Option<String>,
+        task_id: Option<String>,
+    }
 }
 
 /// How to run a provider as an agent.

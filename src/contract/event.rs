@@ -66,7 +66,7 @@ impl Query for ListEvents {
     type Data = Page<Event>;
 }
 
-/// Who asked for what, through which door.
+/// Who asked for what, and through which interface.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct AuditEntry {

@@ -2,47 +2,62 @@
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde::Serialize;
-use serde::de::value::{Error as FieldError, MapDeserializer, SeqDeserializer};
-use serde::de::{self, DeserializeOwned, IntoDeserializer, Visitor};
+use serde::de::value::{Error as FieldError, MapAccessDeserializer, SeqDeserializer};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, MapAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::json;
 use super::text::clip;
-use super::{Error, OsText, Result, to_json};
+use super::{Error, OsText, Result, json, to_json};
 
-/// Fields, and the name of the one that is being read.
-struct Tracked<'a, I> {
-    fields: I,
-    current: &'a str,
-}
+/// Serde's messages quote the value at fault, which may be long.
+const LONGEST_MESSAGE: usize = 400;
 
-impl<'a, V, I: Iterator<Item = (&'a str, V)>> Iterator for Tracked<'a, I> {
-    type Item = I::Item;
+impl de::Error for Error {
+    fn custom<T: std::fmt::Display>(message: T) -> Self {
+        Self::invalid(clip(&message.to_string(), LONGEST_MESSAGE))
+    }
 
-    fn next(&mut self) -> Option<I::Item> {
-        self.fields.next().inspect(|(name, _)| self.current = name)
+    fn missing_field(name: &'static str) -> Self {
+        Self::invalid(format!("missing field `{name}`")).argument(name)
+    }
+
+    fn duplicate_field(name: &'static str) -> Self {
+        Self::invalid(format!("duplicate field `{name}`")).argument(name)
     }
 }
 
-fn parse<'a, T: DeserializeOwned, V: IntoDeserializer<'a, E>, E: de::Error>(
-    fields: impl Iterator<Item = (&'a str, V)>,
+/// Named values, and the one whose name has just been read.
+struct Fields<I: Iterator> {
+    rest: I,
+    current: Option<I::Item>,
+}
+
+impl<'a, D: de::Deserializer<'a>, I: Iterator<Item = (&'a str, D)>> MapAccess<'a> for Fields<I> {
+    type Error = Error;
+
+    fn next_key_seed<K: DeserializeSeed<'a>>(&mut self, seed: K) -> Result<Option<K::Value>> {
+        self.current = self.rest.next();
+        let Some((name, _)) = self.current else { return Ok(None) };
+        let key = seed.deserialize(name.into_deserializer());
+        key.map(Some).map_err(|error: Error| error.argument(&clip(name, LONGEST_MESSAGE)))
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'a>>(&mut self, seed: V) -> Result<V::Value> {
+        let (name, value) = self.current.take().ok_or_else(|| Error::internal("a value has no name"))?;
+        seed.deserialize(value).map_err(|error| {
+            Error::invalid(format!("`{name}`: {}", clip(&error.to_string(), LONGEST_MESSAGE))).argument(name)
+        })
+    }
+}
+
+fn parse<'a, T: DeserializeOwned>(
+    fields: impl Iterator<Item = (&'a str, impl de::Deserializer<'a>)>,
 ) -> Result<T> {
-    let mut fields = Tracked { fields, current: "" };
-    T::deserialize(MapDeserializer::<_, E>::new(&mut fields)).map_err(|error| blame(&error, fields.current))
-}
-
-fn blame(error: &dyn std::fmt::Display, current: &str) -> Error {
-    let message = clip(&error.to_string(), 400);
-    match message.split('`').collect::<Vec<_>>()[..] {
-        ["missing field " | "unknown field " | "duplicate field ", name, ..] => {
-            Error::invalid(&message).argument(name)
-        }
-        _ => Error::invalid(format!("`{current}`: {message}")).argument(current),
-    }
+    T::deserialize(MapAccessDeserializer::new(Fields { rest: fields, current: None }))
 }
 
 pub fn from_json<T: DeserializeOwned>(fields: &Map<String, Value>) -> Result<T> {
-    parse::<T, _, serde_json::Error>(fields.iter().map(json::field))
+    parse(fields.iter().map(|(name, value)| (name.as_str(), value)))
 }
 
 pub fn to_fields(value: &impl Serialize) -> Map<String, Value> {
@@ -51,7 +66,7 @@ pub fn to_fields(value: &impl Serialize) -> Map<String, Value> {
 
 /// The fields in `target`, a path and query string, if its path is of the form `pattern`.
 pub fn from_target<T: DeserializeOwned>(pattern: &str, target: &str) -> Option<Result<T>> {
-    parameters(pattern, target).map(|fields| parse::<T, _, FieldError>(fields.into_iter()))
+    parameters(pattern, target).map(|fields| parse(fields.into_iter()))
 }
 
 fn parameters<'a>(pattern: &'a str, target: &'a str) -> Option<Vec<(&'a str, Parameter)>> {
@@ -81,10 +96,6 @@ pub fn captures<'a>(pattern: &'a str, path: &'a str) -> Option<Vec<(&'a str, &'a
 
 /// The inverse of [`from_target`].
 pub fn to_target(pattern: &str, fields: &impl Serialize) -> String {
-    fill_in(pattern, to_fields(fields))
-}
-
-fn fill_in(pattern: &str, fields: Map<String, Value>) -> String {
     fn text(value: &Value) -> Vec<u8> {
         match value {
             Value::String(text) => text.clone().into_bytes(),
@@ -99,7 +110,7 @@ fn fill_in(pattern: &str, fields: Map<String, Value>) -> String {
     let (mut path, mut pairs) = (pattern.to_owned(), Vec::new());
     let is_unset =
         |value: &Value| value.is_null() || *value == false || value.as_array().is_some_and(Vec::is_empty);
-    for (name, value) in fields.into_iter().filter(|(_, value)| !is_unset(value)) {
+    for (name, value) in to_fields(fields).into_iter().filter(|(_, value)| !is_unset(value)) {
         let (segment, value) =
             (format!("{{{name}}}"), percent_encode(&text(&value), NON_ALPHANUMERIC).to_string());
         if path.contains(&segment) {

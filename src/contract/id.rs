@@ -1,6 +1,6 @@
 //! Identifiers: a prefix that says what is named, and a ULID.
 
-use super::{Error, Result, Timestamp};
+use super::{Error, Result};
 
 /// Declares an identifier that reads `PREFIX-<ULID>`, parsed in any letter case.
 macro_rules! identifier {
@@ -10,7 +10,7 @@ macro_rules! identifier {
 
         impl $name {
             pub fn generate() -> Self {
-                Self($crate::contract::id::fresh())
+                Self(ulid::Ulid::generate())
             }
 
             /// The ending that tables show and users type.
@@ -42,17 +42,6 @@ macro_rules! identifier {
 pub(crate) use identifier;
 
 identifier!(OperationId, "co", "an operation");
-
-/// `Ulid::generate` would first seed a generator, which takes a call of the CLI longer than asking the system does.
-pub fn fresh() -> ulid::Ulid {
-    let mut random = [0; 16];
-    match getrandom::fill(&mut random) {
-        Ok(()) => {
-            ulid::Ulid::from_parts(Timestamp::now().0.unsigned_abs() / 1000, u128::from_ne_bytes(random))
-        }
-        Err(_) => ulid::Ulid::generate(),
-    }
-}
 
 pub fn parse(prefix: &str, noun: &str, text: &str) -> Result<ulid::Ulid> {
     text.split_once('-')

@@ -15,6 +15,34 @@ pub trait Request: Serialize + DeserializeOwned + Described + Send + Sync + 'sta
     type Result: Serialize + DeserializeOwned + Described;
 }
 
+/// Declares a kind of request. The fields after the `;` are optional, and are left out of its JSON when they hold
+/// their default.
+macro_rules! request {
+    ($(#[$doc:meta])* $name:ident, $kind:literal -> $result:ty {
+        $($(#[$needed_doc:meta])* $needed:ident: $needed_type:ty),* ;
+        $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ty),* $(,)?
+    }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$needed_doc])* pub $needed: $needed_type,)*
+            $(
+                $(#[$optional_doc])*
+                #[serde(default, skip_serializing_if = "crate::contract::is_default")]
+                pub $optional: $optional_type,
+            )*
+        }
+
+        impl $crate::contract::Request for $name {
+            const KIND: &str = $kind;
+            type Result = $result;
+        }
+    };
+}
+pub(crate) use request;
+
 /// The parameters of one read.
 pub trait Query: Serialize + DeserializeOwned + Described + 'static {
     /// Below `/api/v1`. A `{field}` segment carries that field; the others go in the query string.
@@ -99,7 +127,7 @@ pub struct Receipt<R = Map<String, Value>> {
 pub struct Nothing {}
 
 words! {
-    /// The way by which a request came in.
+    /// The interface through which a request came.
     Door { Cli = "cli", Http = "http", Browser = "browser", Mcp = "mcp", Daemon = "daemon" }
 }
 
@@ -108,7 +136,7 @@ words! {
     Role { Worker = "worker", Lead = "lead", Operator = "operator" }
 }
 
-/// Who asks, and through which door.
+/// Who makes a request, and through which interface.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Actor {
     /// `operator`, `daemon` or an agent's name.

@@ -1,4 +1,4 @@
-//! A handle on a type's JSON Schema, which only the tests that write `schemas/` can open.
+//! A type's JSON Schema, which exists only in the tests that write `schemas/`.
 
 #[cfg(test)]
 pub use schemars::JsonSchema as Described;
@@ -12,12 +12,16 @@ impl<T> Described for T {}
 #[derive(Clone, Copy)]
 pub struct Shape {
     #[cfg(test)]
+    pub name: fn() -> std::borrow::Cow<'static, str>,
+    #[cfg(test)]
     pub schema: fn(&mut schemars::SchemaGenerator) -> schemars::Schema,
 }
 
 impl Shape {
     pub const fn of<T: Described>() -> Self {
         Self {
+            #[cfg(test)]
+            name: T::schema_name,
             #[cfg(test)]
             schema: T::json_schema,
         }

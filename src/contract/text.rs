@@ -7,7 +7,7 @@ use std::fmt;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use serde::de::{self, Deserializer, MapAccess, SeqAccess};
+use serde::de::{self, Deserializer, SeqAccess};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Error, Result, json_schema};
@@ -133,9 +133,7 @@ impl Environment {
 
 impl<N: Into<OsText>, V: Into<OsText>> FromIterator<(N, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
-        let mut env = Self::default();
-        pairs.into_iter().for_each(|(name, value)| env.set(name, value));
-        env
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
     }
 }
 
@@ -157,29 +155,21 @@ impl Serialize for Environment {
 
 impl<'de> Deserialize<'de> for Environment {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        struct Visitor;
-
-        impl<'de> de::Visitor<'de> for Visitor {
-            type Value = Environment;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an object of variables")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Environment, A::Error> {
-                BTreeMap::deserialize(de::value::MapAccessDeserializer::new(entries)).map(Environment)
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, pairs: A) -> Result<Environment, A::Error> {
-                let pairs = de::value::SeqAccessDeserializer::new(pairs);
-                Vec::<(OsText, OsText)>::deserialize(pairs).map(Environment::from_iter)
-            }
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Form {
+            Object(BTreeMap<OsText, OsText>),
+            Pairs(Vec<(OsText, OsText)>),
         }
 
-        // Serde's own messages quote the value at fault, which may be a secret.
+        let parsed = Form::deserialize(from).ok().map(|form| match form {
+            Form::Object(variables) => Self(variables),
+            Form::Pairs(pairs) => Self::from_iter(pairs),
+        });
         let is_name = |name: &OsText| !name.bytes().iter().skip(1).any(|&byte| byte == b'=');
-        let parsed = from.deserialize_any(Visitor).ok().filter(|env| env.0.keys().all(is_name));
-        parsed.ok_or_else(|| de::Error::custom("`env` must map names without `=` to text without NUL bytes"))
+        let valid = parsed.filter(|env| env.0.keys().all(is_name));
+        // Serde's own messages quote the value at fault, which may be a secret.
+        valid.ok_or_else(|| de::Error::custom("`env` must map names without `=` to text without NUL bytes"))
     }
 }
 
@@ -217,7 +207,7 @@ pub fn variable_name(prefix: &str, name: &str) -> String {
     format!("{prefix}_{}", name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
 }
 
-/// "; did you mean `X`?" for the choice that `typed` is most likely a slip of, or nothing.
+/// "; did you mean `X`?" for the choice that `typed` is most likely a typo for, or nothing.
 pub fn suggestion<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     let typed = clip(typed, 64).to_lowercase();
     let tolerance = (typed.len() / 3).max(1);

@@ -57,7 +57,7 @@ pub struct Span(pub Duration);
 
 impl Span {
     /// Ten years: longer than any wait, and short enough to add to any instant.
-    pub const FOREVER: Self = Self::seconds(10 * 365 * 24 * 60 * 60);
+    pub const FOREVER: Self = Self(Duration::from_hours(10 * 365 * 24));
 
     pub const fn seconds(count: u64) -> Self {
         Self(Duration::from_secs(count))

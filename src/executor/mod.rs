@@ -12,6 +12,8 @@ pub mod run;
 pub mod services;
 pub mod survivors;
 pub mod tasks;
+#[cfg(test)]
+mod tests;
 
 pub use self::host::Host;
 pub use self::kind::{Call, Executor, Kind, Policy, Record, Recorder, Work};

@@ -132,7 +132,9 @@ impl Builder {
         let (mut submissions, mut results) = (Vec::new(), Vec::new());
         let receipt = self.data(Shape::of::<Receipt<Nothing>>());
         for kind in executor::kinds() {
-            let (request, mut reply) = (input(kind.request_and_reply.0), self.data(kind.request_and_reply.1));
+            let (mut request, mut reply) =
+                (input(kind.request_and_reply.0), self.data(kind.request_and_reply.1));
+            request["title"] = (kind.request_and_reply.0.name)().into();
             let required: &[_] =
                 if request.get("required").is_some() { &["kind", "request"] } else { &["kind"] };
             let properties = json!({ "kind": { "const": kind.name }, "request": request });

@@ -3,10 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod bearings;
-mod cast;
+mod helpers;
 mod mcp;
 mod mcp_protocol;
 mod messages;
+mod prime;
 mod providers;
 mod roles;

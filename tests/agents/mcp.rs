@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::cast::{Agent, Mcp, column, create_task, repository, text};
+use crate::helpers::{Agent, Mcp, column, create_task, repository, text};
 use crate::support::{Latch, Sandbox, json};
 
 /// A project whose `slow` action counts its runs and then stops at the latch.

@@ -1,6 +1,6 @@
 //! `coyard mcp` on the wire: both generations of the protocol, and bad input.
 
-use crate::cast::Mcp;
+use crate::helpers::Mcp;
 use crate::support::{Sandbox, Value, json};
 
 fn stateless(revision: &str, mut params: Value) -> Value {

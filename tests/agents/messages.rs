@@ -1,6 +1,6 @@
 //! `send`, `inbox` and `inbox ack`.
 
-use crate::cast::{Agent, column, repository, text};
+use crate::helpers::{Agent, column, repository, text};
 use crate::support::{Sandbox, json};
 
 #[test]

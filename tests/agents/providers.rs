@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::cast::{Agent, Mcp, column, create_task, repository, text};
+use crate::helpers::{Agent, Mcp, column, create_task, repository, text};
 use crate::support::{Coyard, Sandbox, Value, Watched, json};
 
 const SUBMIT: &str = r#"coyard task submit "$COYARD_TASK_ID" --summary Done --commit"#;

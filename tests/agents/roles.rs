@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::cast::{Agent, column, create_task, repository, text};
+use crate::helpers::{Agent, column, create_task, repository, text};
 use crate::support::{Coyard, Sandbox, json};
 
 /// Each kind that callers ask for, with the least role that may.

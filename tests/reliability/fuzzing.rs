@@ -119,17 +119,21 @@ fn extreme_values_in_every_parameter_and_field() {
         "%ff",
         "%00",
     ];
-    for (path, parameters) in [
-        ("/operations".to_owned(), "after limit project state label"),
-        ("/events".to_owned(), "after limit project tail"),
-        ("/audit".to_owned(), "after limit project operation_id"),
-        (format!("/operations/{id}"), "wait project"),
-        (format!("/operations/{id}/logs"), "after limit offset tail tail_bytes max_bytes wait"),
-        (format!("/operations/{id}/output"), "offset tail wait format"),
-    ] {
-        for (name, value) in parameters.split(' ').flat_map(|name| numbers.map(|value| (name, value))) {
-            let request = listener.get(&format!("{path}?{name}={value}"));
-            check(request.as_bytes(), &listener.send_last(request.as_bytes()));
+    for (path, methods) in schema::openapi()["paths"].as_object().unwrap() {
+        let Some(path) = path.strip_prefix("/api/v1").map(|path| path.replace("{id}", &id)) else { continue };
+        let parameters = methods["get"]["parameters"].as_array().into_iter().flatten();
+        let names = parameters.filter(|it| it["in"] == "query").map(|it| text(&it["name"]));
+        // A long wait for an operation that has ended is over at once. Any other would not be.
+        for name in names.filter(|name| name != "wait" || path.starts_with("/operations/")) {
+            let project = if name == "project" {
+                String::new()
+            } else {
+                format!("&project={}", sandbox.project.display())
+            };
+            for (value, project) in numbers.iter().flat_map(|value| [(value, ""), (value, &project)]) {
+                let request = listener.get(&format!("{path}?{name}={value}{project}"));
+                check(request.as_bytes(), &listener.send_last(request.as_bytes()));
+            }
         }
     }
 
@@ -146,20 +150,18 @@ fn extreme_values_in_every_parameter_and_field() {
         json!("1.8e19"),
         json!("é".repeat(5000)),
     ];
-    for (kind, sound, fields) in [
-        ("command.run", json!({ "argv": ["true"] }), "argv cwd label after timeout gates parallel if_idle"),
-        ("command.batch", json!({ "commands": ["true"] }), "commands cwd label after timeout gates"),
-        ("operation.cancel", json!({}), "operation_id operation_ids state label all"),
-        ("operation.retry", json!({ "operation_id": id }), "operation_id rerun"),
-        ("operation.promote", json!({}), "operation_id"),
-        ("queue.pause", json!({}), "gate"),
-    ] {
-        for (field, value) in
-            fields.split(' ').flat_map(|field| values.iter().map(move |value| (field, value)))
-        {
+    for (kind, schema) in schema::requests() {
+        let fields = schema["properties"].as_object().cloned().unwrap_or_default();
+        let required = schema["required"].as_array().into_iter().flatten().map(text);
+        let sound = Value::from_iter(required.map(|field| {
+            let word = if field == "operation_id" { &id } else { "true" };
+            let value = if fields[&field]["type"] == "array" { json!([word]) } else { json!(word) };
+            (field, value)
+        }));
+        for (field, value) in fields.keys().flat_map(|field| values.iter().map(move |value| (field, value))) {
             let mut request = sound.clone();
             request[field] = value.clone();
-            let reply = sandbox.post("", &fresh_id(), kind, request);
+            let reply = sandbox.post("", &fresh_id(), &kind, request);
             assert!(reply.status < 500, "{kind} with {field} = {value} got {}", reply.text());
         }
     }

@@ -63,3 +63,17 @@ fn schema_of_command(words: &[String]) -> Option<String> {
     // The longer first: `inbox ack` is not `inbox`.
     names.into_iter().rev().find(|name| path(name).exists())
 }
+
+/// The description of the HTTP interface, which is generated from the daemon's tables of kinds and routes.
+pub fn openapi() -> Value {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/schemas/openapi.json");
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+/// Every kind of operation, with the schema of its request.
+pub fn requests() -> Vec<(String, Value)> {
+    let document = openapi();
+    let kinds = document["components"]["schemas"].as_object().unwrap().iter();
+    let kinds = kinds.filter(|(_, schema)| schema.get("x-role").is_some());
+    kinds.map(|(kind, schema)| (kind.clone(), schema["properties"]["request"].clone())).collect()
+}

@@ -81,6 +81,9 @@ fn imports_run_one_way() {
             [module, "contract", "hooks", "log"].iter().chain(*allowed).any(|it| *it == target)
                 || CROSSINGS.iter().any(|(from, to)| name.starts_with(from) && path.starts_with(to))
         };
+        // `super` at the top of a module would reach the others unseen.
+        let depth = name.matches('/').count() - usize::from(name.ends_with("/mod.rs"));
+        breaches.extend(code.contains(&"super::".repeat(depth + 1)).then(|| format!("{name}: super")));
         breaches
             .extend(imports(code).into_iter().filter(|it| !is_allowed(it)).map(|it| format!("{name}: {it}")));
     }
@@ -101,30 +104,29 @@ fn only_the_platform_is_unsafe_or_knows_the_system() {
     });
 }
 
+/// Each kind of operation that the daemon has, with the name of its request type.
+fn kinds() -> Vec<(String, String)> {
+    let named = |(kind, request): (String, Value)| (kind, request["title"].as_str().unwrap().to_owned());
+    schema::requests().into_iter().map(named).collect()
+}
+
 #[test]
 fn the_engine_and_the_routers_name_no_kind_of_operation() {
-    let mut names = Vec::new();
-    for (_, code) in sources() {
-        for declaration in code.split("impl Request for ").skip(1) {
-            let (request, kind) =
-                (declaration.split(' ').next().unwrap(), declaration.split('"').nth(1).unwrap());
-            names.push((request.to_owned(), format!("\"{kind}\"")));
-        }
-    }
-    assert!(names.iter().any(|(request, _)| request == "RunCommand"), "{names:?}");
-    for (name, code) in
-        sources().iter().filter(|(it, _)| it.starts_with("engine/") || it.starts_with("http/"))
+    let (kinds, sources) = (kinds(), sources());
+    assert!(kinds.contains(&("task.submit".into(), "SubmitTask".into())), "{kinds:?}");
+    for (name, code) in sources.iter().filter(|(it, _)| it.starts_with("engine/") || it.starts_with("http/"))
     {
         let imported: BTreeSet<_> = code
             .split("crate::contract::")
             .skip(1)
             .flat_map(|path| path.split(';').next().unwrap().split(|c: char| !c.is_alphanumeric()))
             .collect();
-        // Chains of attempts are the engine's own business.
-        for (request, kind) in
-            names.iter().filter(|(it, _)| it != "RetryOperation" || name.starts_with("http/"))
+        // The engine makes retries itself.
+        for (kind, request) in
+            kinds.iter().filter(|it| it.0 != "operation.retry" || name.starts_with("http/"))
         {
-            assert!(!imported.contains(request.as_str()) && !code.contains(kind), "{name} names {request}");
+            let is_named = imported.contains(request.as_str()) || code.contains(&format!("\"{kind}\""));
+            assert!(!is_named, "{name} names {request}");
         }
     }
 }

@@ -53,18 +53,19 @@ impl Answer for ListAgents {
 impl Answer for ReadInbox {
     fn answer(self, api: &Api, caller: &Caller) -> Result<Page<Message>> {
         let (project, limit, store) = (shared(self.project)?, page::limit(self.limit)?, &api.host.store);
-        let tenure = |db: &Db| db.agent(&caller.actor.name).map(|it| it.map(|it| (it.state, it.created_at)));
-        let (inbox, began_in) =
-            store.read(|db| Ok((db.inbox_of(&caller.actor, project.as_ref())?, tenure(db)?)))?;
+        let identity =
+            |db: &Db| db.agent(&caller.actor.name).map(|it| it.map(|it| (it.state, it.created_at)));
+        let (inbox, at_start) =
+            store.read(|db| Ok((db.inbox_of(&caller.actor, project.as_ref())?, identity(db)?)))?;
         let cursors = inbox.cursors();
         let after = cursors.position(self.after.as_deref(), 0)?;
         let read = || {
             store.read(|db| {
                 // A later agent may have the name, and so the inbox.
-                if tenure(db)? != began_in {
+                if identity(db)? != at_start {
                     return Err(Error::new(Code::Unauthenticated, "that token has been revoked"));
                 }
-                let start = after.max(db.tally(&inbox)?.acknowledged);
+                let start = after.max(db.inbox_counts(&inbox)?.acknowledged);
                 Page::fill(db.messages(&inbox, start)?, limit, |last| {
                     cursors.encode(&[last.unwrap_or(start)])
                 })
@@ -86,11 +87,11 @@ impl Answer for ReadProgress {
         let (project, limit) = (api.shared_or_own(caller, self.project)?, page::limit(self.limit)?);
         let (cursors, store) = (progress_cursors(caller, &project), &api.host.store);
         let after = match (self.after, self.tail) {
-            (None, Some(count)) => store.read(|db| db.before_last_developments(&project, count))?,
+            (None, Some(count)) => store.read(|db| db.before_last_progress_events(&project, count))?,
             (cursor, _) => cursors.position(cursor.as_deref(), 0)?,
         };
         let read = || {
-            let found = store.read(|db| db.developments(&project, after, limit + 1))?;
+            let found = store.read(|db| db.progress_events(&project, after, limit + 1))?;
             Page::fill(found.into_iter().map(Ok), limit, |last| cursors.encode(&[last.unwrap_or(after)]))
         };
         api.read_until(caller, Topic::Everything, self.wait, read, |page| !page.items.is_empty())

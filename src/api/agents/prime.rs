@@ -81,7 +81,7 @@ impl Answer for Prime {
                 submitted_tasks: submitted
                     .map(|it| it.map(|it| titled(it.id, &it.title)))
                     .collect::<Result<_>>()?,
-                unread: db.tally(&db.inbox_of(actor, Some(&project))?)?.unread(),
+                unread: db.inbox_counts(&db.inbox_of(actor, Some(&project))?)?.unread(),
                 actions,
                 project_file_error: file.err().map(|error| clip(&error.message, 400)),
                 progress_cursor: progress_cursors(caller, &project).encode(&[db.head()?]),

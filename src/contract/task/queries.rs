@@ -172,8 +172,7 @@ impl TextPage {
                 .argument("offset")
         })?;
         // A page is never empty before the end, even if its one character is over the limit.
-        let shorter = (1..=limit.min(rest.len())).rev();
-        let length = shorter.chain(limit..=rest.len()).find(|&end| rest.is_char_boundary(end)).unwrap_or(0);
+        let length = rest.floor_char_boundary(limit).max(rest.ceil_char_boundary(1));
         let (text, eof) = (rest[..length].to_owned(), length == rest.len());
         Ok(Self { text, revision, next_offset: offset + length, eof })
     }

@@ -3,34 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{AssignmentId, IntegrationPlan, Strategy, TaskId, TaskState};
-use crate::contract::request::Nothing;
-use crate::contract::{OsText, Request, is_default};
-
-/// Declares a kind of request. Every field that has a default is left out of its JSON when it holds that.
-macro_rules! request {
-    ($(#[$doc:meta])* $name:ident, $kind:literal -> $result:ty {
-        $($(#[$needed_doc:meta])* $needed:ident: $needed_type:ty),* ;
-        $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ty),* $(,)?
-    }) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Serialize, Deserialize)]
-        #[cfg_attr(test, derive(schemars::JsonSchema))]
-        #[serde(deny_unknown_fields)]
-        pub struct $name {
-            $($(#[$needed_doc])* pub $needed: $needed_type,)*
-            $(
-                $(#[$optional_doc])*
-                #[serde(default, skip_serializing_if = "is_default")]
-                pub $optional: $optional_type,
-            )*
-        }
-
-        impl Request for $name {
-            const KIND: &str = $kind;
-            type Result = $result;
-        }
-    };
-}
+use crate::contract::OsText;
+use crate::contract::request::{Nothing, request};
 
 request! {
     /// Adds a task.

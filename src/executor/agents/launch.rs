@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{roster, starting};
+use super::{provider, registry};
 use crate::config::providers::{self, Provider};
 use crate::contract::agent::{Invocation, LaunchAgent};
 use crate::contract::command::Schedule;
@@ -25,7 +25,7 @@ struct Plan {
 fn default_provider(declared: &BTreeMap<String, Provider>, call: &Call) -> Result<String> {
     let own: Vec<_> =
         declared.iter().filter(|(_, it)| it.interactive.is_some()).map(|(name, _)| name.as_str()).collect();
-    let is_installed = |name: &String| !starting::is_missing(name, &call.inheritance.env);
+    let is_installed = |name: &String| !provider::is_missing(name, &call.inheritance.env);
     let chosen = match own[..] {
         [only] => Ok(only.to_owned()),
         [] => providers::built_in().into_keys().find(is_installed).ok_or_else(|| {
@@ -42,36 +42,36 @@ impl Executor for LaunchAgent {
     const POLICY: Policy = shared_policy(Role::Operator);
 
     fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
-        let declared = starting::declared_providers(host, call)?;
+        let declared = provider::declared_providers(host, call)?;
         let provider = self.provider.clone().map_or_else(|| default_provider(&declared, call), Ok)?;
         let command =
-            starting::template(declared, &provider, "interactive", |provider| provider.interactive)?;
+            provider::template(declared, &provider, "interactive", |provider| provider.interactive)?;
         let planned = self.task_id.as_deref().map(|task| Claim::plan(host, call, Some(task))).transpose()?;
         let (claim, task) = planned.and_then(|(claim, task)| Some((claim, task?))).unzip();
-        task.iter().try_for_each(|task| starting::check_could_take_over(call, task, &command))?;
+        task.iter().try_for_each(|task| provider::check_could_take_over(call, task, &command))?;
         let task = task.map(|task| task.id);
         let role = if task.is_some() { Role::Worker } else { Role::Lead };
-        let recruit = starting::recruit(host, call, &provider, role)?;
+        let new = provider::new_agent(host, call, &provider, role)?;
 
         let gates = claim.iter().flat_map(Claim::gates).collect();
         let schedule = Schedule { gates, parallel: claim.is_none(), ..Schedule::default() };
-        let work = Work::new(format!("launch {role} {}", recruit.name), schedule);
+        let work = Work::new(format!("launch {role} {}", new.name), schedule);
         let lane = claim.as_ref().map(|claim| claim.lane.clone());
-        let plan = to_json(&Plan { agent: recruit.name.clone(), command, claim: claim.clone() });
+        let plan = to_json(&Plan { agent: new.name.clone(), command, claim: claim.clone() });
         let accept = move |tx: &Tx, call: &Call| {
             if let Some((claim, task)) = claim.as_ref().zip(task) {
-                starting::hand_over(tx, call, claim, task, &recruit.name)?;
+                provider::hand_over(tx, call, claim, task, &new.name)?;
             }
-            roster::enlist(tx, &recruit)
+            registry::register(tx, &new)
         };
         Ok(Work { lane, plan: Some(plan), on_accept: Some(Box::new(accept)), ..work })
     }
 
     fn execute(self, run: &mut Run) -> Result<Invocation, Halt> {
         let (Plan { agent, command, claim }, id) = (run.plan()?, run.operation().id);
-        starting::check_installed(run, &command)?;
+        provider::check_installed(run, &command)?;
         let prepared = claim.map(|claim| claim.prepare(run)).transpose()?;
-        let invocation = starting::invocation(run, &agent, &command, prepared.as_ref(), false)?;
+        let invocation = provider::invocation(run, &agent, &command, prepared.as_ref(), false)?;
         if prepared.is_some() {
             run.host().store.write(move |tx| claim::start_work(tx, id))?;
         }
@@ -80,7 +80,7 @@ impl Executor for LaunchAgent {
 
     fn ended(tx: &Tx, id: OperationId, state: State) -> Result<()> {
         if state != State::Succeeded {
-            starting::dismiss(tx, id)?;
+            provider::revoke_agent_of(tx, id)?;
         }
         claim::ended(tx, id, state)
     }

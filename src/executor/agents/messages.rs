@@ -1,6 +1,6 @@
 //! `message.send` and `inbox.ack`.
 
-use super::roster;
+use super::registry;
 use crate::contract::agent::{
     Acknowledge, Acknowledged, AgentState, LARGEST_MESSAGE, OPERATOR, SendMessage, Sent,
 };
@@ -14,20 +14,20 @@ use crate::store::agents::inboxes::Inbox;
 impl SendMessage {
     fn destination(&self, db: &Db, call: &Call) -> Result<Inbox> {
         if self.to.eq_ignore_ascii_case(OPERATOR) {
-            // The operator looks in the project where the sender was added, wherever the sender has wandered.
+            // The operator looks in the project where the sender was added, whatever directory it sends from.
             return Ok(Inbox {
                 owner: OPERATOR.to_owned(),
                 ..db.inbox_of(&call.actor, Some(&call.project))?
             });
         }
-        let agent = roster::find(db, &self.to, &call.project, "to")?;
-        let fate = match agent.state {
+        let agent = registry::find(db, &self.to, &call.project, "to")?;
+        let state = match agent.state {
             AgentState::Active => return Ok(Inbox { project: agent.project, owner: agent.name }),
             AgentState::Exited => "has exited",
             AgentState::Removed => "has been removed",
         };
         Err(Error::conflict(format!(
-            "{} {fate}, so it would never read this; `operator` always can",
+            "{} {state}, so it would never read this; `operator` always can",
             agent.name
         ))
         .argument("to"))

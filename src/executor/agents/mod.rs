@@ -3,9 +3,9 @@
 mod launch;
 mod messages;
 mod prompt;
-mod roster;
+mod provider;
+mod registry;
 mod spawn;
-mod starting;
 
 use super::Kind;
 use crate::contract::agent::{

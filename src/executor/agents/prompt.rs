@@ -1,4 +1,4 @@
-//! The first words that a provider is given.
+//! The prompts that providers are started with.
 
 use crate::contract::Result;
 use crate::contract::task::{Assignment, Claimed};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{roster, starting};
+use super::{provider, registry};
 use crate::config::providers;
 use crate::contract::agent::{SpawnAgent, Spawned};
 use crate::contract::command::Schedule;
@@ -16,7 +16,7 @@ use crate::executor::tasks::shared_policy;
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
 use crate::hooks;
 use crate::store::Tx;
-use crate::store::agents::roster::Recruit;
+use crate::store::agents::registry::NewAgent;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Plan {
@@ -31,20 +31,20 @@ impl Executor for SpawnAgent {
     const POLICY: Policy = shared_policy(Role::Lead);
 
     fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
-        let declared = starting::declared_providers(host, call)?;
-        let command = starting::template(declared, &self.provider, "command", |provider| provider.command)?;
+        let declared = provider::declared_providers(host, call)?;
+        let command = provider::template(declared, &self.provider, "command", |provider| provider.command)?;
         let (claim, task) = Claim::plan(host, call, Some(&self.task_id))?;
         let task = task.ok_or_else(|| Error::internal("the claim has no task"))?;
-        starting::check_could_take_over(call, &task, &command)?;
-        let recruit = starting::recruit(host, call, &self.provider, Role::Worker)?;
-        let title = format!("{} on {}: {}", recruit.name, task.id.short(), task.title);
-        let (agent, assignment_id) = (recruit.name.clone(), claim.assignment_id);
+        provider::check_could_take_over(call, &task, &command)?;
+        let new = provider::new_agent(host, call, &self.provider, Role::Worker)?;
+        let title = format!("{} on {}: {}", new.name, task.id.short(), task.title);
+        let (agent, assignment_id) = (new.name.clone(), claim.assignment_id);
         let plan = to_json(&Plan { agent, task_id: task.id, assignment_id, command, claim: claim.clone() });
         let accept = move |tx: &Tx, call: &Call| {
-            starting::hand_over(tx, call, &claim, task.id, &recruit.name)?;
-            roster::enlist(tx, &recruit)
+            provider::hand_over(tx, call, &claim, task.id, &new.name)?;
+            registry::register(tx, &new)
         };
-        // Were it to hold the worktree's gate, the provider could neither build nor submit.
+        // It holds no gate, since the provider needs the worktree's to build and submit.
         let work = Work::new(title, Schedule { parallel: true, ..Schedule::default() });
         Ok(Work { plan: Some(plan), on_accept: Some(Box::new(accept)), ..work })
     }
@@ -53,15 +53,15 @@ impl Executor for SpawnAgent {
         let (Plan { agent, task_id, assignment_id, command, claim }, id) = (run.plan()?, run.operation().id);
         let host = run.host();
         if run.operation().retry_of.is_some() {
-            let recruit = roster::recruit(host, &agent, Role::Worker, &run.operation().project, id)?;
-            let recruit = Recruit { provider: Some(self.provider.clone()), ..recruit };
-            host.store.write(move |tx| roster::enlist(tx, &recruit))?;
+            let new = registry::new_agent(host, &agent, Role::Worker, &run.operation().project, id)?;
+            let new = NewAgent { provider: Some(self.provider.clone()), ..new };
+            host.store.write(move |tx| registry::register(tx, &new))?;
         }
-        starting::check_installed(run, &command)?;
+        provider::check_installed(run, &command)?;
         claim.prepare(run)?;
         run.check()?;
         let assignment = host.store.write(move |tx| claim::start_work(tx, id))?;
-        let invocation = starting::invocation(run, &agent, &command, Some(&assignment), true)?;
+        let invocation = provider::invocation(run, &agent, &command, Some(&assignment), true)?;
         providers::introduce(run.env_mut(), &invocation, &host.home);
 
         hooks::point("spawn.before_provider");
@@ -77,7 +77,7 @@ impl Executor for SpawnAgent {
     }
 
     fn ended(tx: &Tx, id: OperationId, state: State) -> Result<()> {
-        starting::dismiss(tx, id)?;
+        provider::revoke_agent_of(tx, id)?;
         claim::ended(tx, id, state)
     }
 

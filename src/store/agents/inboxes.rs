@@ -25,12 +25,12 @@ impl Inbox {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct Counts {
     received: u64,
     pub acknowledged: u64,
 }
 
-impl Tally {
+impl Counts {
     pub fn unread(&self) -> u64 {
         self.received - self.acknowledged
     }
@@ -45,12 +45,12 @@ impl Db<'_> {
         Ok(Inbox { project: project.ok_or_else(missing)?, owner: actor.name.clone() })
     }
 
-    pub fn tally(&self, inbox: &Inbox) -> Result<Tally> {
+    pub fn inbox_counts(&self, inbox: &Inbox) -> Result<Counts> {
         let sql = format!("SELECT received, acknowledged FROM inboxes WHERE {THE_INBOX}");
-        let tally = self.first(&sql, params![inbox.project, inbox.owner], |row| {
-            Ok(Tally { received: row.get(0)?, acknowledged: row.get(1)? })
+        let counts = self.first(&sql, params![inbox.project, inbox.owner], |row| {
+            Ok(Counts { received: row.get(0)?, acknowledged: row.get(1)? })
         })?;
-        Ok(tally.unwrap_or_default())
+        Ok(counts.unwrap_or_default())
     }
 
     pub fn unread_by_project(&self, owner: &str, limit: usize) -> Result<Vec<Unread>> {
@@ -96,7 +96,7 @@ impl Tx<'_> {
 
     /// Moves the unacknowledged messages of one inbox to another.
     pub fn forward(&self, from: &Inbox, to: &Inbox, by: OperationId) -> Result<()> {
-        let Tally { received, acknowledged } = self.tally(from)?;
+        let Counts { received, acknowledged } = self.inbox_counts(from)?;
         for unread in self.messages(from, acknowledged)? {
             let (_, message) = unread?;
             self.deliver(to, message.id, &message.from, &message.text)?;
@@ -106,7 +106,7 @@ impl Tx<'_> {
 
     /// Acknowledges the messages up to this position.
     pub fn acknowledge(&self, inbox: &Inbox, position: u64, by: OperationId) -> Result<Acknowledged> {
-        let (Inbox { project, owner }, before) = (inbox, self.tally(inbox)?);
+        let (Inbox { project, owner }, before) = (inbox, self.inbox_counts(inbox)?);
         if position > before.received {
             return Err(Error::invalid("that cursor is past the end of this inbox").argument("cursor"));
         }

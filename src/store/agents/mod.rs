@@ -2,4 +2,4 @@
 
 pub mod inboxes;
 mod progress;
-pub mod roster;
+pub mod registry;

@@ -29,7 +29,7 @@ fn digest(token: &str) -> Vec<u8> {
     Sha1::digest(token).to_vec()
 }
 
-pub struct Recruit {
+pub struct NewAgent {
     pub name: String,
     pub role: Role,
     pub project: OsText,
@@ -51,7 +51,7 @@ impl Db<'_> {
     }
 
     /// In any state.
-    pub fn bearer_of(&self, token: &str) -> Result<Option<Agent>> {
+    pub fn agent_with_token(&self, token: &str) -> Result<Option<Agent>> {
         self.agent_where("token_digest = ?", [digest(token)])
     }
 
@@ -90,8 +90,8 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    pub fn add_agent(&self, recruit: &Recruit) -> Result<()> {
-        let Recruit { name, role, project, provider, by, token, token_file } = recruit;
+    pub fn add_agent(&self, new: &NewAgent) -> Result<()> {
+        let NewAgent { name, role, project, provider, by, token, token_file } = new;
         self.check_name_is_free(name)?;
         self.run("DELETE FROM agents WHERE name = ?", [name])?;
         self.run(
@@ -113,7 +113,7 @@ impl Tx<'_> {
     }
 
     /// Revokes an agent's token, and returns the file that holds it.
-    pub fn retire_agent(
+    pub fn revoke_agent(
         &self,
         agent: &Agent,
         state: AgentState,

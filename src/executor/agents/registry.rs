@@ -12,7 +12,7 @@ use crate::executor::tasks::{claim, shared_policy};
 use crate::executor::{Call, Host, Policy, Record, Recorder};
 use crate::platform::files;
 use crate::store::agents::inboxes::Inbox;
-use crate::store::agents::roster::Recruit;
+use crate::store::agents::registry::NewAgent;
 use crate::store::sql::NEWEST;
 use crate::store::{Db, Tx};
 
@@ -32,10 +32,10 @@ pub fn token_file(host: &Host, name: &str, added_by: OperationId) -> OsText {
 }
 
 /// An agent with a new token, of which nothing is written yet.
-pub fn recruit(host: &Host, name: &str, role: Role, project: &OsText, by: OperationId) -> Result<Recruit> {
+pub fn new_agent(host: &Host, name: &str, role: Role, project: &OsText, by: OperationId) -> Result<NewAgent> {
     let mut secret = [0; 32];
     getrandom::fill(&mut secret).map_err(|cause| Error::internal(format!("cannot make a token: {cause}")))?;
-    Ok(Recruit {
+    Ok(NewAgent {
         name: name.to_owned(),
         role,
         project: project.clone(),
@@ -47,32 +47,32 @@ pub fn recruit(host: &Host, name: &str, role: Role, project: &OsText, by: Operat
 }
 
 /// The token file is written inside the transaction, so that a replay or a refusal writes none and no agent is ever
-/// without one. If the commit then fails, the file holds a token that opens nothing.
-pub fn enlist(tx: &Tx, recruit: &Recruit) -> Result<()> {
-    tx.add_agent(recruit)?;
-    let path = recruit.token_file.path();
+/// without one. If the commit then fails, the file holds an unknown token.
+pub fn register(tx: &Tx, new: &NewAgent) -> Result<()> {
+    tx.add_agent(new)?;
+    let path = new.token_file.path();
     let write = || {
         path.parent().map(files::create_private_dir).transpose()?;
-        files::replace(path, recruit.token.as_bytes(), 0o600)
+        files::replace(path, new.token.as_bytes(), 0o600)
     };
     write().cannot(format_args!("write {}", path.display()))
 }
 
-pub fn retire(
+pub fn revoke(
     tx: &Tx,
     agent: &Agent,
     state: AgentState,
     by: OperationId,
     exit_code: Option<i32>,
 ) -> Result<()> {
-    let token_file = tx.retire_agent(agent, state, by, exit_code)?;
+    let token_file = tx.revoke_agent(agent, state, by, exit_code)?;
     token_file.map(|file| fs::remove_file(file.path()));
     // A worker's messages go on with its task. A launched lead has no successor to take them.
     if agent.role == Role::Lead && agent.provider.is_some() {
         let inbox = |owner: &str| Inbox { project: agent.project.clone(), owner: owner.to_owned() };
         tx.forward(&inbox(&agent.name), &inbox(OPERATOR), by)?;
     }
-    // An operation that retires its own agent goes on to see to the worktree.
+    // An operation that revokes its own agent removes the worktree itself.
     let launch = agent.operation_id.filter(|&start| start != by && agent.state == AgentState::Active);
     launch.map_or(Ok(()), |launch| claim::vacated(tx, launch))
 }
@@ -96,10 +96,10 @@ impl Recorder for AddAgent {
         if role == Role::Operator {
             return Err(Error::invalid("an agent is a worker or a lead").argument("role"));
         }
-        let recruit = recruit(host, &name, role, &call.project, call.id)?;
+        let new = new_agent(host, &name, role, &call.project, call.id)?;
         Ok(Record::new(format!("add {role} {name}"), move |tx, _| {
-            enlist(tx, &recruit)?;
-            Ok(AgentAdded { name: name.clone(), role, token_file: recruit.token_file.clone() })
+            register(tx, &new)?;
+            Ok(AgentAdded { name: name.clone(), role, token_file: new.token_file.clone() })
         }))
     }
 }
@@ -111,7 +111,7 @@ impl Recorder for RemoveAgent {
         Ok(Record::new(format!("remove agent {}", self.name), move |tx, call| {
             let agent = find(tx, &self.name, &call.project, "name")?;
             if agent.state != AgentState::Removed {
-                retire(tx, &agent, AgentState::Removed, call.id, None)?;
+                revoke(tx, &agent, AgentState::Removed, call.id, None)?;
                 agent.operation_id.map(|spawn| tx.cancel(spawn, false, &call.actor)).transpose()?;
             }
             Ok(AgentRetired { name: agent.name, state: AgentState::Removed })
@@ -126,7 +126,7 @@ impl Recorder for ReportExit {
         Ok(Record::new(format!("agent {} exited", self.name), move |tx, call| {
             let mut agent = find(tx, &self.name, &call.project, "name")?;
             if agent.state == AgentState::Active {
-                retire(tx, &agent, AgentState::Exited, call.id, self.exit_code)?;
+                revoke(tx, &agent, AgentState::Exited, call.id, self.exit_code)?;
                 agent.state = AgentState::Exited;
             }
             Ok(AgentRetired { name: agent.name, state: agent.state })

@@ -1,6 +1,6 @@
 //! `prime` and `progress`.
 
-use crate::cast::{Agent, column, create_task, repository, text};
+use crate::helpers::{Agent, column, create_task, repository, text};
 use crate::support::{Sandbox, json};
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::{prompt, roster};
+use super::{prompt, registry};
 use crate::config::project::{ProjectFile, undeclared};
 use crate::config::providers::{self, McpServer, Provider};
 use crate::contract::agent::{Agent, AgentState, Invocation};
@@ -16,12 +16,12 @@ use crate::executor::{Call, Halt, Host, Run};
 use crate::platform::home::{self, SETTINGS_VARIABLE};
 use crate::store::Tx;
 use crate::store::agents::inboxes::Inbox;
-use crate::store::agents::roster::Recruit;
+use crate::store::agents::registry::NewAgent;
 
 /// The shell's status for a missing program.
 const NOT_FOUND: i32 = 127;
 
-/// Those of the settings and of the main checkout, whose own win. A task's worktree has no say.
+/// Those of the settings and of the main checkout, whose own win. A task's worktree is not read.
 pub fn declared_providers(host: &Host, call: &Call) -> Result<BTreeMap<String, Provider>> {
     let mut declared = host.settings.current().providers.clone();
     let source = configured_in(call.project.path(), None);
@@ -47,11 +47,11 @@ pub fn template(
 }
 
 /// An agent for `provider`, called after it and after the operation that starts it.
-pub fn recruit(host: &Host, call: &Call, provider: &str, role: Role) -> Result<Recruit> {
+pub fn new_agent(host: &Host, call: &Call, provider: &str, role: Role) -> Result<NewAgent> {
     let stem: String = provider.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(40).collect();
     let name = format!("{stem}-{}", call.id.short().to_ascii_lowercase());
-    let recruit = roster::recruit(host, name.trim_start_matches('-'), role, &call.project, call.id)?;
-    Ok(Recruit { provider: Some(provider.to_owned()), ..recruit })
+    let new = registry::new_agent(host, name.trim_start_matches('-'), role, &call.project, call.id)?;
+    Ok(NewAgent { provider: Some(provider.to_owned()), ..new })
 }
 
 /// Gives a task to a new agent. One that is assigned already changes hands if no one is working on it, with
@@ -93,7 +93,7 @@ pub fn is_missing(program: &str, env: &Environment) -> bool {
     }
 }
 
-fn absence(template: &[String], env: &Environment) -> Option<String> {
+fn missing_program(template: &[String], env: &Environment) -> Option<String> {
     template
         .first()
         .filter(|program| is_missing(program, env))
@@ -102,22 +102,22 @@ fn absence(template: &[String], env: &Environment) -> Option<String> {
 
 /// Fails before a worktree is made for a provider that is not installed. An open task is then open again.
 pub fn check_installed(run: &mut Run, template: &[String]) -> Result<(), Halt> {
-    let Some(why) = absence(template, run.env()) else { return Ok(()) };
+    let Some(why) = missing_program(template, run.env()) else { return Ok(()) };
     run.set_exit_code(Some(NOT_FOUND));
     Err(Halt::failed(FailureCode::SpawnFailed, why))
 }
 
 /// A task that has an owner would not go back to that one, so it is never accepted for such a provider.
 pub fn check_could_take_over(call: &Call, task: &Task, template: &[String]) -> Result<()> {
-    let why = task.assignment_id.and_then(|_| absence(template, &call.inheritance.env));
+    let why = task.assignment_id.and_then(|_| missing_program(template, &call.inheritance.env));
     why.map_or(Ok(()), |why| Err(Error::not_found(why).argument("provider")))
 }
 
 /// Revokes the token of the agent that an operation started, if it still has one.
-pub fn dismiss(tx: &Tx, operation: OperationId) -> Result<()> {
+pub fn revoke_agent_of(tx: &Tx, operation: OperationId) -> Result<()> {
     match tx.agent_started_by(operation)? {
         Some(agent) if agent.state == AgentState::Active => {
-            roster::retire(tx, &agent, AgentState::Exited, operation, tx.operation(operation)?.exit_code)
+            registry::revoke(tx, &agent, AgentState::Exited, operation, tx.operation(operation)?.exit_code)
         }
         _ => Ok(()),
     }
@@ -132,7 +132,7 @@ pub fn invocation(
     is_supervised: bool,
 ) -> Result<Invocation> {
     let Operation { id, actor, .. } = run.operation();
-    let token_file = roster::token_file(run.host(), agent, *id);
+    let token_file = registry::token_file(run.host(), agent, *id);
     let (prompt, flags) = match assignment {
         Some(assignment) => (run.host().store.read(|db| prompt::for_worker(db, assignment, actor))?, &[][..]),
         None => (prompt::for_lead(agent), &["--allow-spawn"][..]),

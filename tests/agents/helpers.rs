@@ -1,4 +1,4 @@
-//! Repositories, agents and MCP clients for the tests to play with.
+//! Repositories, agents and MCP clients for the tests.
 
 use std::io::Write;
 use std::path::PathBuf;
