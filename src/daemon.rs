@@ -15,8 +15,8 @@ use crate::config::settings::{Settings, SettingsFile};
 use crate::contract::daemon::StopDaemon;
 use crate::contract::{Context, Error, Result, VERSION, envelope};
 use crate::engine::Engine;
+use crate::executor::Host;
 pub use crate::executor::survivors::Survivors;
-use crate::executor::{Host, services};
 use crate::http::Server;
 use crate::log;
 use crate::platform::files::{self, FileId, RemovalWatch};
@@ -134,7 +134,7 @@ impl Daemon {
             engine.begin_stop(StopDaemon { drain: true, restart: false });
             lifecycle.request(StopDaemon::default());
         }
-        services::adopt(&engine.host)?;
+        engine.host.services.adopt()?;
         engine.recover()?;
         let api = Api::new(Arc::clone(&engine), lifecycle);
         let server = Server::start(socket, Arc::clone(&api))?;
@@ -160,7 +160,7 @@ impl Daemon {
         let stop = self.run_until_at_rest();
         let Self { api, server, writer, lock, own_files: [.., socket], .. } = self;
         let (host, patience) = (&api.host, Duration::from_secs(2));
-        services::shut_down(host, stop.restart);
+        host.services.shut_down(stop.restart);
         if !stop.restart {
             write_note(&lock, Home::STOPPED);
         }

@@ -17,6 +17,7 @@
 //! | [`bus`] | waking those who wait for committed events | why they wait |
 //! | [`output`] | captured logs | the database |
 //! | [`process`] | starting, watching and stopping process trees | the database |
+//! | [`services`] | the supervisor: states, readiness, restarts, ports | any kind of operation |
 //! | [`executor`] | what each kind of operation does | who waits for it |
 //! | [`engine`] | admission, gates, workers, recovery | any kind but retry |
 //! | [`api`] | typed queries and mutations, authorisation | HTTP |
@@ -63,6 +64,7 @@ mod mcp;
 mod output;
 mod platform;
 mod process;
+mod services;
 mod store;
 
 /// Adds a line to the daemon's log. It must never be given an environment.

@@ -74,6 +74,17 @@ proptest! {
         prop_assert!(Span::until(span.deadline()) <= span);
     }
 
+    /// 0.1.0 read and wrote durations with humantime.
+    #[test]
+    fn durations_read_and_print_as_in_the_first_release(
+        text in "( ?[0-9]{1,4}([.][0-9]{1,2})? ?(ns|nanos|µs|usec|ms|millis|s|secs|m|minute|h|hrs|d|days|wk|M|months|yr) ?){1,4}"
+    ) {
+        if let Ok(duration) = humantime::parse_duration(&text) {
+            prop_assert_eq!(text.parse(), Ok(Span(duration)));
+            prop_assert_eq!(Span(duration).to_string(), humantime::format_duration(duration).to_string());
+        }
+    }
+
     #[test]
     fn no_typed_text_panics(text in ".{0,40}|[0-9.e+-]{0,22}(ns|ms|s|h|y|inf|nan)?|[cC][oO]-.{26}", time: i64) {
         _ = (text.parse::<Span>().map(Span::deadline), text.parse::<OperationId>(), text.parse::<Timestamp>());

@@ -11,9 +11,6 @@ use super::{Error, Result, json_as_text};
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
-    /// RFC 3339 has four digits for the year.
-    const LATEST: i64 = 253_402_300_799_999_999;
-
     pub fn now() -> Self {
         SystemTime::now().into()
     }
@@ -34,18 +31,29 @@ impl From<SystemTime> for Timestamp {
     }
 }
 
+impl From<jiff::Timestamp> for Timestamp {
+    fn from(time: jiff::Timestamp) -> Self {
+        Self(time.as_microsecond())
+    }
+}
+
+impl From<Timestamp> for jiff::Timestamp {
+    fn from(time: Timestamp) -> Self {
+        Self::from_microsecond(time.0.max(0)).unwrap_or(Self::MAX)
+    }
+}
+
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let since_epoch = Self(self.0.min(Self::LATEST)).since(Self(0));
-        humantime::format_rfc3339_micros(SystemTime::UNIX_EPOCH + since_epoch).fmt(f)
+        write!(f, "{:.6}", jiff::Timestamp::from(*self))
     }
 }
 
 impl FromStr for Timestamp {
-    type Err = humantime::TimestampError;
+    type Err = jiff::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        humantime::parse_rfc3339(text).map(Self::from)
+        text.parse::<jiff::Timestamp>().map(Self::from)
     }
 }
 
@@ -72,9 +80,56 @@ impl Span {
     }
 }
 
+const SECOND: u128 = 1_000_000_000;
+const DAY: u128 = 86_400 * SECOND;
+const WEEK: u128 = 7 * DAY;
+
+/// Each unit in nanoseconds, with its names. The first is printed, and stored requests are compared as printed.
+/// jiff's own format has other names, and no fixed length for a month or a year.
+const UNITS: &[(u128, &[&str])] = &[
+    (31_557_600 * SECOND, &["year", "years", "y", "yr", "yrs"]),
+    (2_630_016 * SECOND, &["month", "months", "M"]),
+    (WEEK, &["week", "weeks", "w", "wk", "wks"]),
+    (DAY, &["day", "days", "d"]),
+    (3600 * SECOND, &["h", "hr", "hrs", "hour", "hours"]),
+    (60 * SECOND, &["m", "min", "mins", "minute", "minutes"]),
+    (SECOND, &["s", "sec", "secs", "second", "seconds"]),
+    (1_000_000, &["ms", "msec", "millis"]),
+    (1000, &["us", "µs", "usec"]),
+    (1, &["ns", "nsec", "nanos"]),
+];
+
+/// The sum of one or more numbers, each with a unit.
+fn parse_units(mut text: &str) -> Option<Duration> {
+    let mut total = Duration::ZERO;
+    loop {
+        let (number, rest) = text.split_at(text.find(char::is_alphabetic)?);
+        let (name, rest) = rest.split_at(rest.find(|c: char| !c.is_alphabetic()).unwrap_or(rest.len()));
+        let (unit, _) = UNITS.iter().find(|(_, names)| names.contains(&name))?;
+        let number = number.replace(char::is_whitespace, "");
+        let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));
+        let digits = Some([whole, fraction].concat()).filter(|it| it.bytes().all(|b| b.is_ascii_digit()))?;
+        let scale = 10_u128.checked_pow(fraction.len().try_into().ok()?)?;
+        let nanos = digits.parse::<u128>().ok()?.checked_mul(*unit)? / scale;
+        total =
+            total.checked_add(Duration::new((nanos / SECOND).try_into().ok()?, (nanos % SECOND) as u32))?;
+        text = rest.trim_start();
+        if text.is_empty() {
+            return Some(total);
+        }
+    }
+}
+
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        humantime::format_duration(self.0).fmt(f)
+        let (mut left, mut parts) = (self.0.as_nanos(), Vec::new());
+        for &(nanos, names) in UNITS.iter().filter(|(nanos, _)| *nanos != WEEK) {
+            let count = left / nanos;
+            left %= nanos;
+            let plural = if count > 1 && nanos >= DAY { "s" } else { "" };
+            parts.extend((count > 0).then(|| format!("{count}{}{plural}", names[0])));
+        }
+        f.write_str(&if parts.is_empty() { "0s".to_owned() } else { parts.join(" ") })
     }
 }
 
@@ -83,7 +138,7 @@ impl FromStr for Span {
 
     fn from_str(text: &str) -> Result<Self> {
         let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
+        let duration = seconds.or_else(|| parse_units(text));
         let fault = || Error::invalid(format!("{text:?} is not a duration such as 500ms, 30s, 5m or 2h"));
         duration.map(Self).ok_or_else(fault)
     }

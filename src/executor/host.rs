@@ -1,26 +1,33 @@
 //! What the daemon lends every executor.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use super::services::Supervisor;
 use crate::config::settings::SettingsFile;
 use crate::contract::Result;
 use crate::output::{self, Caps, Logs};
 use crate::platform::home::Home;
+use crate::services::Supervisor;
 use crate::store::Store;
 
 pub struct Host {
     pub home: Home,
     pub store: Store,
     pub logs: Arc<Logs>,
-    pub settings: SettingsFile,
-    pub services: Supervisor,
+    pub settings: Arc<SettingsFile>,
+    pub services: Arc<Supervisor>,
 }
 
 impl Host {
     pub fn new(home: Home, store: Store, settings: SettingsFile) -> Arc<Self> {
         let logs = Logs::new(home.logs(), Arc::clone(&store.disk_full));
-        Arc::new(Self { home, store, logs, settings, services: Supervisor::default() })
+        let settings = Arc::new(settings);
+        Arc::new_cyclic(|host: &Weak<Self>| {
+            let host = host.clone();
+            let prune_logs = Box::new(move || host.upgrade().iter().for_each(|host| host.prune_logs()));
+            let services =
+                Supervisor::new(home.clone(), store.clone(), logs.clone(), settings.clone(), prune_logs);
+            Self { home, store, logs, settings, services }
+        })
     }
 
     /// Starts or continues the log of this name, within the caps of the settings.

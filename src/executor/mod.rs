@@ -9,7 +9,7 @@ mod control;
 pub mod host;
 pub mod kind;
 pub mod run;
-pub mod services;
+mod services;
 pub mod survivors;
 pub mod tasks;
 #[cfg(test)]

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use super::services::files::{NOTE_EXTENSION, marker, services_directory};
 use crate::contract::Span;
 use crate::contract::request::OPERATION_VARIABLE;
 use crate::contract::service::SERVICE_VARIABLE;
@@ -13,6 +12,7 @@ use crate::platform::files::entries;
 use crate::platform::home::Home;
 use crate::platform::poll;
 use crate::platform::tree::{Identity, Tree};
+use crate::services::files::{NOTE_EXTENSION, marker, services_directory};
 use crate::store::upkeep::Snapshot;
 
 /// Each tree, with the note that may name its leader.

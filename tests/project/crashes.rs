@@ -170,7 +170,7 @@ fn a_process_without_its_parent_session_or_environment_is_known_by_its_output() 
 }
 
 #[test]
-fn a_keeper_that_panics_leaves_nothing_running() {
+fn a_monitor_that_panics_leaves_nothing_running() {
     let sandbox = project(&service("a", STAY, "ready = { output = 'never' }"));
     let hook = sandbox.hook("service.after_spawn");
     let up = sandbox.coyard(["up"]).spawn();

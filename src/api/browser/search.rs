@@ -9,7 +9,6 @@ use crate::api::{Answer, Api, Caller, project};
 use crate::contract::browser::{FoundLine, SearchLog, Searched};
 use crate::contract::escapes::Escapes;
 use crate::contract::{Error, Result};
-use crate::executor::services::check_known;
 use crate::output::{Log, Piece};
 use crate::store::services::service_key;
 
@@ -30,7 +29,7 @@ impl Answer for SearchLog {
             (Some(reference), project, None) => api.find(&reference, project)?.to_string(),
             (None, Some(path), Some(service)) => {
                 let project = project(&path)?;
-                check_known(&api.host, &project, std::slice::from_ref(&service))?;
+                api.host.services.check_known(&project, std::slice::from_ref(&service))?;
                 service_key(&project, &service)
             }
             _ => {

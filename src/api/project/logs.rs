@@ -10,7 +10,6 @@ use crate::contract::log::{LogItem, LogPage, ReadLog};
 use crate::contract::page::{self, Cursors};
 use crate::contract::service::ReadServiceLog;
 use crate::contract::{Error, OsText, Result};
-use crate::executor::services::check_known;
 use crate::output::{Chunk, Log, Piece, Reader, TextCursor};
 use crate::store::services::service_key;
 
@@ -18,7 +17,7 @@ impl Answer for ReadServiceLog {
     fn answer(self, api: &Api, caller: &Caller) -> Result<LogPage> {
         let project = project(&self.project)?;
         let Some(name) = &self.service else { return Merge::answer(api, caller, &project, &self) };
-        check_known(&api.host, &project, std::slice::from_ref(name))?;
+        api.host.services.check_known(&project, std::slice::from_ref(name))?;
         let key = service_key(&project, name);
         let Self { after, offset, tail, tail_bytes, limit, max_bytes, wait, .. } = self;
         let query = ReadLog { after, offset, tail, tail_bytes, limit, max_bytes, wait, ..ReadLog::default() };

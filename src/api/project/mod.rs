@@ -11,7 +11,7 @@ use crate::contract::project::{DeclaredAction, ListActions, ProjectEnv, ShowEnv}
 use crate::contract::service::{ListServices, ReadServiceLog, Service, ServicePage, ServiceState};
 use crate::contract::text::clip;
 use crate::contract::{OsText, Page, Result};
-use crate::executor::services::ports;
+use crate::services::ports;
 use crate::store::Db;
 use crate::store::services::{Instance, Status};
 
@@ -51,7 +51,7 @@ impl Answer for ShowEnv {
     fn answer(self, api: &Api, _: &Caller) -> Result<ProjectEnv> {
         let project = project(&self.project)?;
         let declared = ProjectFile::load(project.path())?.ports();
-        let ports = api.host.store.read(|db| ports::foresee(db, &project, &declared))?;
+        let ports = api.host.store.read(|db| ports::preview(db, &project, &declared))?;
         Ok(ProjectEnv { variables: ports::variables(&ports).collect() })
     }
 }
@@ -80,7 +80,7 @@ impl Answer for ListServices {
 
 /// Those that are not stopped as they were started, and the others as `file` declares them.
 fn services_of(db: &Db, project: &OsText, file: ProjectFile) -> Result<Vec<Service>> {
-    let (records, ports) = (db.services(project)?, ports::foresee(db, project, &file.ports())?);
+    let (records, ports) = (db.services(project)?, ports::preview(db, project, &file.ports())?);
     let (stopped, others): (Vec<_>, Vec<_>) =
         records.iter().partition(|it| it.status.state == ServiceState::Stopped);
     let mut services = Vec::from_iter(others.iter().map(|record| record.describe()));

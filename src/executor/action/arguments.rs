@@ -6,9 +6,9 @@ use crate::config::project::values::Script;
 use crate::contract::OsText;
 
 /// Whether `script` would see arguments.
-pub fn reach(script: &Script, is_only_step: bool) -> bool {
+pub fn are_used(script: &Script, is_only_step: bool) -> bool {
     match script {
-        Script::Shell(text) => Reading::of(text).mentions || (is_only_step && takes_more(text)),
+        Script::Shell(text) => Scan::of(text).reads_arguments || (is_only_step && takes_more(text)),
         Script::Argv(_) => is_only_step,
     }
 }
@@ -29,29 +29,29 @@ pub fn argv(script: &Script, is_only_step: bool, args: &[OsText]) -> Vec<OsText>
 
 /// Whether words put after `text` would be arguments of its last command, and not a command themselves.
 fn takes_more(text: &str) -> bool {
-    let Reading { mentions, is_one_line, last_command } = Reading::of(text.trim());
+    let Scan { reads_arguments, is_one_line, last_command } = Scan::of(text.trim());
     let program = last_command.split_whitespace().find(|word| !word.contains('='));
     let is_open =
         program.is_some_and(|word| !["done", "fi", "esac", "}"].contains(&word) && !word.starts_with('('));
-    !mentions && is_one_line && is_open && !text.trim().ends_with('\\')
+    !reads_arguments && is_one_line && is_open && !text.trim().ends_with('\\')
 }
 
-struct Reading {
+struct Scan {
     /// It reads `$@`, `$*`, `$#` or `$1` to `$9`.
-    mentions: bool,
+    reads_arguments: bool,
     /// It has no second line, and no comment.
     is_one_line: bool,
     /// Without the blanks that are inside its words.
     last_command: String,
 }
 
-impl Reading {
+impl Scan {
     fn of(text: &str) -> Self {
-        let mut reading = Self { mentions: false, is_one_line: true, last_command: String::new() };
+        let mut scan = Self { reads_arguments: false, is_one_line: true, last_command: String::new() };
         let (mut chars, mut quote, mut previous, mut depth) = (text.chars(), None, ' ', 0);
         while let Some(c) = chars.next() {
             if !c.is_whitespace() || (quote.is_none() && depth == 0) {
-                reading.last_command.push(c);
+                scan.last_command.push(c);
             }
             match (quote, c) {
                 (None, '\'' | '"') => quote = Some(c),
@@ -60,24 +60,24 @@ impl Reading {
                 (_, '\\') => drop(chars.next()),
                 (_, '$') => {
                     let name = chars.as_str().trim_start_matches('{');
-                    reading.mentions |= name.starts_with(|c| matches!(c, '@' | '*' | '1'..='9'))
+                    scan.reads_arguments |= name.starts_with(|c| matches!(c, '@' | '*' | '1'..='9'))
                         || chars.as_str().starts_with('#');
                 }
                 (None, '#') if previous.is_whitespace() => {
-                    reading.is_one_line = false;
+                    scan.is_one_line = false;
                     chars.find(|&c| c == '\n');
                     continue;
                 }
-                (None, '\n') => reading.is_one_line = false,
+                (None, '\n') => scan.is_one_line = false,
                 (None, '(') => depth += 1,
                 (None, ')') => depth = 0.max(depth - 1),
                 (None, ';' | '&' | '|') if depth == 0 && !matches!(previous, '<' | '>') => {
-                    reading.last_command.clear()
+                    scan.last_command.clear()
                 }
                 _ => {}
             }
             previous = c;
         }
-        reading
+        scan
     }
 }

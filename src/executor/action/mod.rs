@@ -3,7 +3,6 @@
 mod arguments;
 mod plan;
 mod steps;
-pub mod surroundings;
 
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;

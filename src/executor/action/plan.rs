@@ -5,10 +5,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::arguments;
-use super::surroundings::Surroundings;
 use crate::config::project::variables::Variables;
 use crate::config::project::{ProjectFile, Step};
 use crate::contract::{Environment, Error, OsText, Result, Span};
+use crate::services::variables::ProjectVariables;
 
 /// It holds no secret, and can run in any directory.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct ActionPlan {
     pub(super) steps: Vec<Step>,
     pub(super) timeout: Option<Span>,
     pub(super) env: Variables,
-    pub(super) project: Surroundings,
+    pub(super) project: ProjectVariables,
 }
 
 impl ActionPlan {
@@ -31,13 +31,14 @@ impl ActionPlan {
             steps: action.steps(name),
             timeout: action.timeout,
             env: action.env.clone(),
-            project: Surroundings::resolve(file, root, env)?,
+            project: ProjectVariables::resolve(file, root, env)?,
         })
     }
 
     /// Refuses arguments that no step would see.
     pub(super) fn check_arguments(&self, args: &[OsText]) -> Result<()> {
-        if args.is_empty() || self.steps.iter().any(|step| arguments::reach(&step.run, self.steps.len() == 1))
+        if args.is_empty()
+            || self.steps.iter().any(|step| arguments::are_used(&step.run, self.steps.len() == 1))
         {
             return Ok(());
         }

@@ -5,7 +5,6 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::surroundings::directory;
 use super::{ActionPlan, arguments};
 use crate::config::project::Step;
 use crate::config::project::values::Script;
@@ -14,6 +13,7 @@ use crate::contract::{Context, Environment, Failure, FailureCode, OperationId, O
 use crate::executor::run::Command;
 use crate::executor::{Halt, Run};
 use crate::hooks;
+use crate::services::variables::directory;
 use crate::store::Db;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -48,7 +48,7 @@ pub fn earlier_steps(db: &Db, mut attempt: Option<OperationId>) -> Result<Histor
 impl ActionPlan {
     /// Runs every step, as part of any operation.
     pub fn run(&self, run: &mut Run, site: Site) -> Result<(), Halt> {
-        self.perform(run, site, &[], History::new())
+        self.execute(run, site, &[], History::new())
     }
 
     /// Runs the steps that earlier attempts at this operation left undone.
@@ -56,7 +56,7 @@ impl ActionPlan {
         let (project, previous) = (&run.operation().project, run.operation().retry_of);
         let earlier =
             previous.map(|_| run.host().store.read(|db| earlier_steps(db, previous))).transpose()?;
-        self.perform(
+        self.execute(
             run,
             Site { directory: project.path(), project, prefix: "" },
             args,
@@ -64,16 +64,15 @@ impl ActionPlan {
         )
     }
 
-    fn perform(&self, run: &mut Run, site: Site, args: &[OsText], earlier: History) -> Result<(), Halt> {
-        let (mut env, _) = self.project.enter(run, site.project)?;
+    fn execute(&self, run: &mut Run, site: Site, args: &[OsText], earlier: History) -> Result<(), Halt> {
+        let (mut env, _) = self.project.apply(&run.host().store, site.project, run.env().clone())?;
         self.env.apply(&mut env);
-        let performance =
-            Performance { steps: &self.steps, site, args, earlier, env, input: run.take_input() };
-        run.within(self.timeout, |run| performance.all(run))
+        let execution = Execution { steps: &self.steps, site, args, earlier, env, input: run.take_input() };
+        run.within(self.timeout, |run| execution.run_all(run))
     }
 }
 
-struct Performance<'a> {
+struct Execution<'a> {
     steps: &'a [Step],
     site: Site<'a>,
     args: &'a [OsText],
@@ -83,11 +82,11 @@ struct Performance<'a> {
     input: Option<OwnedFd>,
 }
 
-impl Performance<'_> {
-    fn all(&self, run: &mut Run) -> Result<(), Halt> {
+impl Execution<'_> {
+    fn run_all(&self, run: &mut Run) -> Result<(), Halt> {
         let mut tolerated = Vec::new();
         for step in self.steps {
-            let Err(halt) = self.one(run, step) else { continue };
+            let Err(halt) = self.run_step(run, step) else { continue };
             let Halt::Failed(Failure { code, message }) = halt else { return Err(halt) };
             let failure = Failure { code, message: format!("step `{}`: {message}", self.name(step)) };
             if !step.continue_on_error || run.has_leftovers() || run.check().is_err() {
@@ -106,7 +105,7 @@ impl Performance<'_> {
         format!("{}{}", self.site.prefix, step.name)
     }
 
-    fn one(&self, run: &mut Run, step: &Step) -> Result<(), Halt> {
+    fn run_step(&self, run: &mut Run, step: &Step) -> Result<(), Halt> {
         let name = self.name(step);
         if let Some(reason) = self.reason_to_skip(run, step)? {
             return Ok(run.mark(&name, StepState::Skipped, Some(reason))?);
@@ -118,7 +117,7 @@ impl Performance<'_> {
                 let input = self.input.as_ref().map(OwnedFd::try_clone).transpose();
                 let argv = arguments::argv(&step.run, self.steps.len() == 1, self.args);
                 self.command(run, step, &argv, input.cannot("pass on standard input")?)
-                    .map_err(|halt| retold(halt, &step.run))
+                    .map_err(|halt| without_shell_name(halt, &step.run))
             });
             hooks::point("action.after_step");
             match &outcome {
@@ -147,7 +146,7 @@ impl Performance<'_> {
             {
                 Ok(None)
             }
-            Err(halt) => Err(match retold(halt, done_if) {
+            Err(halt) => Err(match without_shell_name(halt, done_if) {
                 Halt::Failed(Failure { code, message }) => Halt::failed(
                     code,
                     format!("its `done_if` gave no answer, so it was not repeated: {message}"),
@@ -177,7 +176,7 @@ fn has_exited(run: &Run, failure: &Failure) -> bool {
 }
 
 /// Users did not write the `sh` that runs their script, so a failure does not name it.
-fn retold(mut halt: Halt, script: &Script) -> Halt {
+fn without_shell_name(mut halt: Halt, script: &Script) -> Halt {
     if let (Halt::Failed(failure), Script::Shell(_)) = (&mut halt, script)
         && let Some(rest) = failure.message.strip_prefix("sh ")
     {

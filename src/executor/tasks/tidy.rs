@@ -11,7 +11,7 @@ use crate::contract::fields::from_json;
 use crate::contract::request::{Nothing, Role};
 use crate::contract::task::{Assignment, AssignmentState, KeptWorktree, TidyAssignment};
 use crate::contract::{FailureCode, Operation, OperationId, Request, Result, State};
-use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work, services};
+use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
 use crate::hooks;
 use crate::store::{Db, Tx};
 
@@ -43,7 +43,7 @@ fn remove_unless_needed(run: &mut Run, assignment: &Assignment) -> Result<Option
     if let Some(user) = current_user(run, assignment)? {
         return Ok(Some(format!("{user} is still running there")));
     }
-    services::stop_all(run, &assignment.directory)?;
+    run.host().services.stop(run, &assignment.directory, |_| true)?;
     let main = Checkout::of(&assignment.project)?;
     if assignment.state != AssignmentState::Abandoned
         && let Some(reason) = work_in(run, &main, assignment)?

@@ -12,7 +12,7 @@ use super::git::{self, records};
 use super::repository::{Checkout, PROJECT_NOTE};
 use crate::contract::task::AssignmentId;
 use crate::contract::{Context, OsText, Result};
-use crate::executor::{Halt, Host, Run, services};
+use crate::executor::{Halt, Host, Run};
 use crate::platform::{files, home};
 
 static TAKEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
@@ -96,7 +96,7 @@ pub fn add(
 
 /// Deletes a worktree and its services, whatever it holds and however much of it there is.
 pub fn discard(run: &mut Run, main: &Checkout, root: &Path) -> Result<(), Halt> {
-    services::remove_all(run, &main.counterpart(run.operation().project.path(), root).into())?;
+    run.host().services.remove_all(run, &main.counterpart(run.operation().project.path(), root).into())?;
     let trash = run.host().home.worktrees().join(".trash");
     let aside = trash.join(ulid::Ulid::generate().to_string());
     // Moved first, so that a crash cannot leave half of it looking like uncommitted work.

@@ -24,9 +24,9 @@ use crate::store::environments::Inheritance;
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// How many bytes of a command's output are kept.
-const LAST_WORDS: usize = 500;
+const KEPT_BYTES: usize = 500;
 
-pub enum Question {
+pub enum Check {
     Port(SocketAddr),
     Http(SocketAddr, String),
     Command { argv: Vec<OsText>, cwd: PathBuf, inheritance: Inheritance },
@@ -35,7 +35,7 @@ pub enum Question {
 /// Why not, if the service is not ready.
 type Answer = Result<(), String>;
 
-impl Question {
+impl Check {
     pub fn of(ready: &Ready, port: Option<u16>, cwd: PathBuf, inheritance: &Inheritance) -> Option<Self> {
         let address = port.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
         match (&ready.command, &ready.http) {
@@ -47,18 +47,18 @@ impl Question {
         }
     }
 
-    /// A command's last words are left in `output`.
-    fn ask(&self, deadline: Instant, dismissed: &Waker, output: &Mutex<Vec<u8>>) -> Answer {
-        let patience = deadline.saturating_duration_since(Instant::now()).max(FIRST_PAUSE);
+    /// The end of a command's output is left in `output`.
+    fn run(&self, deadline: Instant, cancelled: &Waker, output: &Mutex<Vec<u8>>) -> Answer {
+        let timeout = deadline.saturating_duration_since(Instant::now()).max(FIRST_PAUSE);
         match self {
-            Self::Port(address) => TcpStream::connect_timeout(address, patience)
+            Self::Port(address) => TcpStream::connect_timeout(address, timeout)
                 .map(drop)
                 .map_err(|cause| format!("connecting to {address} gave: {cause}")),
             Self::Http(address, path) => {
                 let url = format!("http://{address}{path}");
                 let config =
                     ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-                let config = config.timeout_global(Some(patience)).build();
+                let config = config.timeout_global(Some(timeout)).build();
                 match ureq::Agent::with_parts(config, TcpConnector::default(), Resolved(*address))
                     .get(&url)
                     .call()
@@ -75,7 +75,7 @@ impl Question {
                     Spawn { argv, cwd, env, attributes: *attributes, stdio, is_shielded: false }.start();
                 let child = child.map_err(|cause| explain_spawn_failure(argv, cwd, &cause).1)?;
                 if let Ok(Some(exit)) = child.watch_exit() {
-                    hear_out(&printed, &exit, dismissed, output);
+                    collect_output(&printed, &exit, cancelled, output);
                 }
                 child.signal_group(libc::SIGKILL);
                 let status = child.reap().map_err(|cause| cause.to_string())?;
@@ -85,19 +85,19 @@ impl Question {
     }
 }
 
-/// Returns when the command exits or is dismissed. Its pipe's other end must stay open.
-fn hear_out(printed: &PipeReader, exit: &OwnedFd, dismissed: &Waker, output: &Mutex<Vec<u8>>) {
+/// Returns when the command exits or is cancelled. Its pipe's other end must stay open.
+fn collect_output(printed: &PipeReader, exit: &OwnedFd, cancelled: &Waker, output: &Mutex<Vec<u8>>) {
     let mut tail = Vec::new();
     loop {
         let mut interests =
-            [Interest::readable(exit), Interest::readable(dismissed), Interest::readable(printed)];
+            [Interest::readable(exit), Interest::readable(cancelled), Interest::readable(printed)];
         poll::wait(&mut interests, None).ok();
         if interests[2].is_ready() {
             tail.reserve(64 << 10);
             stdio::read_into(printed, &mut tail).ok();
-            tail.drain(..tail.len().saturating_sub(LAST_WORDS));
+            tail.drain(..tail.len().saturating_sub(KEPT_BYTES));
         }
-        // An attempt that is cut short in silence leaves the last one's words.
+        // An attempt that is cut short before it prints leaves the last one's output.
         if interests[0].is_ready() || interests[2].is_ready() {
             output.lock().clone_from(&tail);
         }
@@ -123,20 +123,20 @@ impl Resolver for Resolved {
 pub struct Probe {
     latest: Arc<Mutex<Answer>>,
     output: Arc<Mutex<Vec<u8>>>,
-    dismissed: Arc<Waker>,
+    cancelled: Arc<Waker>,
 }
 
 impl Probe {
     /// `on_ready` is woken at a yes.
-    pub fn start(question: Question, deadline: Instant, on_ready: Arc<Waker>) -> io::Result<Self> {
+    pub fn start(check: Check, deadline: Instant, on_ready: Arc<Waker>) -> io::Result<Self> {
         let latest = Arc::new(Mutex::new(Err("its `ready` check has not answered".to_owned())));
-        let probe = Self { latest: Arc::clone(&latest), output: Arc::default(), dismissed: Waker::new()? };
-        let (output, dismissed) = (Arc::clone(&probe.output), Arc::clone(&probe.dismissed));
+        let probe = Self { latest: Arc::clone(&latest), output: Arc::default(), cancelled: Waker::new()? };
+        let (output, cancelled) = (Arc::clone(&probe.output), Arc::clone(&probe.cancelled));
         threads::spawn("probe", move || {
             let mut pause = FIRST_PAUSE;
-            while let Err(why) = question.ask(deadline, &dismissed, &output) {
+            while let Err(why) = check.run(deadline, &cancelled, &output) {
                 *latest.lock() = Err(why);
-                if dismissed.wait(Some(Instant::now() + pause)) {
+                if cancelled.wait(Some(Instant::now() + pause)) {
                     return;
                 }
                 pause = (pause + pause / 4).min(LONGEST_PAUSE);
@@ -161,6 +161,6 @@ impl Probe {
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        self.dismissed.wake();
+        self.cancelled.wake();
     }
 }

@@ -1,28 +1,29 @@
 //! Taking over a service from the last daemon.
 
-use super::{End, Keeper, not_ready};
+use super::{End, Monitor, not_ready};
 use crate::contract::service::ServiceState;
 use crate::contract::{Context, Failure};
 use crate::platform::tree::Identity;
 
-impl Keeper<'_> {
-    /// Goes on with the life that the last daemon saw the start of.
-    pub(super) fn live_on(&mut self) -> End {
+impl Monitor<'_> {
+    /// Goes on with the run that the last daemon started.
+    pub(super) fn adopt(&mut self) -> End {
         let (is_stopping, leader) =
             (self.status.state == ServiceState::Stopping, Identity::recorded(&self.files.note));
         let end = match leader {
             // It never started, or the machine has restarted since.
-            None => End::Ordered,
-            Some(_) if is_stopping && !self.status.end_unseen => End::Ordered,
+            None => End::Stopped,
+            Some(_) if is_stopping && !self.status.end_unseen => End::Stopped,
             // Its `up` has been interrupted. It may have done its work, and must not do it twice.
             Some(_) if self.definition.oneshot => {
                 End::Fatal(self.unseen_end("it was interrupted with the daemon that started it"))
             }
-            Some(leader) => (!is_stopping).then(|| self.take_over(leader)).flatten().unwrap_or_else(|| {
-                End::Trouble(self.unseen_end("it ended after the daemon that started it"))
-            }),
+            Some(leader) => (!is_stopping)
+                .then(|| self.take_over(leader))
+                .flatten()
+                .unwrap_or_else(|| End::Failed(self.unseen_end("it ended after the daemon that started it"))),
         };
-        if self.clear_out(leader) { end } else { End::Ordered }
+        if self.stop_tree(leader) { end } else { End::Stopped }
     }
 
     fn unseen_end(&mut self, how: &str) -> Failure {
@@ -43,9 +44,10 @@ impl Keeper<'_> {
         {
             self.enter(ServiceState::Starting);
             self.capture.look_for(self.definition.ready.output.as_ref());
-            self.capture.look_back(&self.host.logs.open(self.handle.instance.key()), self.status.log_offset);
+            self.capture
+                .look_back(&self.supervisor.logs.open(self.handle.instance.key()), self.status.log_offset);
         }
-        self.handle.update(|report| report.is_surveyed = true);
-        self.attend(exit)
+        self.handle.update(|report| report.is_current = true);
+        self.watch(exit)
     }
 }

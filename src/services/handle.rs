@@ -1,5 +1,6 @@
-//! How operations and a service's keeper reach each other.
+//! How operations and a service's monitor reach each other.
 
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -8,40 +9,42 @@ use crate::contract::{FailureCode, OperationId};
 use crate::platform::poll::Waker;
 use crate::store::services::{Instance, Status};
 
-/// Each order stands over those before it.
+/// What the monitor is to do with its service. Each overrides those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Order {
+pub enum Goal {
     Run,
     Stop,
     /// Stop with no grace period.
     Kill,
-    /// Leave its processes to the next daemon.
-    Leave,
+    /// Detach its processes to the next daemon.
+    Detach,
 }
 
-/// What a keeper knows, which is ahead of what is on disk.
+/// What a monitor knows, which is ahead of what is on disk.
 #[derive(Debug, Clone)]
 pub struct Report {
     pub status: Status,
     /// How often it has ended after having been ready.
-    pub relapses: u32,
-    /// The kind of trouble that the status's message tells of.
+    pub crashes: u32,
+    /// The kind of failure that the status's message describes.
     pub code: FailureCode,
-    /// The keeper has looked at what the last daemon left.
-    pub is_surveyed: bool,
+    /// Where in the log the output of its last process to end is.
+    pub last_output: Range<u64>,
+    /// The monitor has compared the status with what the last daemon left running.
+    pub is_current: bool,
     /// Some process has outlasted SIGKILL.
     pub is_stuck: bool,
-    /// The keeper has done all that it ever will.
-    pub is_over: bool,
+    /// The monitor has ended.
+    pub is_finished: bool,
 }
 
 pub struct Handle {
     pub instance: Instance,
-    /// For a one-shot, the operation whose work it is.
-    pub work_of: Option<OperationId>,
-    /// Wakes the keeper.
+    /// For a one-shot, the operation that it is part of.
+    pub operation: Option<OperationId>,
+    /// Wakes the monitor.
     pub waker: Arc<Waker>,
-    order: Mutex<Order>,
+    goal: Mutex<Goal>,
     report: Mutex<Report>,
     watchers: Mutex<Vec<Weak<Waker>>>,
 }
@@ -50,35 +53,36 @@ impl Handle {
     pub fn new(
         instance: Instance,
         status: Status,
-        work_of: Option<OperationId>,
+        operation: Option<OperationId>,
         waker: Arc<Waker>,
     ) -> Arc<Self> {
         let report = Report {
             status,
-            relapses: 0,
+            crashes: 0,
             code: FailureCode::NotReady,
-            is_surveyed: false,
+            last_output: 0..0,
+            is_current: false,
             is_stuck: false,
-            is_over: false,
+            is_finished: false,
         };
         Arc::new(Self {
             instance,
-            work_of,
+            operation,
             waker,
-            order: Order::Run.into(),
+            goal: Goal::Run.into(),
             report: report.into(),
             watchers: Mutex::default(),
         })
     }
 
-    pub fn order(&self) -> Order {
-        *self.order.lock()
+    pub fn goal(&self) -> Goal {
+        *self.goal.lock()
     }
 
-    pub fn give(&self, order: Order) {
-        let mut standing = self.order.lock();
-        if order > *standing {
-            *standing = order;
+    pub fn set_goal(&self, goal: Goal) {
+        let mut current = self.goal.lock();
+        if goal > *current {
+            *current = goal;
             self.waker.wake();
         }
     }
@@ -94,11 +98,11 @@ impl Handle {
         watchers.push(Arc::downgrade(waker));
     }
 
-    /// Sleeps on `waker` until the keeper has done all that it ever will, or its report `is_enough`.
+    /// Sleeps on `waker` until the monitor has ended, or its report `is_enough`.
     pub fn wait(&self, waker: &Arc<Waker>, is_enough: fn(&Report) -> bool) {
         self.watch(waker);
         while let report = self.report()
-            && !report.is_over
+            && !report.is_finished
             && !is_enough(&report)
         {
             waker.wait(None);

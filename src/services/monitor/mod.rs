@@ -1,4 +1,4 @@
-//! The thread that looks after one service. It alone starts, signals and reaps that service's processes.
+//! The thread that monitors one service. It alone starts, signals and reaps that service's processes.
 
 mod adoption;
 mod readiness;
@@ -9,15 +9,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Supervisor;
 use super::capture::Capture;
 use super::files::Files;
-use super::handle::{Handle, Order};
-use super::rising::MUST_STAY;
+use super::handle::{Goal, Handle};
+use super::starting::FOREGROUND_HINT;
+use super::variables::directory;
 use crate::config::project::{RestartPolicy, Service};
 use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
 use crate::contract::{Context, Error, Failure, FailureCode, Span};
-use crate::executor::Host;
-use crate::executor::action::surroundings::directory;
 use crate::hooks;
 use crate::platform::files;
 use crate::platform::home::canonical;
@@ -34,11 +34,11 @@ use crate::store::services::Status;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// After running this long, a service's pauses start from the shortest again.
-const STEADY: Duration = Duration::from_secs(10);
+const STABLE_TIME: Duration = Duration::from_secs(10);
 /// How often a service that has never been ready is started again.
-const EARLY_RESTARTS: u32 = 4;
+const STARTUP_RESTARTS: u32 = 4;
 
-/// How a keeper comes by its service.
+/// Where a monitor's service comes from.
 pub enum Origin {
     /// It starts it.
     Fresh,
@@ -46,12 +46,12 @@ pub enum Origin {
     Adopted,
 }
 
-/// How one life of a service ended.
+/// How one run of a service ended.
 enum End {
-    Ordered,
+    Stopped,
     Clean,
-    Trouble(Failure),
-    /// Trouble that starting again would not mend.
+    Failed(Failure),
+    /// A failure that starting again would not mend.
     Fatal(Failure),
 }
 
@@ -65,12 +65,12 @@ fn not_ready(message: impl Into<String>) -> Failure {
 
 impl From<Error> for End {
     fn from(error: Error) -> Self {
-        Self::Trouble(failure(FailureCode::ExecutorFailed, error.to_string()))
+        Self::Failed(failure(FailureCode::ExecutorFailed, error.to_string()))
     }
 }
 
-pub struct Keeper<'a> {
-    host: &'a Arc<Host>,
+pub struct Monitor<'a> {
+    supervisor: &'a Arc<Supervisor>,
     handle: &'a Handle,
     definition: &'a Service,
     /// `None` after a backup has been restored, since backups hold no environment.
@@ -81,81 +81,86 @@ pub struct Keeper<'a> {
     has_been_ready: bool,
 }
 
-impl<'a> Keeper<'a> {
-    pub fn new(host: &'a Arc<Host>, handle: &'a Handle, inheritance: Option<Inheritance>) -> Self {
+impl<'a> Monitor<'a> {
+    pub fn new(
+        supervisor: &'a Arc<Supervisor>,
+        handle: &'a Handle,
+        inheritance: Option<Inheritance>,
+    ) -> Self {
         let (instance, status) = (&handle.instance, handle.report().status);
         Self {
-            host,
+            supervisor,
             handle,
             definition: &instance.definition,
             inheritance,
-            files: Files::of(&host.home, instance),
-            capture: Capture::new(host.write_log(instance.key())),
-            has_been_ready: status.state == ServiceState::Running || status.restarts > EARLY_RESTARTS,
+            files: Files::of(&supervisor.home, instance),
+            capture: Capture::new(supervisor.write_log(instance)),
+            has_been_ready: status.state == ServiceState::Running || status.restarts > STARTUP_RESTARTS,
             status,
         }
     }
 
     /// Returns when the service has ended for good, or is left to the next daemon.
-    pub fn keep(mut self, origin: Origin) {
+    pub fn run(mut self, origin: Origin) {
         let (mut began, mut pause) = (Instant::now(), FIRST_PAUSE);
         let mut end = match origin {
-            Origin::Fresh => self.live(),
-            Origin::Adopted => self.live_on(),
+            Origin::Fresh => self.run_once(),
+            Origin::Adopted => self.adopt(),
         };
-        while self.handle.order() == Order::Run && self.restarts_after(&end) {
-            if began.elapsed() >= STEADY {
+        while self.handle.goal() == Goal::Run && self.restarts_after(&end) {
+            if began.elapsed() >= STABLE_TIME {
                 pause = FIRST_PAUSE;
             }
-            end = if self.rest(end, pause) {
+            end = if self.back_off(end, pause) {
                 (began, pause) = (Instant::now(), (pause * 2).min(LONGEST_PAUSE));
-                self.live_again()
+                self.run_again()
             } else {
-                End::Ordered
+                End::Stopped
             };
         }
-        if self.handle.order() != Order::Leave {
-            self.conclude(end);
+        if self.handle.goal() != Goal::Detach {
+            self.finish(end);
         }
     }
 
     fn restarts_after(&self, end: &End) -> bool {
         let is_wanted = match end {
-            End::Ordered | End::Fatal(_) => false,
+            End::Stopped | End::Fatal(_) => false,
             End::Clean => self.definition.restart == RestartPolicy::Always,
-            End::Trouble(_) => self.definition.restart != RestartPolicy::Never,
+            End::Failed(_) => self.definition.restart != RestartPolicy::Never,
         };
-        is_wanted && (self.has_been_ready || self.status.restarts < EARLY_RESTARTS)
+        is_wanted && (self.has_been_ready || self.status.restarts < STARTUP_RESTARTS)
     }
 
-    /// False if an order cut the pause short.
-    fn rest(&mut self, end: End, pause: Duration) -> bool {
-        let (_, why) = self.account_for(end);
+    /// False if a new goal cut the pause short.
+    fn back_off(&mut self, end: End, pause: Duration) -> bool {
+        let (_, why) = self.record_end(end);
         self.capture.say(format_args!("{}; starting it again in {}", why.unwrap_or_default(), Span(pause)));
         self.enter(ServiceState::Restarting);
         let until = Instant::now() + pause;
-        while self.handle.order() == Order::Run && self.handle.waker.wait(Some(until)) {}
-        self.handle.order() == Order::Run
+        while self.handle.goal() == Goal::Run && self.handle.waker.wait(Some(until)) {}
+        self.handle.goal() == Goal::Run
     }
 
-    fn conclude(mut self, end: End) {
+    fn finish(mut self, end: End) {
         self.files.clear();
-        let (state, why) = self.account_for(end);
+        let (state, why) = self.record_end(end);
         why.inspect(|why| self.capture.say(why));
         let (key, bytes) = (self.handle.instance.key(), self.capture.log.written().disk_bytes);
-        self.host.store.write_behind(move |tx| tx.keep_log(&key, bytes, state == ServiceState::Failed));
+        self.supervisor.store.write_behind(move |tx| tx.keep_log(&key, bytes, state == ServiceState::Failed));
         self.enter(state);
     }
 
-    /// Notes how a life ended. Returns the state that this leads to, and why.
-    fn account_for(&mut self, end: End) -> (ServiceState, Option<String>) {
+    /// Notes how a run ended. Returns the state that this leads to, and why.
+    fn record_end(&mut self, end: End) -> (ServiceState, Option<String>) {
         let (state, why) = match end {
-            End::Ordered => (ServiceState::Stopped, None),
+            End::Stopped => (ServiceState::Stopped, None),
             End::Clean => (ServiceState::Exited, Some(not_ready("it exited with status 0"))),
-            End::Trouble(why) | End::Fatal(why) => (ServiceState::Failed, Some(why)),
+            End::Failed(why) | End::Fatal(why) => (ServiceState::Failed, Some(why)),
         };
         if let Some(why) = &why {
-            self.handle.update(|report| report.code = why.code);
+            let output = self.status.log_offset..self.capture.log.written().bytes;
+            self.handle.update(|report| (report.code, report.last_output) = (why.code, output));
         }
         (self.status.pid, self.status.message) = (None, why.map(|why| why.message));
         (state, self.status.message.clone())
@@ -169,10 +174,10 @@ impl<'a> Keeper<'a> {
     /// The write is handed over first, so it commits no later than the operation that hears of it.
     fn enter(&mut self, state: ServiceState) {
         self.status.state = state;
-        self.host.store.write_behind(self.recording());
+        self.supervisor.store.write_behind(self.recording());
         self.handle.update(|report| {
-            (report.status, report.is_surveyed) = (self.status.clone(), true);
-            report.relapses += u32::from(state == ServiceState::Restarting && self.has_been_ready);
+            (report.status, report.is_current) = (self.status.clone(), true);
+            report.crashes += u32::from(state == ServiceState::Restarting && self.has_been_ready);
         });
     }
 
@@ -180,13 +185,13 @@ impl<'a> Keeper<'a> {
         directory(self.handle.instance.project.path(), self.definition.cwd.as_ref())
     }
 
-    fn live_again(&mut self) -> End {
+    fn run_again(&mut self) -> End {
         self.status.restarts = self.status.restarts.saturating_add(1);
-        self.live()
+        self.run_once()
     }
 
     /// Starts a process, and returns when nothing of it is left.
-    fn live(&mut self) -> End {
+    fn run_once(&mut self) -> End {
         (self.status.log_offset, self.status.end_unseen) = (self.capture.log.written().bytes, false);
         hooks::point("service.before_spawn");
         let child = match self.spawn() {
@@ -206,21 +211,21 @@ impl<'a> Keeper<'a> {
             self.enter(ServiceState::Starting)
         }
 
-        let interruption = self.attend(child.watch_exit());
+        let interruption = self.watch(child.watch_exit());
         let was_ready = self.status.state == ServiceState::Running;
-        // Or the next daemon would take what is being cleared out for a stop that someone asked for.
-        self.status.end_unseen = self.handle.order() == Order::Run;
+        // Or the next daemon would take the stopping of leftovers for a stop that someone asked for.
+        self.status.end_unseen = self.handle.goal() == Goal::Run;
         // Unreaped until now, the leader has kept its group and session from being another's.
-        if !self.clear_out(leader) {
-            return End::Ordered;
+        if !self.stop_tree(leader) {
+            return End::Stopped;
         }
         self.status.end_unseen = false;
         let exit = child.reap().cannot("learn how it ended");
         interruption.unwrap_or_else(|| match exit.map(|status| check_status("it", status)) {
             Err(error) => error.into(),
             Ok(Ok(())) if was_ready || self.definition.oneshot => End::Clean,
-            Ok(Ok(())) => End::Trouble(not_ready(format!("it exited before it was ready; {MUST_STAY}"))),
-            Ok(Err(failure)) => End::Trouble(not_ready(failure.message)),
+            Ok(Ok(())) => End::Failed(not_ready(format!("it exited before it was ready; {FOREGROUND_HINT}"))),
+            Ok(Err(failure)) => End::Failed(not_ready(failure.message)),
         })
     }
 
@@ -230,7 +235,7 @@ impl<'a> Keeper<'a> {
         if let Some(port) = self.handle.instance.port.filter(|&port| is_port_taken(port)) {
             let why =
                 failure(FailureCode::PortInUse, format!("its port {port} is in use by another program"));
-            return Err(if self.has_been_ready { End::Trouble(why) } else { End::Fatal(why) });
+            return Err(if self.has_been_ready { End::Failed(why) } else { End::Fatal(why) });
         }
         files::create_private_dir(&self.files.data).cannot("create its directory")?;
         self.capture.connect(&self.files).cannot("collect its output")?;
@@ -241,13 +246,13 @@ impl<'a> Keeper<'a> {
         Spawn { argv, cwd, env, attributes: *attributes, stdio, is_shielded: false }.start().map_err(
             |cause| {
                 let why = failure(FailureCode::SpawnFailed, explain_spawn_failure(argv, cwd, &cause).1);
-                if self.has_been_ready && cwd.is_dir() { End::Trouble(why) } else { End::Fatal(why) }
+                if self.has_been_ready && cwd.is_dir() { End::Failed(why) } else { End::Fatal(why) }
             },
         )
     }
 
     /// Copies output until the leader exits. Returns why, if it is to be stopped first.
-    fn attend(&mut self, exit: std::io::Result<Option<OwnedFd>>) -> Option<End> {
+    fn watch(&mut self, exit: std::io::Result<Option<OwnedFd>>) -> Option<End> {
         let exit = match exit.cannot("watch it") {
             Ok(exit) => exit?,
             Err(error) => return Some(error.into()),
@@ -260,8 +265,8 @@ impl<'a> Keeper<'a> {
             }
         }
         while !has_exited {
-            if self.handle.order() != Order::Run {
-                return Some(End::Ordered);
+            if self.handle.goal() != Goal::Run {
+                return Some(End::Stopped);
             }
             has_exited = self.pump(Interest::readable(&exit), None);
         }
@@ -269,8 +274,8 @@ impl<'a> Keeper<'a> {
     }
 
     /// Stops every process of the service. False if they are left to the next daemon instead.
-    fn clear_out(&mut self, leader: Option<Identity>) -> bool {
-        if self.handle.order() == Order::Leave {
+    fn stop_tree(&mut self, leader: Option<Identity>) -> bool {
+        if self.handle.goal() == Goal::Detach {
             return false;
         }
         let outputs = self.files.fifos.each_ref().map(|(_, path)| canonical(path));
@@ -279,13 +284,14 @@ impl<'a> Keeper<'a> {
             self.capture.connect(&self.files).ok();
             self.enter(ServiceState::Stopping);
             hooks::point("service.before_signal");
-            let grace = self.definition.stop_timeout.unwrap_or(self.host.settings.current().cancel_grace);
+            let grace =
+                self.definition.stop_timeout.unwrap_or(self.supervisor.settings.current().cancel_grace);
             let mut stopping = tree.stop(self.definition.stop_signal.0, grace);
             loop {
-                match self.handle.order() {
-                    Order::Leave => return false,
-                    Order::Kill => stopping.hurry(),
-                    Order::Run | Order::Stop => {}
+                match self.handle.goal() {
+                    Goal::Detach => return false,
+                    Goal::Kill => stopping.hurry(),
+                    Goal::Run | Goal::Stop => {}
                 }
                 if stopping.is_done() {
                     break;

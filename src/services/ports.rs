@@ -7,11 +7,10 @@ use crate::config::project::values::Port;
 use crate::contract::page::fingerprint;
 use crate::contract::text::variable_name;
 use crate::contract::{Error, OsText, Result};
-use crate::executor::Host;
 use crate::platform::service::is_port_taken;
-use crate::store::Db;
+use crate::store::{Db, Store};
 
-/// Below the ports that Linux and macOS give to outgoing connections.
+/// Below the ports that Linux and macOS set_goal to outgoing connections.
 const AUTOMATIC: Range<u16> = 20_000..32_000;
 
 pub type Ports = BTreeMap<String, u16>;
@@ -21,20 +20,20 @@ pub fn variables(ports: &Ports) -> impl Iterator<Item = (String, String)> {
     ports.iter().map(|(service, port)| (variable_name("COYARD_PORT", service), port.to_string()))
 }
 
-/// The ports that [`reserve`] would give now.
-pub fn foresee(db: &Db, project: &OsText, declared: &Declared) -> Result<Ports> {
-    let mut ports = settled(db, project, declared)?;
+/// The ports that [`reserve`] would set_goal now.
+pub fn preview(db: &Db, project: &OsText, declared: &Declared) -> Result<Ports> {
+    let mut ports = assigned(db, project, declared)?;
     choose_others(db, project, declared, &mut ports).map(|_| ports)
 }
 
-pub fn reserve(host: &Host, project: &OsText, declared: &Declared) -> Result<Ports> {
-    let ports = host.store.read(|db| settled(db, project, declared))?;
+pub fn reserve(store: &Store, project: &OsText, declared: &Declared) -> Result<Ports> {
+    let ports = store.read(|db| assigned(db, project, declared))?;
     if ports.len() == declared.len() {
         return Ok(ports);
     }
     let (project, declared) = (project.clone(), declared.clone());
-    host.store.write(move |tx| {
-        let mut ports = settled(tx, &project, &declared)?;
+    store.write(move |tx| {
+        let mut ports = assigned(tx, &project, &declared)?;
         for (service, port) in choose_others(tx, &project, &declared, &mut ports)? {
             tx.reserve_port(&project, &service, port)?;
         }
@@ -43,7 +42,7 @@ pub fn reserve(host: &Host, project: &OsText, declared: &Declared) -> Result<Por
 }
 
 /// The ports that are fixed or reserved. A service that is up keeps the one that it was started with.
-fn settled(db: &Db, project: &OsText, declared: &Declared) -> Result<Ports> {
+fn assigned(db: &Db, project: &OsText, declared: &Declared) -> Result<Ports> {
     let (started, mut ports) = (db.services(project)?, Ports::new());
     for (name, declared) in declared {
         let up = started.iter().find(|it| it.instance.name == *name && it.status.state.is_active());

@@ -4,17 +4,16 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{End, Keeper, not_ready};
+use super::{End, Monitor, not_ready};
 use crate::contract::service::ServiceState;
 use crate::contract::{Context, Span};
-use crate::executor::run::Timeout;
-use crate::executor::services::handle::Order;
-use crate::executor::services::probe::{Probe, Question};
 use crate::platform::poll::Interest;
+use crate::services::check::{Check, Probe};
+use crate::services::handle::Goal;
 
 const READY_TIMEOUT: Span = Span::seconds(60);
 
-impl Keeper<'_> {
+impl Monitor<'_> {
     pub(super) fn become_ready(&mut self) {
         self.has_been_ready = true;
         self.capture.look_for(None);
@@ -24,12 +23,11 @@ impl Keeper<'_> {
     /// Returns whether the leader exited meanwhile.
     pub(super) fn await_readiness(&mut self, exit: &OwnedFd) -> Result<bool, End> {
         let (ready, oneshot) = (&self.definition.ready, self.definition.oneshot);
-        let timeout =
-            Timeout::start(ready.timeout.unwrap_or(if oneshot { Span::FOREVER } else { READY_TIMEOUT }));
+        let timeout = ready.timeout.unwrap_or(if oneshot { Span::FOREVER } else { READY_TIMEOUT });
+        let deadline = timeout.deadline();
         let inheritance = self.inheritance.clone().unwrap_or_default();
-        let question = Question::of(ready, self.handle.instance.port, self.cwd(), &inheritance);
-        let probe =
-            question.map(|question| Probe::start(question, timeout.at, Arc::clone(&self.handle.waker)));
+        let check = Check::of(ready, self.handle.instance.port, self.cwd(), &inheritance);
+        let probe = check.map(|check| Probe::start(check, deadline, Arc::clone(&self.handle.waker)));
         let probe = probe.transpose().cannot("check whether it is ready")?;
         let mut has_exited = false;
         loop {
@@ -42,16 +40,16 @@ impl Keeper<'_> {
             match answer {
                 Ok(()) => self.become_ready(),
                 Err(_) if has_exited => {}
-                Err(_) if self.handle.order() != Order::Run => return Err(End::Ordered),
-                Err(why) if Instant::now() >= timeout.at => {
+                Err(_) if self.handle.goal() != Goal::Run => return Err(End::Stopped),
+                Err(why) if Instant::now() >= deadline => {
                     for line in probe.iter().flat_map(Probe::output) {
                         self.capture.say(format_args!("its `ready` command printed: {line}"));
                     }
-                    let why = not_ready(format!("it was not ready after {}: {why}", timeout.length));
-                    return Err(if self.has_been_ready { End::Trouble(why) } else { End::Fatal(why) });
+                    let why = not_ready(format!("it was not ready after {timeout}: {why}"));
+                    return Err(if self.has_been_ready { End::Failed(why) } else { End::Fatal(why) });
                 }
                 Err(_) => {
-                    has_exited = self.pump(Interest::readable(exit), Some(timeout.at));
+                    has_exited = self.pump(Interest::readable(exit), Some(deadline));
                     continue;
                 }
             }

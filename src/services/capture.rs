@@ -19,19 +19,19 @@ const PIPE_BYTES: usize = 256 << 10;
 pub struct Capture {
     pub log: Writer,
     fifos: Vec<(Stream, File)>,
-    lookout: Option<Lookout>,
+    search: Option<TextSearch>,
     /// Standard error, where coyard's own lines go, has one that is not ended.
     is_mid_line: bool,
 }
 
-struct Lookout {
+struct TextSearch {
     text: Vec<u8>,
     /// The end of each stream so far, without colours, since the text may come in pieces.
     tails: [(Escapes, Vec<u8>); 2],
     has_seen: bool,
 }
 
-impl Lookout {
+impl TextSearch {
     fn feed(&mut self, stream: Stream, bytes: &[u8]) {
         let (escapes, tail) = &mut self.tails[stream as usize];
         escapes.copy_text(bytes, tail);
@@ -42,7 +42,7 @@ impl Lookout {
 
 impl Capture {
     pub fn new(log: Writer) -> Self {
-        Self { log, fifos: Vec::new(), lookout: None, is_mid_line: false }
+        Self { log, fifos: Vec::new(), search: None, is_mid_line: false }
     }
 
     pub fn connect(&mut self, files: &Files) -> io::Result<()> {
@@ -56,7 +56,7 @@ impl Capture {
 
     /// Watches for `text` from now on, in place of any other.
     pub fn look_for(&mut self, text: Option<&String>) {
-        self.lookout = text.map(|text| Lookout {
+        self.search = text.map(|text| TextSearch {
             text: Escapes::strip(text),
             tails: Default::default(),
             has_seen: false,
@@ -66,17 +66,17 @@ impl Capture {
     /// Also looks through what `log` has held since `offset`.
     pub fn look_back(&mut self, log: &Arc<Log>, offset: u64) {
         let (mut reader, end) = (log.read_from(offset), log.end());
-        while let Some(lookout) = self.lookout.as_mut().filter(|lookout| !lookout.has_seen)
+        while let Some(search) = self.search.as_mut().filter(|search| !search.has_seen)
             && let Some(piece) = reader.next_before(end)
         {
             if let Piece::Chunk(chunk) = piece {
-                lookout.feed(chunk.stream, &chunk.bytes);
+                search.feed(chunk.stream, &chunk.bytes);
             }
         }
     }
 
     pub fn has_seen(&self) -> bool {
-        self.lookout.as_ref().is_some_and(|lookout| lookout.has_seen)
+        self.search.as_ref().is_some_and(|search| search.has_seen)
     }
 
     pub fn interests(&self) -> [Interest; 2] {
@@ -90,12 +90,12 @@ impl Capture {
             while left > 0 {
                 // A crash must not take the ready text with it, so that stays in the FIFO until it is in the log.
                 let mut bytes = Vec::with_capacity(left);
-                let has_peeked = self.lookout.is_some() && stdio::peek_into(fifo, &mut bytes).is_ok();
+                let has_peeked = self.search.is_some() && stdio::peek_into(fifo, &mut bytes).is_ok();
                 if !has_peeked && stdio::read_into(fifo, &mut bytes).is_err() || bytes.is_empty() {
                     break;
                 }
                 hooks::point("service.before_log");
-                self.lookout.iter_mut().for_each(|lookout| lookout.feed(*stream, &bytes));
+                self.search.iter_mut().for_each(|search| search.feed(*stream, &bytes));
                 if *stream == Stream::Stderr {
                     self.is_mid_line = !bytes.ends_with(b"\n");
                 }

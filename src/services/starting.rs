@@ -1,0 +1,61 @@
+//! A service that an operation has started, and is waiting for.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::handle::{Handle, Report};
+use crate::contract::service::ServiceState;
+use crate::contract::{Failure, FailureCode};
+use crate::output::{Logs, TextCursor};
+use crate::platform::poll::Waker;
+
+/// How long `up` watches a service that has no `ready`, so that a command that fails at once is reported.
+const WATCH_TIME: Duration = Duration::from_millis(100);
+pub const FOREGROUND_HINT: &str = "it must stay in the foreground, or set `oneshot = true`";
+const QUOTED_LINES: usize = 15;
+const QUOTED_BYTES: usize = 4 << 10;
+
+pub struct Starting {
+    pub handle: Arc<Handle>,
+    /// As it was when this operation began to watch.
+    crashes: u32,
+    /// When an unchecked service counts as ready.
+    pub watched_until: Option<Instant>,
+}
+
+impl Starting {
+    pub fn watch(waker: &Arc<Waker>, handle: Arc<Handle>, crashes: u32) -> Self {
+        handle.watch(waker);
+        let definition = &handle.instance.definition;
+        let is_unchecked = definition.ready.checks() == 0 && !definition.oneshot;
+        Self { crashes, watched_until: is_unchecked.then(|| Instant::now() + WATCH_TIME), handle }
+    }
+
+    /// `None` until it is ready, or has failed.
+    pub fn outcome(&self) -> Option<Result<(), Failure>> {
+        let Report { status, crashes, code, is_stuck, is_finished, .. } = self.handle.report();
+        let failed = |code, message: String| Some(Err(Failure { code, message }));
+        let why = status.message.unwrap_or_else(|| "it was stopped".to_owned());
+        match status.state {
+            _ if is_stuck => {
+                failed(FailureCode::StillRunning, "some process has outlasted SIGKILL".to_owned())
+            }
+            _ if crashes > self.crashes => failed(code, format!("{why}, and is being restarted")),
+            ServiceState::Running if self.watched_until.is_none_or(|at| Instant::now() >= at) => Some(Ok(())),
+            ServiceState::Exited if is_finished && self.handle.instance.definition.oneshot => Some(Ok(())),
+            ServiceState::Exited if is_finished => failed(code, format!("{why}; {FOREGROUND_HINT}")),
+            _ if is_finished => failed(code, why),
+            _ => None,
+        }
+    }
+
+    /// The last lines of the process that failed, which usually say why it did.
+    pub fn last_lines(&self, logs: &Arc<Logs>) -> Vec<String> {
+        let (instance, output) = (&self.handle.instance, self.handle.report().last_output);
+        let start = TextCursor::at(output.start.max(output.end.saturating_sub(QUOTED_BYTES as u64)));
+        let text =
+            logs.open(instance.key()).read_text(start, output.end, usize::MAX, QUOTED_BYTES).into_text();
+        let skipped = text.lines().count().saturating_sub(QUOTED_LINES);
+        text.lines().skip(skipped).map(|line| format!("{} | {line}", instance.name)).collect()
+    }
+}

@@ -1,0 +1,140 @@
+//! Stopping services, each after those that need it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::files::project_directory;
+use super::handle::{Goal, Handle};
+use super::{Requester, Supervisor, Unfinished};
+use crate::contract::operation::StepState;
+use crate::contract::service::ServiceState;
+use crate::contract::{Failure, FailureCode, OsText};
+use crate::platform::poll::Waker;
+use crate::store::services::{Instance, ServiceRecord};
+
+impl Supervisor {
+    /// Stops services of `project`, whose directory need not exist. After a cancellation, it waits only for those
+    /// that have been signalled.
+    pub fn stop(
+        &self,
+        requester: &dyn Requester,
+        project: &OsText,
+        is_target: impl Fn(&str) -> bool,
+    ) -> Result<(), Unfinished> {
+        let entry = |record: ServiceRecord| {
+            let stops = record.status.state != ServiceState::Stopped && is_target(&record.instance.name);
+            (record.instance, stops)
+        };
+        let waiting = self.records(project)?.into_iter().map(entry).collect();
+        let (mut sequence, mut is_cut_short) = (StopSequence::new(self, requester.waker(), waiting), false);
+        loop {
+            if requester.is_cancelled() {
+                is_cut_short |= sequence.abandon();
+            }
+            if requester.is_killed() {
+                sequence.stopping.iter().for_each(|handle| handle.set_goal(Goal::Kill));
+            }
+            if sequence.advance(|name, state| requester.note_step(&format!("stop {name}"), state, None)) {
+                break;
+            }
+            requester.waker().wait(None);
+        }
+        if !sequence.stuck.is_empty() {
+            let message = format!("some process of {} has outlasted SIGKILL", sequence.stuck.join(", "));
+            return Err(Unfinished::Failed(Failure { code: FailureCode::StillRunning, message }));
+        }
+        if is_cut_short { Err(Unfinished::Cancelled) } else { Ok(()) }
+    }
+
+    /// Stops all the services of a project that is going away, deletes their logs and files, and frees their ports.
+    pub fn remove_all(&self, requester: &dyn Requester, project: &OsText) -> Result<(), Unfinished> {
+        self.stop(requester, project, |_| true)?;
+        let records = self.store.read(|db| db.services(project))?;
+        let logs = records.iter().map(|it| it.instance.key()).filter(|key| self.logs.prune(key));
+        let (logs, owned_project) = (Vec::from_iter(logs), project.clone());
+        self.store.write(move |tx| {
+            logs.iter().try_for_each(|key| tx.forget_log(key))?;
+            tx.forget_services(&owned_project)
+        })?;
+        std::fs::remove_dir_all(project_directory(&self.home, project)).ok();
+        Ok(())
+    }
+}
+
+/// `names`, and the services that need any of them.
+pub fn with_dependants(records: &[ServiceRecord], names: &[String]) -> BTreeSet<String> {
+    let (mut found, mut open) = (BTreeSet::new(), Vec::from_iter(names));
+    while let Some(name) = open.pop() {
+        if found.insert(name.clone()) {
+            let instances = records.iter().map(|record| &record.instance);
+            open.extend(instances.filter(|it| it.definition.needs.contains(name)).map(|it| &it.name));
+        }
+    }
+    found
+}
+
+/// Call [`Self::advance`] each time that the waker is woken.
+pub(super) struct StopSequence<'a> {
+    supervisor: &'a Supervisor,
+    waker: &'a Arc<Waker>,
+    /// Each with whether it is to stop. The others still determine the order of those that are.
+    waiting: Vec<(Instance, bool)>,
+    stopping: Vec<Arc<Handle>>,
+    /// Those with a process that has outlasted SIGKILL.
+    stuck: Vec<String>,
+}
+
+impl<'a> StopSequence<'a> {
+    pub fn new(supervisor: &'a Supervisor, waker: &'a Arc<Waker>, waiting: Vec<(Instance, bool)>) -> Self {
+        Self { supervisor, waker, waiting, stopping: Vec::new(), stuck: Vec::new() }
+    }
+
+    /// Starts to stop no more of them. True if that spares any.
+    fn abandon(&mut self) -> bool {
+        std::mem::take(&mut self.waiting).iter().any(|&(_, stops)| stops)
+    }
+
+    /// Does all that can be done now, and reports each service's progress. True once nothing is left.
+    pub fn advance(&mut self, mut progress: impl FnMut(&str, StepState)) -> bool {
+        loop {
+            self.stopping.retain(|handle| {
+                let (name, report) = (&handle.instance.name, handle.report());
+                if report.is_finished {
+                    // It may have ended by itself just before it was asked to.
+                    if report.status.state != ServiceState::Stopped {
+                        self.supervisor.mark_stopped(&handle.instance, None);
+                    }
+                    progress(name, StepState::Succeeded);
+                } else if report.is_stuck {
+                    self.stuck.push(name.clone());
+                    progress(name, StepState::Failed);
+                }
+                !report.is_finished && !report.is_stuck
+            });
+            let Some(next) = self.next() else { return self.stopping.is_empty() };
+            let (instance, stops) = self.waiting.remove(next);
+            match self.supervisor.handle(&instance) {
+                _ if !stops => {}
+                None => self.supervisor.mark_stopped(&instance, None),
+                Some(handle) => {
+                    handle.watch(self.waker);
+                    handle.set_goal(Goal::Stop);
+                    progress(&instance.name, StepState::Running);
+                    self.stopping.push(handle);
+                }
+            }
+        }
+    }
+
+    fn next(&self) -> Option<usize> {
+        let others = self.waiting.iter().map(|(it, _)| it).chain(self.stopping.iter().map(|it| &it.instance));
+        let is_needed = |it: &Instance| {
+            others
+                .clone()
+                .any(|other| other.definition.needs.contains(&it.name) && other.project == it.project)
+        };
+        // Services started from different versions of the file can need each other.
+        let is_deadlock = self.stopping.is_empty() && !self.waiting.is_empty();
+        self.waiting.iter().position(|(it, _)| !is_needed(it)).or(is_deadlock.then_some(0))
+    }
+}
