@@ -2,7 +2,6 @@
 
 use std::io;
 
-use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use tiny_http::Method;
 
@@ -10,7 +9,6 @@ use super::exchange::{Exchange, Handled, Reply, Streaming};
 use crate::api::follow::{Following, Sink};
 use crate::api::mutation::Mutation;
 use crate::api::{self, Api, Caller};
-use crate::contract::error::Retry;
 use crate::contract::request::{API_ROOT, Actor, KEY_HEADER, Submission};
 use crate::contract::stream::{self, Format, Frame, Notice, SubmitOptions, Watch};
 use crate::contract::text::clip;
@@ -22,7 +20,7 @@ pub fn json_body<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     match serde_json::from_slice(if body.is_empty() { b"{}" } else { body }) {
         Ok(serde_json::Value::Object(object)) => fields::from_json(&object),
         Ok(_) => Err(Error::invalid("the request's body must be a JSON object")),
-        Err(fault) => Err(Error::invalid(format!("the request's body is not JSON: {fault}"))),
+        Err(cause) => Err(Error::invalid(format!("the request's body is not JSON: {cause}"))),
     }
 }
 
@@ -84,9 +82,7 @@ pub fn mutate(
         let receipt = api.await_receipt(&caller, &admitted, wait)?;
         Ok(Reply::json(status(admitted.replayed), envelope::success(Some(id), &receipt)).into())
     };
-    submit().unwrap_or_else(|error: Error| {
-        Reply::json(error.code.http_status(), envelope::failure(Some(id), error.advise(Retry::SameId))).into()
-    })
+    submit().unwrap_or_else(|error| Reply::mutation_error(id, error).into())
 }
 
 fn relay(
@@ -97,15 +93,15 @@ fn relay(
     format: Format,
     status: u16,
 ) -> Handled {
-    // The reader may be a pager that someone has walked away from.
+    // The reader may be a pager, which can stop reading for any time.
     exchange.socket.write_patience = None;
     let content_type = if format == Format::Raw { "application/octet-stream" } else { stream::CONTENT_TYPE };
     let reply = Reply { status, ..Reply::new(content_type, &[][..]) }.with("Cache-Control", "no-store");
     let send = |caller: &Caller| {
-        let mut body = Body { out: exchange.stream(&reply)?, format, is_cut_short: false };
+        let mut body = Body { out: exchange.stream(&reply)?, format, is_truncated: false };
         following.stream(api, caller, &mut body)?;
         // Raw output cannot say that it is incomplete, except by lacking its last chunk.
-        if body.is_cut_short { body.out.flush() } else { body.out.finish() }
+        if body.is_truncated { body.out.flush() } else { body.out.finish() }
     };
     send(&exchange.caller(actor)).ok();
     Handled::Streamed
@@ -114,20 +110,20 @@ fn relay(
 struct Body<'a> {
     out: Streaming<'a>,
     format: Format,
-    is_cut_short: bool,
+    is_truncated: bool,
 }
 
 impl Sink for Body<'_> {
     fn send(&mut self, frame: Frame) -> io::Result<()> {
         match (self.format, frame) {
-            (Format::Raw, Frame::Output(_, bytes)) => self.out.write(bytes),
+            (Format::Raw, Frame::Output(_, bytes)) => self.out.write(&bytes),
             (Format::Raw, Frame::Notice(notice)) => {
-                self.is_cut_short = matches!(notice, Notice::Refused(_));
+                self.is_truncated = matches!(notice, Notice::Refused(_));
                 Ok(())
             }
             (_, frame) => {
                 let (head, body) = frame.encode();
-                self.out.write(Bytes::copy_from_slice(&head)).and_then(|()| self.out.write(body))
+                self.out.write(&head).and_then(|()| self.out.write(&body))
             }
         }
     }

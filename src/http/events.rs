@@ -21,9 +21,9 @@ use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::socket::Socket;
 
 /// A subscriber that takes nothing for this long has stalled.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// Subscribers have nothing to say, so this need only hold a ping.
-const LARGEST_MESSAGE: usize = 1024;
+const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Subscribers send no data, so this need only hold a ping.
+const MAX_MESSAGE: usize = 1024;
 
 /// Streams until the subscriber leaves or falls behind, the daemon stops, or `until`.
 pub fn serve(api: &Api, exchange: &mut Exchange, until: Option<Instant>) -> Result<Handled> {
@@ -67,12 +67,12 @@ struct Subscriber<'a>(WebSocket<&'a mut Socket>);
 impl<'a> Subscriber<'a> {
     fn new(socket: &'a mut Socket) -> Self {
         // A write waits or fails, so nothing piles up in the buffer. A read never waits.
-        (socket.write_patience, socket.read_deadline) = (Some(PATIENCE), Some(Instant::now()));
+        (socket.write_patience, socket.read_deadline) = (Some(WRITE_TIMEOUT), Some(Instant::now()));
         let config = WebSocketConfig::default()
-            .read_buffer_size(LARGEST_MESSAGE)
+            .read_buffer_size(MAX_MESSAGE)
             .write_buffer_size(32 << 10)
-            .max_frame_size(Some(LARGEST_MESSAGE))
-            .max_message_size(Some(LARGEST_MESSAGE));
+            .max_frame_size(Some(MAX_MESSAGE))
+            .max_message_size(Some(MAX_MESSAGE));
         Self(WebSocket::from_raw_socket(socket, Role::Server, Some(config)))
     }
 
@@ -128,7 +128,7 @@ impl<'a> Subscriber<'a> {
                         until,
                     )?;
                 }
-                heard => drop(heard?),
+                read => drop(read?),
             }
         }
     }

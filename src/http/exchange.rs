@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use tiny_http::{HTTPVersion, Header, Method, Response, StatusCode};
 
 use super::request::Request;
 use crate::api::Caller;
+use crate::contract::error::Retry;
 use crate::contract::request::{Actor, PARENT_HEADER, VERSION_HEADER};
 use crate::contract::{Error, OperationId, Result, VERSION, envelope};
 use crate::platform::poll::Waker;
@@ -16,10 +16,11 @@ use crate::platform::socket::{Socket, Waiter};
 use crate::platform::threads;
 
 const SWITCHING_PROTOCOLS: u16 = 101;
+const MAX_CHUNK: usize = 128 << 10;
 
 pub trait Router: Send + Sync {
-    /// Refuses a connection before anything is read from it.
-    fn welcome(&self, _socket: &Socket) -> Result<()> {
+    /// May refuse a connection before anything is read from it.
+    fn check_peer(&self, _socket: &Socket) -> Result<()> {
         Ok(())
     }
 
@@ -54,9 +55,12 @@ impl Reply {
     }
 
     pub fn error(error: Error) -> Self {
-        // Only a mutation's error says how to go on, and its envelope has an ID.
-        let id = error.details.contains_key("retry").then(OperationId::generate);
-        Self::json(error.code.http_status(), envelope::failure(id, error))
+        Self::json(error.code.http_status(), envelope::failure(None, error))
+    }
+
+    /// A mutation's error has an ID, and says how to retry.
+    pub fn mutation_error(id: OperationId, error: Error) -> Self {
+        Self::json(error.code.http_status(), envelope::failure(Some(id), error.advise(Retry::SameId)))
     }
 
     pub fn wrong_method(request: &Request, allowed: &'static str) -> Self {
@@ -77,7 +81,7 @@ impl Reply {
             .chain([("Server", "coyard"), (VERSION_HEADER, VERSION)]);
         let headers = all.filter_map(|(name, value)| Header::from_bytes(name, value).ok()).collect();
         let response = Response::new(StatusCode(self.status), headers, io::empty(), length, None);
-        let mut head = Vec::with_capacity(512);
+        let mut head = Vec::new();
         response.with_chunked_threshold(usize::MAX).raw_print(
             &mut head,
             HTTPVersion(1, 1),
@@ -146,47 +150,37 @@ impl Exchange<'_> {
 
     /// Begins a reply whose body is sent as it comes. The body of `reply` is ignored.
     pub fn stream(&self, reply: &Reply) -> io::Result<Streaming<'_>> {
-        Ok(Streaming {
-            socket: self.socket,
-            head: reply.head(self.router, None, true)?,
-            parts: Vec::new(),
-            length: 0,
-        })
+        self.socket.send_all(&mut [IoSlice::new(&reply.head(self.router, None, true)?)], None)?;
+        Ok(Streaming { socket: self.socket, buffer: Vec::new() })
     }
 }
 
-/// A chunked body. Parts are gathered without copying, and sent as one chunk when it is flushed or large.
+/// A chunked body. What is written is sent as one chunk when it is flushed or large.
 pub struct Streaming<'a> {
     socket: &'a Socket,
-    /// Sent with the first chunk.
-    head: Vec<u8>,
-    parts: Vec<Bytes>,
-    length: usize,
+    buffer: Vec<u8>,
 }
 
 impl Streaming<'_> {
-    pub fn write(&mut self, part: Bytes) -> io::Result<()> {
-        self.length += part.len();
-        self.parts.push(part);
-        if self.length >= 128 << 10 || self.parts.len() >= 1000 { self.flush() } else { Ok(()) }
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.buffer.extend_from_slice(bytes);
+        if self.buffer.len() >= MAX_CHUNK { self.flush() } else { Ok(()) }
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        self.send(b"")
+        if self.buffer.is_empty() { Ok(()) } else { self.send_chunk() }
     }
 
+    /// An empty chunk ends the body.
     pub fn finish(mut self) -> io::Result<()> {
-        self.send(b"0\r\n\r\n")
+        self.flush()?;
+        self.send_chunk()
     }
 
-    fn send(&mut self, trailer: &[u8]) -> io::Result<()> {
-        let (head, parts) = (std::mem::take(&mut self.head), std::mem::take(&mut self.parts));
-        let (open, close) = match std::mem::take(&mut self.length) {
-            0 => (String::new(), ""),
-            length => (format!("{length:x}\r\n"), "\r\n"),
-        };
-        let all = [&head, open.as_bytes()].into_iter().chain(parts.iter().map(|part| &part[..]));
-        self.socket
-            .send_all(&mut all.chain([close.as_bytes(), trailer]).map(IoSlice::new).collect::<Vec<_>>(), None)
+    fn send_chunk(&mut self) -> io::Result<()> {
+        let size = format!("{:x}\r\n", self.buffer.len());
+        self.socket.send_all(&mut [size.as_bytes(), &self.buffer, b"\r\n"].map(IoSlice::new), None)?;
+        self.buffer.clear();
+        Ok(())
     }
 }

@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::exchange::{Exchange, Reply, Router, send};
-use super::request::{Connection, Fault};
-use crate::contract::Error;
+use super::request::{Connection, ReadError};
+use crate::contract::{Error, OperationId};
 use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::socket::Socket;
-use crate::platform::threads::{self, Pool};
+use crate::platform::threads;
 
 pub trait Accept: AsFd + Send + 'static {
     fn prepare(&self) -> io::Result<()>;
@@ -45,12 +45,12 @@ impl Accept for TcpListener {
 
 /// Counts the requests that are being answered, on all listeners.
 #[derive(Default)]
-pub struct Traffic {
+pub struct InFlight {
     open: Mutex<usize>,
     on_answered: Condvar,
 }
 
-impl Traffic {
+impl InFlight {
     fn during<T>(&self, answer: impl FnOnce() -> T) -> T {
         *self.open.lock() += 1;
         let answered = answer();
@@ -59,8 +59,8 @@ impl Traffic {
         answered
     }
 
-    pub fn wait_until_at_most(&self, count: usize, patience: Duration) {
-        self.on_answered.wait_while_for(&mut self.open.lock(), |open| *open > count, patience);
+    pub fn wait_until_at_most(&self, count: usize, timeout: Duration) {
+        self.on_answered.wait_while_for(&mut self.open.lock(), |open| *open > count, timeout);
     }
 }
 
@@ -74,13 +74,13 @@ impl Listener {
         socket: impl Accept,
         router: Arc<dyn Router>,
         limit: usize,
-        traffic: &Arc<Traffic>,
+        in_flight: &Arc<InFlight>,
     ) -> io::Result<Self> {
         socket.prepare()?;
         let closing = Waker::new()?;
-        let site = Arc::new(Site { router, traffic: Arc::clone(traffic), limit });
+        let acceptor = Arc::new(Acceptor { router, in_flight: Arc::clone(in_flight), limit });
         let waker = Arc::clone(&closing);
-        let thread = threads::spawn("accept", move || site.accept(&socket, &waker))?;
+        let thread = threads::spawn("accept", move || acceptor.accept(&socket, &waker))?;
         Ok(Self { closing, thread: Some(thread).into() })
     }
 
@@ -91,16 +91,15 @@ impl Listener {
 }
 
 /// Each connection holds a reference to this, which is how they are counted.
-struct Site {
+struct Acceptor {
     router: Arc<dyn Router>,
-    traffic: Arc<Traffic>,
+    in_flight: Arc<InFlight>,
     limit: usize,
 }
 
-impl Site {
+impl Acceptor {
     fn accept(self: Arc<Self>, listener: &impl Accept, closing: &Waker) {
-        let pool = Pool::new("connection", 4);
-        // Given up when descriptors run out, so that a caller can be told so and does not hang.
+        // Closed when descriptors run out, so that a caller can be told so and does not hang.
         let mut spare = File::open("/dev/null");
         loop {
             let mut interests = [Interest::readable(listener), Interest::readable(closing)];
@@ -110,9 +109,12 @@ impl Site {
             }
             match listener.next() {
                 Ok(socket) if Arc::strong_count(&self) > self.limit => {
-                    self.turn_away(socket, format!("the daemon has its limit of {} connections", self.limit));
+                    self.refuse_unread(
+                        socket,
+                        format!("the daemon has its limit of {} connections", self.limit),
+                    );
                 }
-                Ok(socket) => self.hand_over(socket, &pool),
+                Ok(socket) => self.spawn(socket),
                 Err(cause)
                     if matches!(
                         cause.kind(),
@@ -121,9 +123,8 @@ impl Site {
                 Err(cause) => {
                     drop(spare);
                     match listener.next() {
-                        Ok(socket) => {
-                            self.turn_away(socket, format!("the daemon cannot take a connection: {cause}"))
-                        }
+                        Ok(socket) => self
+                            .refuse_unread(socket, format!("the daemon cannot take a connection: {cause}")),
                         Err(_) => drop(poll::wait(
                             &mut interests[1..],
                             Some(Instant::now() + Duration::from_millis(50)),
@@ -135,22 +136,17 @@ impl Site {
         }
     }
 
-    fn hand_over(self: &Arc<Self>, socket: Socket, pool: &Pool) {
-        // Shared, so that the socket is still at hand if no thread can be had for it.
-        let slot = Arc::new(Mutex::new(Some(socket)));
-        let (site, taken) = (Arc::clone(self), Arc::clone(&slot));
-        let serve = move |waker: Arc<Waker>| {
-            let socket = taken.lock().take();
-            socket.into_iter().for_each(|socket| site.serve(socket, &waker));
-        };
-        if let Err(cause) = Waker::new().and_then(|waker| pool.run(move || serve(waker)))
-            && let Some(socket) = slot.lock().take()
-        {
-            self.turn_away(socket, format!("the daemon cannot take a connection: {cause}"));
+    fn spawn(self: &Arc<Self>, socket: Socket) {
+        // The thread is sent the socket afterwards, so that the caller can be told if there is no thread.
+        let ((sender, receiver), acceptor) = (crossbeam_channel::bounded(1), Arc::clone(self));
+        let serve = move |waker| receiver.recv().map(|socket| acceptor.serve(socket, &waker));
+        match Waker::new().and_then(|waker| threads::spawn("connection", move || serve(waker))) {
+            Ok(_) => drop(sender.send(socket)),
+            Err(cause) => self.refuse_unread(socket, format!("the daemon cannot take a connection: {cause}")),
         }
     }
 
-    fn turn_away(&self, mut socket: Socket, why: String) {
+    fn refuse_unread(&self, mut socket: Socket, why: String) {
         socket.write_patience = Some(Duration::ZERO);
         send(&socket, &*self.router, Reply::error(Error::unavailable(why)), true, false).ok();
     }
@@ -162,20 +158,24 @@ impl Site {
 
     fn serve(&self, socket: Socket, waker: &Arc<Waker>) {
         let mut connection = Connection::new(socket);
-        if let Err(error) = self.router.welcome(&connection.socket) {
+        if let Err(error) = self.router.check_peer(&connection.socket) {
             return self.refuse(connection, Reply::error(error));
         }
         loop {
             let request = match connection.read_request() {
                 Ok(request) => request,
-                Err(Fault::Gone) => return,
-                Err(Fault::Refused(status, error)) => {
+                Err(ReadError::Closed) => return,
+                Err(ReadError::Invalid(status, error)) => {
                     return self.refuse(connection, Reply { status, ..Reply::error(error) });
+                }
+                Err(ReadError::InvalidMutation(status, error)) => {
+                    let reply = Reply::mutation_error(OperationId::generate(), error);
+                    return self.refuse(connection, Reply { status, ..reply });
                 }
             };
             let router = &*self.router;
             if !self
-                .traffic
+                .in_flight
                 .during(|| Exchange { request, socket: &mut connection.socket, waker, router }.complete())
             {
                 return;

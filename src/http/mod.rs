@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::browser::Loopback;
-use self::listener::{Listener, Traffic};
+use self::listener::{InFlight, Listener};
 use crate::api::Api;
 use crate::contract::{Context, Result};
 
@@ -28,17 +28,17 @@ const SOCKET_CONNECTIONS: usize = 1024;
 pub struct Server {
     socket: Listener,
     loopback: Arc<Loopback>,
-    traffic: Arc<Traffic>,
+    in_flight: Arc<InFlight>,
 }
 
 impl Server {
     pub fn start(socket: UnixListener, api: Arc<Api>) -> Result<Self> {
-        let traffic = Arc::<Traffic>::default();
-        let loopback = Arc::new(Loopback::resume(Arc::clone(&api), Arc::clone(&traffic)));
+        let in_flight = Arc::<InFlight>::default();
+        let loopback = Arc::new(Loopback::resume(Arc::clone(&api), Arc::clone(&in_flight)));
         let router = Arc::new(local::Router { api, loopback: Arc::clone(&loopback) });
         let socket =
-            Listener::start(socket, router, SOCKET_CONNECTIONS, &traffic).cannot("listen on the socket")?;
-        Ok(Self { socket, loopback, traffic })
+            Listener::start(socket, router, SOCKET_CONNECTIONS, &in_flight).cannot("listen on the socket")?;
+        Ok(Self { socket, loopback, in_flight })
     }
 
     /// Accepts no more connections.
@@ -47,8 +47,8 @@ impl Server {
         self.loopback.close();
     }
 
-    /// Waits, for no longer than `patience`, until all but `except` requests have been answered.
-    pub fn finish_replies(&self, except: usize, patience: Duration) {
-        self.traffic.wait_until_at_most(except, patience);
+    /// Waits, for no longer than `timeout`, until all but `except` requests have been answered.
+    pub fn finish_replies(&self, except: usize, timeout: Duration) {
+        self.in_flight.wait_until_at_most(except, timeout);
     }
 }

@@ -7,18 +7,17 @@ use std::time::{Duration, Instant};
 use tiny_http::Method;
 
 use crate::contract::Error;
-use crate::contract::error::Retry;
 use crate::contract::request::{API_ROOT, LARGEST_BODY, Submission};
 use crate::platform::socket::Socket;
 
-const LARGEST_HEAD: usize = 64 << 10;
-const MOST_HEADERS: usize = 128;
+const MAX_HEAD: usize = 64 << 10;
+const MAX_HEADERS: usize = 128;
 /// For a first request to begin, and for any head to arrive once it has begun.
-const HEAD_TIME: Duration = Duration::from_secs(10);
-const BODY_TIME: Duration = Duration::from_secs(30);
-const IDLE_TIME: Duration = Duration::from_secs(60);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_mins(1);
 /// For the peer to take any part of a reply.
-const WRITE_PATIENCE: Duration = Duration::from_secs(30);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Request {
     pub method: Method,
@@ -67,26 +66,28 @@ impl Request {
     }
 }
 
-pub enum Fault {
-    /// There is no one to answer.
-    Gone,
-    Refused(u16, Error),
+pub enum ReadError {
+    /// The peer left, or sent nothing in time.
+    Closed,
+    /// With the status of the reply.
+    Invalid(u16, Error),
+    InvalidMutation(u16, Error),
 }
 
-fn refused<T>(status: u16, message: impl Into<String>) -> Result<T, Fault> {
-    Err(Fault::Refused(status, Error::invalid(message)))
+fn refused<T>(status: u16, message: impl Into<String>) -> Result<T, ReadError> {
+    Err(ReadError::Invalid(status, Error::invalid(message)))
 }
 
-fn unreadable(part: &str, cause: &io::Error) -> Fault {
+fn unreadable(part: &str, cause: &io::Error) -> ReadError {
     let message = match cause.kind() {
         io::ErrorKind::WouldBlock => format!("the request's {part} did not arrive in time"),
         io::ErrorKind::UnexpectedEof => format!("the request's {part} was cut short"),
         _ if cause.raw_os_error().is_some() => {
-            return Fault::Refused(503, Error::unavailable(format!("cannot read the request: {cause}")));
+            return ReadError::Invalid(503, Error::unavailable(format!("cannot read the request: {cause}")));
         }
         _ => format!("the request's {part} is malformed: {cause}"),
     };
-    Fault::Refused(400, Error::invalid(message))
+    ReadError::Invalid(400, Error::invalid(message))
 }
 
 pub struct Connection {
@@ -102,16 +103,16 @@ impl Connection {
         Self { socket, buffer: Vec::new(), consumed: 0, is_new: true }
     }
 
-    pub fn read_request(&mut self) -> Result<Request, Fault> {
-        self.socket.write_patience = Some(WRITE_PATIENCE);
+    pub fn read_request(&mut self) -> Result<Request, ReadError> {
+        self.socket.write_patience = Some(WRITE_TIMEOUT);
         self.socket.received = None;
         let mut request = self.read_head()?;
-        self.socket.read_deadline = Some(Instant::now() + BODY_TIME);
-        request.body = self.read_body(&request).map_err(|fault| match fault {
-            Fault::Refused(status, error) if request.is_mutation() => {
-                Fault::Refused(status, error.advise(Retry::SameId))
+        self.socket.read_deadline = Some(Instant::now() + BODY_TIMEOUT);
+        request.body = self.read_body(&request).map_err(|error| match error {
+            ReadError::Invalid(status, error) if request.is_mutation() => {
+                ReadError::InvalidMutation(status, error)
             }
-            fault => fault,
+            other => other,
         })?;
         Ok(request)
     }
@@ -130,21 +131,21 @@ impl Connection {
         }
     }
 
-    fn read_head(&mut self) -> Result<Request, Fault> {
-        let patience = if std::mem::take(&mut self.is_new) { HEAD_TIME } else { IDLE_TIME };
+    fn read_head(&mut self) -> Result<Request, ReadError> {
+        let timeout = if std::mem::take(&mut self.is_new) { HEAD_TIMEOUT } else { IDLE_TIMEOUT };
         if self.consumed == self.buffer.len() {
-            self.socket.read_deadline = Some(Instant::now() + patience);
+            self.socket.read_deadline = Some(Instant::now() + timeout);
             self.fill().map_err(|cause| match cause.raw_os_error() {
                 Some(libc::EMFILE) => unreadable("head", &cause),
-                _ => Fault::Gone,
+                _ => ReadError::Closed,
             })?;
         }
-        self.socket.read_deadline = Some(Instant::now() + HEAD_TIME);
+        self.socket.read_deadline = Some(Instant::now() + HEAD_TIMEOUT);
         loop {
             let unread = &self.buffer[self.consumed..];
-            let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
+            let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
             let mut head = httparse::Request::new(&mut headers);
-            match head.parse(&unread[..unread.len().min(LARGEST_HEAD)]) {
+            match head.parse(&unread[..unread.len().min(MAX_HEAD)]) {
                 Ok(httparse::Status::Complete(length)) => {
                     let Some(Ok(method)) = head.method.map(str::parse) else {
                         return refused(400, "unreadable method");
@@ -163,19 +164,19 @@ impl Connection {
                     self.consumed += length;
                     return Ok(request);
                 }
-                Ok(_) if unread.len() >= LARGEST_HEAD => {
+                Ok(_) if unread.len() >= MAX_HEAD => {
                     return refused(431, "the request's head is over the limit of 64 KiB");
                 }
                 Ok(_) => self.fill().map_err(|cause| unreadable("head", &cause))?,
                 Err(httparse::Error::TooManyHeaders) => {
-                    return refused(431, format!("the request is over the limit of {MOST_HEADERS} headers"));
+                    return refused(431, format!("the request is over the limit of {MAX_HEADERS} headers"));
                 }
-                Err(fault) => return refused(400, format!("this is not an HTTP/1.1 request: {fault}")),
+                Err(cause) => return refused(400, format!("this is not an HTTP/1.1 request: {cause}")),
             }
         }
     }
 
-    fn read_body(&mut self, request: &Request) -> Result<Vec<u8>, Fault> {
+    fn read_body(&mut self, request: &Request) -> Result<Vec<u8>, ReadError> {
         let too_large = || refused(413, "the request's body is over the limit of 4 MiB");
         let (lengths, encodings) = (request.headers("Content-Length"), request.headers("Transfer-Encoding"));
         let length = match (&lengths.collect::<Vec<_>>()[..], &encodings.collect::<Vec<_>>()[..]) {
@@ -195,9 +196,9 @@ impl Connection {
             }
         };
         if request.lists("Expect", "100-continue") && !request.is_http_1_0 {
-            self.socket.write_all(b"HTTP/1.1 100 Continue\r\n\r\n").map_err(|_| Fault::Gone)?;
+            self.socket.write_all(b"HTTP/1.1 100 Continue\r\n\r\n").map_err(|_| ReadError::Closed)?;
         }
-        let mut body = Vec::with_capacity(length.unwrap_or(0).min(64 << 10));
+        let mut body = Vec::new();
         let read = match length {
             Some(length) => self.take(length as u64).read_to_end(&mut body),
             None => chunked_transfer::Decoder::new(self).take(LARGEST_BODY as u64 + 1).read_to_end(&mut body),

@@ -2,20 +2,20 @@
 
 import { drawWith, redraw, render } from './core/dom.js';
 import { onShortcut } from './core/keys.js';
-import { here } from './core/links.js';
+import { currentRoute } from './core/links.js';
 import { SESSION_KEY, hasToken, signIn } from './core/session.js';
-import { announce, connect, connection } from './core/stream.js';
-import { watchWorld, world } from './core/world.js';
+import { dispatch, connect, connection } from './core/stream.js';
+import { watchShared, shared } from './core/shared.js';
 import { empty, heading } from './parts/layout.js';
-import { complain } from './parts/notices.js';
+import { notifyError } from './parts/notices.js';
 import { shell, signedOut } from './parts/shell.js';
 
 /** @import { Child } from './core/dom.js' */
-/** @import { Place } from './core/links.js' */
+/** @import { Route } from './core/links.js' */
 
 /**
  * Begins loading what a page needs, until `signal` ends it, and returns the function that describes the page.
- * @typedef {(place: Place, signal: AbortSignal) => () => Child} Page
+ * @typedef {(place: Route, signal: AbortSignal) => () => Child} Page
  */
 
 /**
@@ -35,7 +35,7 @@ const PAGES = new Map([
 ]);
 
 /**
- * @param {Place} place
+ * @param {Route} route
  * @returns {Promise<Page>}
  */
 async function pageFor({ page, id }) {
@@ -49,33 +49,37 @@ async function pageFor({ page, id }) {
 
 /** A browser never fetches a module again that it once failed to, so the whole document must be loaded anew. */
 function unloaded() {
-  // Not at once, or a module that cannot be had would keep the tab spinning.
+  // Not at once, or a module that cannot be fetched would reload the tab for ever.
   if (connection.state === 'live' && performance.now() > 3000) location.reload();
   return [heading('Not loaded'), empty('This page loads as soon as the daemon can be reached.')];
 }
 
 const app = /** @type {HTMLElement} */ (document.getElementById('app'));
-let shown = { place: here(), describe: /** @type {() => Child} */ (() => null), leaving: new AbortController() };
+let shown = {
+  route: currentRoute(),
+  describe: /** @type {() => Child} */ (() => null),
+  controller: new AbortController(),
+};
 
 function draw() {
   const row = document.activeElement?.closest('li');
-  render(app, connection.state === 'signed-out' ? signedOut() : shell(shown.place, shown.describe()));
+  render(app, connection.state === 'signed-out' ? signedOut() : shell(shown.route, shown.describe()));
   // A button that goes leaves the keyboard in its row.
   if (document.activeElement === document.body)
     /** @type {HTMLElement | null | undefined} */ (row?.querySelector('[data-row]'))?.focus({ preventScroll: true });
-  const running = connection.state === 'live' && world.status?.data?.running;
+  const running = connection.state === 'live' && shared.status?.data?.running;
   const title = `${running ? `(${running}) ` : ''}${app.querySelector('h1')?.textContent ?? '…'} · coyard`;
   if (document.title !== title) document.title = title;
 }
 
 /** False if the address has changed again meanwhile. */
 async function show() {
-  const [address, place] = [location.hash, here()];
-  const page = await pageFor(place);
+  const [address, route] = [location.hash, currentRoute()];
+  const page = await pageFor(route);
   if (address !== location.hash) return false;
-  shown.leaving.abort();
-  const leaving = new AbortController();
-  shown = { place, leaving, describe: page(place, leaving.signal) };
+  shown.controller.abort();
+  const controller = new AbortController();
+  shown = { route, controller, describe: page(route, controller.signal) };
   draw();
   return true;
 }
@@ -86,23 +90,23 @@ const scrolled = new Map();
 /** @param {HashChangeEvent} event */
 async function onNavigation({ oldURL, newURL }) {
   if (hasToken()) return location.reload();
-  const before = shown.place;
+  const before = shown.route;
   scrolled.set(oldURL, scrollY);
   if (!(await show())) return;
   // Only a visit that is returned to has a state.
   scrollTo(0, (history.state && scrolled.get(newURL)) || 0);
   history.replaceState('seen', '');
   // A changed filter keeps its focus.
-  const isNewPage = before.page !== shown.place.page || before.id !== shown.place.id;
+  const isNewPage = before.page !== shown.route.page || before.id !== shown.route.id;
   if (isNewPage) app.querySelector('main')?.focus({ preventScroll: true });
 }
 
-if (hasToken()) await signIn().catch(complain);
+if (hasToken()) await signIn().catch(notifyError);
 history.replaceState('seen', '');
 history.scrollRestoration = 'manual';
 drawWith(draw);
 connect();
-watchWorld();
+watchShared();
 show();
 // So that they can be shown while the daemon is away.
 setTimeout(() => Promise.allSettled([...PAGES.values()].map((load) => load())), 2000);
@@ -112,6 +116,6 @@ addEventListener('keydown', onShortcut);
 // Another tab has signed in.
 addEventListener('storage', ({ key }) => key === SESSION_KEY && connect());
 // No event tells of an edit to a project file or a worktree.
-addEventListener('focus', () => connection.state === 'live' && announce());
+addEventListener('focus', () => connection.state === 'live' && dispatch());
 // Elapsed times move on.
 setInterval(() => document.hidden || redraw(), 1000);

@@ -4,7 +4,7 @@
 import { execFile } from 'node:child_process';
 import readline from 'node:readline';
 import { promisify } from 'node:util';
-import { isLive, launch } from './yard.js';
+import { isLive, launch } from './sandbox.js';
 
 const browser = await launch();
 const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });

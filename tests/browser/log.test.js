@@ -3,16 +3,16 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
-import { FRESH, parse } from '../../src/web/log/ansi.js';
+import { INITIAL_STATE, parse } from '../../src/web/log/ansi.js';
 import { scenario } from './scenario.js';
-import { press, sees, visit } from './yard.js';
+import { press, waitForText, visit } from './sandbox.js';
 
 const LINES = '.log-lines > * > div';
 const lines = (page) => page.locator(LINES).evaluateAll((all) => all.map((line) => line.textContent));
 const line = (page, text) => page.locator('.log-lines').getByText(text, { exact: true });
 
-async function open(yard, context, id) {
-  const page = await yard.signIn(context);
+async function open(sandbox, context, id) {
+  const page = await sandbox.signIn(context);
   await visit(page, `operations/${id}`);
   return page;
 }
@@ -41,14 +41,14 @@ test('output reads the same wherever it is cut', () => {
   const output = 'a\x1b[1;38;5;196mb\x1b[0m\r\n1%\r\x1b[K2%\r\n\x1b]8;;http://x\x1b\\link\x1b]8;;\x1b\\\x1b(B\x07 c\n';
   const characters = (lines) =>
     lines.map((line) => line.flatMap(({ text, style }) => [...text].map((it) => [it, style])));
-  const whole = parse(FRESH, output).lines;
+  const whole = parse(INITIAL_STATE, output).lines;
   assert.deepEqual(
     whole.map((line) => line.map(({ text }) => text).join('')),
     ['ab', '2%', 'link c'],
   );
   assert.deepEqual(whole[0][1].style, { bold: true, color: 'rgb(255 0 0)' });
   for (let cut = 0; cut < output.length; cut++) {
-    const first = parse(FRESH, output.slice(0, cut));
+    const first = parse(INITIAL_STATE, output.slice(0, cut));
     assert.deepEqual(
       characters([...first.lines, ...parse(first.carry, output.slice(cut)).lines]),
       characters(whole),
@@ -57,11 +57,11 @@ test('output reads the same wherever it is cut', () => {
   }
 });
 
-scenario('10,000 progress updates show as their latest frame, in colour', async (yard, context) => {
-  const latch = await yard.latch('go');
+scenario('10,000 progress updates show as their latest frame, in colour', async (sandbox, context) => {
+  const latch = await sandbox.latch('go');
   const script = `echo begin; ${latch.wait}; for n in $(seq 10000); do printf '\\r\\033[32mdone %s\\033[0m' $n; done; printf '\\n\\377end'`;
-  const id = await yard.detach(script);
-  const page = await open(yard, context, id);
+  const id = await sandbox.detach(script);
+  const page = await open(sandbox, context, id);
   await line(page, 'begin').waitFor();
   await latch.release();
   for (const _ of ['live', 'afterwards']) {
@@ -73,24 +73,27 @@ scenario('10,000 progress updates show as their latest frame, in colour', async 
   }
 });
 
-scenario('a long log slides by in both directions with no gap, repeat or broken character', async (yard, context) => {
-  const page = await open(yard, context, await yard.finish('seq 100000 | sed "s/$/ é€/"'));
-  await line(page, '100000 é€').waitFor();
-  await scrollUntil(page, 'top', '82000 é€');
-  await assertConsecutive(page);
-  await scrollUntil(page, 'bottom', '100000 é€');
-  await assertConsecutive(page);
-  await page.locator('.log-lines').press('Home');
-  await line(page, '1 é€').waitFor();
-  await scrollUntil(page, 'bottom', '18000 é€');
-  await assertConsecutive(page);
-  await scrollUntil(page, 'top', '1 é€');
-  await assertConsecutive(page);
-});
+scenario(
+  'a long log slides by in both directions with no gap, repeat or broken character',
+  async (sandbox, context) => {
+    const page = await open(sandbox, context, await sandbox.finish('seq 100000 | sed "s/$/ é€/"'));
+    await line(page, '100000 é€').waitFor();
+    await scrollUntil(page, 'top', '82000 é€');
+    await assertConsecutive(page);
+    await scrollUntil(page, 'bottom', '100000 é€');
+    await assertConsecutive(page);
+    await page.locator('.log-lines').press('Home');
+    await line(page, '1 é€').waitFor();
+    await scrollUntil(page, 'bottom', '18000 é€');
+    await assertConsecutive(page);
+    await scrollUntil(page, 'top', '1 é€');
+    await assertConsecutive(page);
+  },
+);
 
-scenario('scrolling up holds the reader’s place until they follow again', async (yard, context) => {
-  const latch = await yard.latch('go');
-  const page = await open(yard, context, await yard.detach(`seq 200; ${latch.wait}; seq 201 210; sleep 600`));
+scenario('scrolling up holds the reader’s place until they follow again', async (sandbox, context) => {
+  const latch = await sandbox.latch('go');
+  const page = await open(sandbox, context, await sandbox.detach(`seq 200; ${latch.wait}; seq 201 210; sleep 600`));
   await line(page, '200').waitFor();
   await page.locator('.log-lines').evaluate((log) => (log.scrollTop -= 100));
   await page.getByRole('button', { name: 'Follow', pressed: false }).waitFor();
@@ -105,9 +108,9 @@ scenario('scrolling up holds the reader’s place until they follow again', asyn
   });
 });
 
-scenario('search reaches what is not loaded, and the download is exact', async (yard, context) => {
+scenario('search reaches what is not loaded, and the download is exact', async (sandbox, context) => {
   const script = "echo 'Needle (1)'; seq 50000; printf '\\033[31mneedle\\033[0m (2)\\n'; seq 50000";
-  const page = await open(yard, context, await yard.finish(script));
+  const page = await open(sandbox, context, await sandbox.finish(script));
   const found = (text) => page.locator('.found', { hasText: text }).waitFor();
   await line(page, '50000').waitFor();
   await page.keyboard.press('/');
@@ -117,45 +120,45 @@ scenario('search reaches what is not loaded, and the download is exact', async (
   await found('needle (2)');
   assert.deepEqual(await page.evaluate(() => [...CSS.highlights.get('found')].map(String)), ['needle (']);
   await page.keyboard.press('Enter');
-  await sees(page, 'Wrapped around');
+  await waitForText(page, 'Wrapped around');
   await found('Needle (1)');
   await page.keyboard.type('x\n');
-  await sees(page, 'No match');
+  await waitForText(page, 'No match');
 
   const [download] = await Promise.all([
     page.waitForEvent('download'),
     page.getByRole('link', { name: 'Download' }).click(),
   ]);
-  assert.equal(fs.readFileSync(await download.path(), 'utf8'), `${await yard.shell(script)}\n`);
+  assert.equal(fs.readFileSync(await download.path(), 'utf8'), `${await sandbox.shell(script)}\n`);
 });
 
-scenario('an endless line and dropped output stay small, and the gap is named', async (yard, context) => {
-  yard.write('config.toml', 'max_output = "1MiB"', yard.root);
-  const page = await open(yard, context, await yard.finish('head -c 20000000 /dev/zero | tr "\\0" x; echo end'));
-  await sees(page, /xend$/);
+scenario('an endless line and dropped output stay small, and the gap is named', async (sandbox, context) => {
+  sandbox.write('config.toml', 'max_output = "1MiB"', sandbox.root);
+  const page = await open(sandbox, context, await sandbox.finish('head -c 20000000 /dev/zero | tr "\\0" x; echo end'));
+  await waitForText(page, /xend$/);
   await press(page, 'Go to the start');
-  await sees(page, /Earlier output, up to .* is no longer kept/);
+  await waitForText(page, /Earlier output, up to .* is no longer kept/);
   assert((await lines(page)).join('').length < 400_000);
 });
 
-scenario('a flood of output is followed in bounded space, and can be cancelled', async (yard, context) => {
-  yard.write('config.toml', 'max_output = "4MiB"', yard.root);
+scenario('a flood of output is followed in bounded space, and can be cancelled', async (sandbox, context) => {
+  sandbox.write('config.toml', 'max_output = "4MiB"', sandbox.root);
   const page = await open(
-    yard,
+    sandbox,
     context,
-    await yard.detach('trap "echo the end; exit 1" TERM; yes a line of moderate length'),
+    await sandbox.detach('trap "echo the end; exit 1" TERM; yes a line of moderate length'),
   );
-  await page.locator('.log-place', { hasText: /\d{3}\.\d MiB|GiB/ }).waitFor();
+  await page.locator('.log-position', { hasText: /\d{3}\.\d MiB|GiB/ }).waitFor();
   await press(page, 'Cancel');
   await line(page, 'the end').waitFor();
   assert((await lines(page)).length < 12_000);
 });
 
-scenario('a long line is whole wherever blocks begin, and `last` keeps to one operation', async (yard, context) => {
+scenario('a long line is whole wherever blocks begin, and `last` keeps to one operation', async (sandbox, context) => {
   const long = `BEGIN${'€'.repeat(15_000)}END`;
-  yard.write('long', `first\r\n${long}\r\nlast\r\n`);
-  const id = await yard.finish('cat long');
-  const page = await open(yard, context, 'last');
+  sandbox.write('long', `first\r\n${long}\r\nlast\r\n`);
+  const id = await sandbox.finish('cat long');
+  const page = await open(sandbox, context, 'last');
   await page.waitForURL(new RegExp(id));
   await line(page, 'last').waitFor();
   await scrollUntil(page, 'top', 'first');

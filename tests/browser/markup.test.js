@@ -2,14 +2,14 @@
 
 import assert from 'node:assert/strict';
 import { scenario } from './scenario.js';
-import { assertAccessible, sees, visit } from './yard.js';
+import { assertAccessible, waitForText, visit } from './sandbox.js';
 
 const markup = (field) => `"><img src=x onerror=alert(1)><b>${field}`;
 
-scenario('markup in every displayed field is shown as it was written', async (yard, context) => {
-  const cwd = (yard.project = yard.directory(markup('project')));
+scenario('markup in every displayed field is shown as it was written', async (sandbox, context) => {
+  const cwd = (sandbox.project = sandbox.directory(markup('project')));
   const toml = (field) => `'${markup(field)}'`;
-  yard.write(
+  sandbox.write(
     'coyard.toml',
     `
     [actions.a]
@@ -19,30 +19,31 @@ scenario('markup in every displayed field is shown as it was written', async (ya
     description = ${toml('service')}
     run = '''echo ${toml('service output')}; sleep 600'''`,
   );
-  await yard.repository();
-  await yard.coyard(['up']);
-  const action = (await yard.coyard(['do', 'a'])).operation.id;
+  await sandbox.repository();
+  await sandbox.coyard(['up']);
+  const action = (await sandbox.coyard(['do', 'a'])).operation.id;
 
-  const { task_id: task } = await yard.coyard([
+  const { task_id: task } = await sandbox.coyard([
     'task',
     'create',
     markup('title'),
     '--description',
     markup('description'),
   ]);
-  const ada = await yard.agent('ada', cwd);
-  yard.write(markup('file'), markup('line'), (await yard.coyard(['task', 'claim'], ada)).worktree);
-  await yard.coyard(['task', 'submit', task, '--commit', '--summary', markup('summary')], ada);
-  await yard.coyard(['task', 'reject', task, '--message', markup('feedback')]);
-  await yard.coyard(['send', 'operator', markup('message')], ada);
+  const ada = await sandbox.agent('ada', cwd);
+  sandbox.write(markup('file'), markup('line'), (await sandbox.coyard(['task', 'claim'], ada)).worktree);
+  await sandbox.coyard(['task', 'submit', task, '--commit', '--summary', markup('summary')], ada);
+  await sandbox.coyard(['task', 'reject', task, '--message', markup('feedback')]);
+  await sandbox.coyard(['send', 'operator', markup('message')], ada);
 
-  const failed = (await yard.coyard(['run', '--detach', '--key', markup('key'), '--', markup('program')])).operation.id;
-  yard.write('print', `echo '${markup('output')}'; sleep 600`);
-  const running = (await yard.coyard(['run', '--detach', '--label', markup('label'), '--', 'sh', 'print'])).operation
+  const failed = (await sandbox.coyard(['run', '--detach', '--key', markup('key'), '--', markup('program')])).operation
     .id;
-  await yard.detach('true');
+  sandbox.write('print', `echo '${markup('output')}'; sleep 600`);
+  const running = (await sandbox.coyard(['run', '--detach', '--label', markup('label'), '--', 'sh', 'print'])).operation
+    .id;
+  await sandbox.detach('true');
 
-  const page = await yard.signIn(context);
+  const page = await sandbox.signIn(context);
   const project = `project=${encodeURIComponent(cwd)}`;
   const fields = {
     '': ['project', 'program', 'label', 'output'],
@@ -59,7 +60,7 @@ scenario('markup in every displayed field is shown as it was written', async (ya
   };
   for (const [place, shown] of Object.entries(fields)) {
     await visit(page, place);
-    for (const field of shown) await sees(page.locator('main'), markup(field));
+    for (const field of shown) await waitForText(page.locator('main'), markup(field));
     assert.equal(await page.locator('b, img[src=x]').count(), 0, place);
     await assertAccessible(page);
   }

@@ -2,17 +2,17 @@
 
 import assert from 'node:assert/strict';
 import { scenario } from './scenario.js';
-import { assertAccessible, press, sees, visit } from './yard.js';
+import { assertAccessible, press, waitForText, visit } from './sandbox.js';
 
 const row = (page, state, text) => page.locator(`.row[data-state=${state}]`, { hasText: text });
 const focused = (page) => page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.textContent);
 
-scenario('the overview follows a run, says what waits for what, and keeps the focus', async (yard, context) => {
-  const page = await yard.signIn(context);
-  const [printing, ending] = [await yard.latch('printing'), await yard.latch('ending')];
-  yard.write('build', `echo compiling; ${printing.wait}; printf '\\033[32m10%%\\r\\033[32m99%%'; ${ending.wait}`);
-  await yard.coyard(['run', '--detach', '--', 'sh', 'build']);
-  await yard.detach('exit 3');
+scenario('the overview follows a run, says what waits for what, and keeps the focus', async (sandbox, context) => {
+  const page = await sandbox.signIn(context);
+  const [printing, ending] = [await sandbox.latch('printing'), await sandbox.latch('ending')];
+  sandbox.write('build', `echo compiling; ${printing.wait}; printf '\\033[32m10%%\\r\\033[32m99%%'; ${ending.wait}`);
+  await sandbox.coyard(['run', '--detach', '--', 'sh', 'build']);
+  await sandbox.detach('exit 3');
   await row(page, 'running', 'compiling').waitFor();
   await row(page, 'queued', 'Waiting for sh build').waitFor();
   assert.equal(await page.title(), '(1) Overview · coyard');
@@ -26,7 +26,7 @@ scenario('the overview follows a run, says what waits for what, and keeps the fo
   assert.equal(await focused(page), 'sh build');
   await page.keyboard.press('Enter');
   await page.locator('.log').getByText('compiling').waitFor();
-  await sees(page, 'by operator, through the CLI');
+  await waitForText(page, 'by operator, through the CLI');
   await assertAccessible(page);
 
   await page.keyboard.type('gl');
@@ -36,30 +36,30 @@ scenario('the overview follows a run, says what waits for what, and keeps the fo
   await page.getByRole('dialog', { name: 'Keyboard shortcuts' }).waitFor();
 });
 
-scenario('a double click cancels once and retries once', async (yard, context) => {
-  const id = await yard.detach('echo ran >> runs; echo started-$$; sleep 600');
-  const page = await yard.signIn(context);
+scenario('a double click cancels once and retries once', async (sandbox, context) => {
+  const id = await sandbox.detach('echo ran >> runs; echo started-$$; sleep 600');
+  const page = await sandbox.signIn(context);
   await visit(page, `operations/${id}`);
-  await sees(page, /started-\d/);
+  await waitForText(page, /started-\d/);
   await page.getByRole('button', { name: 'Cancel' }).dblclick({ delay: 100 });
-  await sees(page, 'by operator, through the browser');
+  await waitForText(page, 'by operator, through the browser');
   await page.getByRole('button', { name: 'Retry' }).dblclick({ delay: 100 });
   await page.getByRole('heading', { name: 'Attempts' }).waitFor();
-  await sees(page, /started-\d/);
+  await waitForText(page, /started-\d/);
   assert(!page.url().includes(id));
-  const outcomes = (await yard.operations()).filter(({ record }) => !record).map(({ state }) => state);
-  assert.deepEqual([outcomes, yard.read('runs')], [['running', 'cancelled'], 'ran\nran\n']);
+  const outcomes = (await sandbox.operations()).filter(({ record }) => !record).map(({ state }) => state);
+  assert.deepEqual([outcomes, sandbox.read('runs')], [['running', 'cancelled'], 'ran\nran\n']);
   assert.equal(
-    (await yard.coyard(['audit'])).items.filter((it) => it.kind === 'operation.cancel' && it.action === 'succeeded')
+    (await sandbox.coyard(['audit'])).items.filter((it) => it.kind === 'operation.cancel' && it.action === 'succeeded')
       .length,
     1,
   );
 });
 
-scenario('a lost reply causes one operation', async (yard, context) => {
-  yard.expectsFailedRequests = true;
-  const id = await yard.finish('echo ran >> runs; false');
-  const page = await yard.signIn(context);
+scenario('a lost reply causes one operation', async (sandbox, context) => {
+  sandbox.expectsFailedRequests = true;
+  const id = await sandbox.finish('echo ran >> runs; false');
+  const page = await sandbox.signIn(context);
   await visit(page, `operations/${id}`);
   const keys = [];
   await page.route('**/api/v1/operations', async (route) => {
@@ -71,41 +71,41 @@ scenario('a lost reply causes one operation', async (yard, context) => {
   });
   await press(page, 'Retry');
   await page.waitForURL((url) => !url.hash.includes(id));
-  assert.deepEqual([keys, yard.read('runs')], [[keys[0], keys[0]], 'ran\nran\n']);
+  assert.deepEqual([keys, sandbox.read('runs')], [[keys[0], keys[0]], 'ran\nran\n']);
 });
 
-scenario('queues and gates can be paused, reordered, cleared and resumed', async (yard, context) => {
-  await yard.coyard(['queue', 'pause', '--gate', 'gpu']);
-  for (const name of ['one', 'two', 'three']) await yard.detach(`echo ${name} >> order`, ['--gate', 'gpu']);
-  const page = await yard.signIn(context);
+scenario('queues and gates can be paused, reordered, cleared and resumed', async (sandbox, context) => {
+  await sandbox.coyard(['queue', 'pause', '--gate', 'gpu']);
+  for (const name of ['one', 'two', 'three']) await sandbox.detach(`echo ${name} >> order`, ['--gate', 'gpu']);
+  const page = await sandbox.signIn(context);
   await row(page, 'queued', 'gate gpu, which is paused').first().waitFor();
   await page.getByRole('button', { name: /^Promote.*three/ }).click();
   await page.locator('.row:first-child', { hasText: 'three' }).waitFor();
   await page.getByRole('button', { name: /^Cancel.*two/ }).click();
   await press(page, 'Resume gate gpu');
   await row(page, 'succeeded', 'echo one').waitFor();
-  assert.equal(yard.read('order'), 'three\none\n');
+  assert.equal(sandbox.read('order'), 'three\none\n');
 
-  await visit(page, `project?project=${yard.project}`);
+  await visit(page, `project?project=${sandbox.project}`);
   await page.getByRole('heading', { name: 'Queue' }).waitFor();
   await press(page, 'Pause the queue of app');
   await page.getByRole('button', { name: 'Resume' }).waitFor();
-  await yard.shell('yes true | head -25 | coyard batch --detach -');
-  await sees(page, '5 more queued');
+  await sandbox.shell('yes true | head -25 | coyard batch --detach -');
+  await waitForText(page, '5 more queued');
   await press(page, 'Cancel queued');
   await press(page, 'Cancel them');
   await row(page, 'queued').first().waitFor({ state: 'detached' });
-  assert.equal((await yard.coyard(['status'])).queued, 0);
+  assert.equal((await sandbox.coyard(['status'])).queued, 0);
 });
 
-scenario('history filters and pages, in an address that survives a reload', async (yard, context) => {
-  await yard.finish('false', ['--label', 'a&b=c']);
-  await yard.shell('coyard queue pause; seq 110 | sed "s/^/echo job-/" | coyard batch --detach -', {
-    cwd: yard.directory('other'),
+scenario('history filters and pages, in an address that survives a reload', async (sandbox, context) => {
+  await sandbox.finish('false', ['--label', 'a&b=c']);
+  await sandbox.shell('coyard queue pause; seq 110 | sed "s/^/echo job-/" | coyard batch --detach -', {
+    cwd: sandbox.directory('other'),
   });
-  const page = await yard.signIn(context);
+  const page = await sandbox.signIn(context);
   await visit(page, 'history');
-  await sees(page, 'job-110');
+  await waitForText(page, 'job-110');
   await assertAccessible(page);
   await page.getByRole('link', { name: 'job-65' }).first().click();
   await page.getByRole('heading', { name: 'job-65' }).waitFor();
@@ -129,37 +129,37 @@ scenario('history filters and pages, in an address that survives a reload', asyn
   await row(page, 'failed', 'a&b=c').waitFor();
   assert.equal(await page.locator('.row').count(), 1);
   await page.getByLabel('Project', { exact: true }).selectOption({ label: 'other' });
-  await sees(page, 'No operation matches');
+  await waitForText(page, 'No operation matches');
 });
 
-scenario('a project whose path is not UTF-8 works, and a wrong address says so', async (yard, context) => {
-  await yard.shell('mkdir "$(printf "caf\\351")"; cd caf*; coyard run -- echo served');
-  const page = await yard.signIn(context);
+scenario('a project whose path is not UTF-8 works, and a wrong address says so', async (sandbox, context) => {
+  await sandbox.shell('mkdir "$(printf "caf\\351")"; cd caf*; coyard run -- echo served');
+  const page = await sandbox.signIn(context);
   await page.getByRole('navigation', { name: 'Projects' }).getByRole('link', { name: 'caf' }).click();
   await page.getByRole('heading', { name: 'Queue' }).waitFor();
   await row(page, 'succeeded', 'echo served').waitFor();
   await page.getByRole('button', { name: 'Pause' }).click();
   await page.getByRole('button', { name: 'Resume' }).waitFor();
 
-  yard.expectsFailedRequests = true;
+  sandbox.expectsFailedRequests = true;
   await visit(page, 'operations/ZZZZZZZZ');
-  await sees(page, 'There is no operation ZZZZZZZZ');
+  await waitForText(page, 'There is no operation ZZZZZZZZ');
   await visit(page, 'nowhere');
-  await sees(page, 'There is no such page');
+  await waitForText(page, 'There is no such page');
 });
 
-scenario('the keyboard keeps its place in a row, and can leave a filter', async (yard, context) => {
-  await yard.coyard(['run', '--', 'echo', 'unlabelled']);
-  await yard.coyard(['queue', 'pause']);
-  await yard.detach('sleep 600', ['--label', 'slow']);
-  const page = await yard.signIn(context);
+scenario('the keyboard keeps its place in a row, and can leave a filter', async (sandbox, context) => {
+  await sandbox.coyard(['run', '--', 'echo', 'unlabelled']);
+  await sandbox.coyard(['queue', 'pause']);
+  await sandbox.detach('sleep 600', ['--label', 'slow']);
+  const page = await sandbox.signIn(context);
   await page.getByRole('button', { name: 'Promote' }).focus();
-  await yard.coyard(['queue', 'resume']);
+  await sandbox.coyard(['queue', 'resume']);
   await page.locator('.row[data-state=running] .command:focus').waitFor();
 
   await visit(page, 'history');
   await page.getByRole('searchbox').pressSequentially('slow');
-  await sees(page, 'unlabelled');
+  await waitForText(page, 'unlabelled');
   await page.keyboard.press('Escape');
   await page.getByText('unlabelled').waitFor({ state: 'detached' });
   await page.locator('.row').waitFor();
@@ -168,6 +168,6 @@ scenario('the keyboard keeps its place in a row, and can leave a filter', async 
 
   await page.getByRole('searchbox').pressSequentially('half');
   await visit(page, 'inbox');
-  await sees(page, 'No unread messages');
+  await waitForText(page, 'No unread messages');
   assert.match(page.url(), /#\/inbox$/);
 });

@@ -2,17 +2,17 @@
 
 import assert from 'node:assert/strict';
 import { scenario } from './scenario.js';
-import { assertAccessible, isLive, press, sees, visit } from './yard.js';
+import { assertAccessible, isLive, press, waitForText, visit } from './sandbox.js';
 
-scenario('an action runs with the environment of coyard ui, and never in another', async (yard, context) => {
-  yard.write(
+scenario('an action runs with the environment of coyard ui, and never in another', async (sandbox, context) => {
+  sandbox.write(
     'coyard.toml',
     `
     [actions.greet]
     description = "Say hello"
     steps = [{ name = "think", run = "echo hmm" }, { name = "speak", run = "echo hello $NAME | tee -a said" }]`,
   );
-  const page = await yard.signIn(context, { env: { NAME: 'Ada' } });
+  const page = await sandbox.signIn(context, { env: { NAME: 'Ada' } });
   await page.getByRole('heading', { name: 'app' }).getByRole('link').click();
   await page.getByRole('button', { name: 'greet' }).dblclick({ delay: 100 });
   await assertAccessible(page);
@@ -21,37 +21,37 @@ scenario('an action runs with the environment of coyard ui, and never in another
   await press(page, 'speak');
   await page.goBack();
 
-  yard.expectsFailedRequests = true;
-  await yard.shell('coyard daemon restart');
+  sandbox.expectsFailedRequests = true;
+  await sandbox.shell('coyard daemon restart');
   await isLive(page);
   await press(page, 'greet');
-  await sees(page, 'run coyard ui again');
-  await yard.signIn(context, { env: { NAME: 'Grace' } });
+  await waitForText(page, 'run coyard ui again');
+  await sandbox.signIn(context, { env: { NAME: 'Grace' } });
   await press(page, 'greet');
   await page.locator('.row[data-state=succeeded]').nth(1).waitFor();
-  assert.equal(yard.read('said'), 'hello Ada\nhello Grace\n');
+  assert.equal(sandbox.read('said'), 'hello Ada\nhello Grace\n');
 
-  yard.write('coyard.toml', '[actions.greet]\nrnu = "true"');
+  sandbox.write('coyard.toml', '[actions.greet]\nrnu = "true"');
   await page.reload();
-  await sees(page, /coyard\.toml.*rnu/s);
+  await waitForText(page, /coyard\.toml.*rnu/s);
 });
 
-scenario('a service is started, linked to, read, searched and stopped', async (yard, context) => {
-  yard.write(
+scenario('a service is started, linked to, read, searched and stopped', async (sandbox, context) => {
+  sandbox.write(
     'serve.cjs',
     `require('http').createServer((_, reply) => reply.end('served'))
     .listen(process.env.PORT, '127.0.0.1', () => console.log('listening as', process.pid))`,
   );
-  yard.write('coyard.toml', '[services.web]\nrun = "node serve.cjs"\nport = "auto"\nready = { http = "/" }');
-  const page = await yard.signIn(context);
-  await visit(page, `project?project=${yard.project}`);
+  sandbox.write('coyard.toml', '[services.web]\nrun = "node serve.cjs"\nport = "auto"\nready = { http = "/" }');
+  const page = await sandbox.signIn(context);
+  await visit(page, `project?project=${sandbox.project}`);
   await press(page, 'Start all');
   await page.locator('.service .badge', { hasText: 'running' }).waitFor();
   assert.equal(await (await fetch(await page.locator('a.external').getAttribute('href'))).text(), 'served');
   await assertAccessible(page);
 
   await page.getByRole('link', { name: 'Log of web' }).click();
-  await sees(page, 'listening as');
+  await waitForText(page, 'listening as');
   await press(page, 'Restart');
   await page.getByText('listening as').nth(1).waitFor();
   await page.getByRole('searchbox').fill('LISTENING');
@@ -62,19 +62,22 @@ scenario('a service is started, linked to, read, searched and stopped', async (y
   await page.locator('.badge', { hasText: 'stopped' }).waitFor();
 });
 
-scenario('a failed service shows on the overview until it is stopped', async (yard, context) => {
-  yard.write('coyard.toml', '[services.web]\nrun = "exit 3"\nready = { output = "never" }');
-  await yard.coyard(['up', '--detach']);
-  const page = await yard.signIn(context);
+scenario('a failed service shows on the overview until it is stopped', async (sandbox, context) => {
+  sandbox.write('coyard.toml', '[services.web]\nrun = "exit 3"\nready = { output = "never" }');
+  await sandbox.coyard(['up', '--detach']);
+  const page = await sandbox.signIn(context);
   await page.getByRole('link', { name: '1 service failed' }).click();
   await press(page, 'Stop web');
   await page.locator('.service .badge', { hasText: 'stopped' }).waitFor();
 });
 
-scenario('an action lists the steps that it has not reached', async (yard, context) => {
-  yard.write('coyard.toml', 'actions.ship.steps = [{ name = "test", run = "false" }, { name = "tag", run = "true" }]');
-  const { operation } = await yard.coyard(['do', '--detach', 'ship']);
-  const page = await yard.signIn(context);
+scenario('an action lists the steps that it has not reached', async (sandbox, context) => {
+  sandbox.write(
+    'coyard.toml',
+    'actions.ship.steps = [{ name = "test", run = "false" }, { name = "tag", run = "true" }]',
+  );
+  const { operation } = await sandbox.coyard(['do', '--detach', 'ship']);
+  const page = await sandbox.signIn(context);
   await visit(page, `operations/${operation.id}`);
   // The overview's heading counts failures too.
   await page.getByRole('heading', { name: 'do ship' }).waitFor();

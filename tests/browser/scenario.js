@@ -2,26 +2,26 @@
 
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
-import { Yard, launch } from './yard.js';
+import { Sandbox, launch } from './sandbox.js';
 
 const browser = await launch();
 after(() => browser.close());
 
 export function scenario(name, body) {
   test(name, async () => {
-    const yard = new Yard();
-    const context = await yard.profile(browser);
+    const sandbox = new Sandbox();
+    const context = await sandbox.profile(browser);
     try {
-      await body(yard, context);
-      assert.deepEqual(yard.problems, []);
+      await body(sandbox, context);
+      assert.deepEqual(sandbox.problems, []);
     } catch (error) {
       for (const page of context.pages())
         console.error(page.url(), (await page.innerText('body')).replaceAll('\n', ' | ').slice(0, 2000));
-      console.error(yard.problems);
+      console.error(sandbox.problems);
       throw error;
     } finally {
       await context.close();
-      await yard.remove();
+      await sandbox.remove();
     }
   });
 }

@@ -1,10 +1,10 @@
-// Stages a day's work, and takes the README's picture of it.
+// Sets up a day's work, and takes the README's picture of it.
 //   COYARD=$PWD/target/debug/coyard node tests/browser/screenshot.js man/ui.png
 
-import { setTimeout as pause } from 'node:timers/promises';
-import { Yard, launch, sees } from './yard.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Sandbox, launch, waitForText } from './sandbox.js';
 
-/** Stand-ins for the tools that the staged projects use. */
+/** Stand-ins for the tools that these projects use. */
 const TOOLS = {
   cargo: String.raw`for crate in libc serde hyper rustls ledger-core; do printf '\033[1;32m   Compiling\033[0m %s v1.4.2\n' $crate; sleep .3; done
     case $1 in
@@ -38,36 +38,39 @@ port = "auto"
 needs = ["api"]
 ready = { output = "Ready" }`;
 
-export async function stage(yard) {
-  const bin = yard.directory('bin');
-  for (const [name, script] of Object.entries(TOOLS)) yard.write(name, `#!/bin/sh\n${script}\n`, bin);
-  await yard.shell(`chmod +x ${bin}/*`);
-  yard.env.PATH = `${bin}:${yard.env.PATH}`;
-  yard.write('config.toml', '[gates]\ngpu = ["0", "1"]\nheavy = 1', yard.root);
+export async function populate(sandbox) {
+  const bin = sandbox.directory('bin');
+  for (const [name, script] of Object.entries(TOOLS)) sandbox.write(name, `#!/bin/sh\n${script}\n`, bin);
+  await sandbox.shell(`chmod +x ${bin}/*`);
+  sandbox.env.PATH = `${bin}:${sandbox.env.PATH}`;
+  sandbox.write('config.toml', '[gates]\ngpu = ["0", "1"]\nheavy = 1', sandbox.root);
   const [docs, ledger, storefront, vision] = ['handbook', 'ledger', 'storefront', 'vision'].map((name) =>
-    yard.directory(`src/${name}`),
+    sandbox.directory(`src/${name}`),
   );
-  yard.project = storefront;
-  yard.write('coyard.toml', STOREFRONT);
-  await yard.repository();
+  sandbox.project = storefront;
+  sandbox.write('coyard.toml', STOREFRONT);
+  await sandbox.repository();
   await Promise.all([
-    yard.shell('coyard run -- make check; coyard run -- make html; coyard queue pause; coyard run -d -- make publish', {
-      cwd: docs,
-    }),
-    yard.shell(
+    sandbox.shell(
+      'coyard run -- make check; coyard run -- make html; coyard queue pause; coyard run -d -- make publish',
+      { cwd: docs },
+    ),
+    sandbox.shell(
       `coyard run -d -- cargo test; coyard run -d -- cargo clippy --all-targets
       coyard run -d --gate heavy -- cargo build --release; coyard run -d --label v2.3 -- ./deploy.sh staging`,
       { cwd: ledger },
     ),
-    yard.shell('coyard up; coyard run -- make schema; coyard do -d e2e; coyard run -d --gate heavy -- npm run build'),
-    yard.shell(
+    sandbox.shell(
+      'coyard up; coyard run -- make schema; coyard do -d e2e; coyard run -d --gate heavy -- npm run build',
+    ),
+    sandbox.shell(
       `coyard run -- python prepare.py
       for rate in 0.1 0.03 0.01; do coyard run -d --parallel --gate gpu --label sweep -- python train.py --lr $rate; done`,
       { cwd: vision },
     ),
   ]);
-  const ada = await yard.agent('ada');
-  await yard.coyard(
+  const ada = await sandbox.agent('ada');
+  await sandbox.coyard(
     ['send', 'operator', 'Should guests be able to save a basket, or only those with an account?'],
     ada,
   );
@@ -75,15 +78,15 @@ export async function stage(yard) {
 }
 
 if (process.argv[1] === import.meta.filename) {
-  const [yard, browser] = [new Yard(), await launch()];
+  const [sandbox, browser] = [new Sandbox(), await launch()];
   try {
-    await stage(yard);
-    const page = await yard.signIn(await yard.profile(browser, { viewport: { width: 1320, height: 680 } }));
-    await sees(page, 'payment.spec.ts');
-    await pause(20_000);
+    await populate(sandbox);
+    const page = await sandbox.signIn(await sandbox.profile(browser, { viewport: { width: 1320, height: 680 } }));
+    await waitForText(page, 'payment.spec.ts');
+    await sleep(20_000);
     await page.screenshot({ path: process.argv[2] });
   } finally {
     await browser.close();
-    await yard.remove();
+    await sandbox.remove();
   }
 }

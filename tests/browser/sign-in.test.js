@@ -3,20 +3,20 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { scenario } from './scenario.js';
-import { Yard, assertAccessible, isLive, press, sees, visit } from './yard.js';
+import { Sandbox, assertAccessible, isLive, press, waitForText, visit } from './sandbox.js';
 
 const SIGNED_OUT = 'Sign in from a terminal';
 
-scenario('a link signs in once, leaves the address, and serves a reload and a second tab', async (yard, context) => {
-  const { url } = await yard.coyard(['ui']);
+scenario('a link signs in once, leaves the address, and serves a reload and a second tab', async (sandbox, context) => {
+  const { url } = await sandbox.coyard(['ui']);
   const page = await context.newPage();
   await page.goto(url);
-  await sees(page, 'Nothing has run yet.');
+  await waitForText(page, 'Nothing has run yet.');
   assert(!page.url().includes('token'));
   assert.equal(await page.evaluate(() => document.cookie), '');
   await assertAccessible(page);
 
-  await visit(page, `project?project=${yard.project}`);
+  await visit(page, `project?project=${sandbox.project}`);
   await page.reload();
   const second = await context.newPage();
   await second.goto(page.url());
@@ -24,31 +24,31 @@ scenario('a link signs in once, leaves the address, and serves a reload and a se
   await press(page, 'Resume the queue of app');
   await second.getByRole('button', { name: 'Pause' }).waitFor();
 
-  yard.expectsFailedRequests = true;
+  sandbox.expectsFailedRequests = true;
   await context.clearCookies();
   await second.goto(url);
-  await sees(second, SIGNED_OUT);
+  await waitForText(second, SIGNED_OUT);
   await assertAccessible(second);
 });
 
-scenario('a page carries on through a restart and a crash, and is sent what it missed', async (yard, context) => {
-  yard.expectsFailedRequests = true;
-  await yard.finish('echo before');
-  const page = await yard.signIn(context);
-  await sees(page, 'echo before');
+scenario('a page carries on through a restart and a crash, and is sent what it missed', async (sandbox, context) => {
+  sandbox.expectsFailedRequests = true;
+  await sandbox.finish('echo before');
+  const page = await sandbox.signIn(context);
+  await waitForText(page, 'echo before');
   const subscriptions = [];
   page.on('websocket', (socket) => subscriptions.push(new URL(socket.url()).searchParams.get('after')));
-  await yard.shell('coyard daemon restart');
-  await yard.finish('echo after the restart');
-  await sees(page, 'echo after the restart');
+  await sandbox.shell('coyard daemon restart');
+  await sandbox.finish('echo after the restart');
+  await waitForText(page, 'echo after the restart');
   assert(Number(subscriptions[0]) > 0);
 
-  await yard.detach('echo interrupted; sleep 600');
+  await sandbox.detach('echo interrupted; sleep 600');
   await page.locator('samp', { hasText: 'interrupted' }).waitFor();
-  await yard.killDaemon();
-  await sees(page, 'The connection to the daemon is lost');
+  await sandbox.killDaemon();
+  await waitForText(page, 'The connection to the daemon is lost');
   await assertAccessible(page);
-  await yard.shell('coyard daemon start');
+  await sandbox.shell('coyard daemon start');
   await isLive(page);
 
   await page.getByRole('button', { name: 'Retry' }).click();
@@ -57,37 +57,37 @@ scenario('a page carries on through a restart and a crash, and is sent what it m
   await page.locator('[data-state=running]').waitFor();
 });
 
-scenario('an expired sign-in says to run coyard ui, and heals when that is done', async (yard, context) => {
-  yard.expectsFailedRequests = true;
-  const page = await yard.signIn(context);
+scenario('an expired sign-in says to run coyard ui, and recovers when that is done', async (sandbox, context) => {
+  sandbox.expectsFailedRequests = true;
+  const page = await sandbox.signIn(context);
   await visit(page, 'history');
-  await yard.killDaemon();
-  await sees(page, 'is lost');
-  const file = `${yard.home}/browser.json`;
+  await sandbox.killDaemon();
+  await waitForText(page, 'is lost');
+  const file = `${sandbox.home}/browser.json`;
   fs.writeFileSync(file, fs.readFileSync(file, 'utf8').replace(/"expires_at":"\d{4}/, '"expires_at":"2001'));
-  await yard.coyard(['ui']);
-  await sees(page, SIGNED_OUT);
-  await sees(page, 'coyard ui');
+  await sandbox.coyard(['ui']);
+  await waitForText(page, SIGNED_OUT);
+  await waitForText(page, 'coyard ui');
 
-  await yard.signIn(context);
+  await sandbox.signIn(context);
   await page.getByRole('heading', { name: 'History' }).waitFor();
   await isLive(page);
-  await yard.shell('coyard daemon stop');
-  await sees(page, 'The daemon has been stopped. Run coyard ui');
+  await sandbox.shell('coyard daemon stop');
+  await waitForText(page, 'The daemon has been stopped. Run coyard ui');
 });
 
-scenario('a page whose code could not be fetched loads by itself later', async (yard, context) => {
-  yard.expectsFailedRequests = true;
+scenario('a page whose code could not be fetched loads by itself later', async (sandbox, context) => {
+  sandbox.expectsFailedRequests = true;
   await context.route('**/pages/inbox.js', (route) => route.abort(), { times: 1 });
-  const page = await yard.signIn(context);
+  const page = await sandbox.signIn(context);
   await visit(page, 'inbox');
-  await sees(page, 'No unread messages');
+  await waitForText(page, 'No unread messages');
 });
 
-scenario('two daemons can be used from one browser', async (yard, context) => {
-  const other = new Yard();
+scenario('two daemons can be used from one browser', async (sandbox, context) => {
+  const other = new Sandbox();
   try {
-    const pages = [await yard.signIn(context), await other.signIn(context)];
+    const pages = [await sandbox.signIn(context), await other.signIn(context)];
     for (const page of pages) {
       await press(page, 'Pause the queue of app');
       await page.getByRole('button', { name: 'Resume' }).waitFor();
@@ -98,18 +98,18 @@ scenario('two daemons can be used from one browser', async (yard, context) => {
   }
 });
 
-scenario('eight tabs that follow output leave connections for everything else', async (yard, context) => {
-  const latch = await yard.latch('go');
-  const id = await yard.detach(`echo first-$$; ${latch.wait}; echo second-$$; sleep 600`);
-  const pages = [await yard.signIn(context)];
+scenario('eight tabs that follow output leave connections for everything else', async (sandbox, context) => {
+  const latch = await sandbox.latch('go');
+  const id = await sandbox.detach(`echo first-$$; ${latch.wait}; echo second-$$; sleep 600`);
+  const pages = [await sandbox.signIn(context)];
   await visit(pages[0], `operations/${id}`);
   while (pages.length < 8) {
     pages.push(await context.newPage());
     await pages.at(-1).goto(pages[0].url());
-    await sees(pages.at(-1), /first-\d/);
+    await waitForText(pages.at(-1), /first-\d/);
   }
   const waiting = await pages[0].evaluate(async () => (await navigator.locks.query()).held.length);
   assert(waiting <= 3);
   await latch.release();
-  for (const page of pages) await sees(page, /second-\d/);
+  for (const page of pages) await waitForText(page, /second-\d/);
 });

@@ -2,15 +2,15 @@
 
 import assert from 'node:assert/strict';
 import { scenario } from './scenario.js';
-import { assertAccessible, press, sees, visit } from './yard.js';
+import { assertAccessible, press, waitForText, visit } from './sandbox.js';
 
 const answer = (page, verb) => page.getByRole('dialog').getByRole('button', { name: verb, exact: true }).click();
 const hasState = (page, state) => page.locator('.heading .badge', { hasText: state }).waitFor();
 
-scenario('a task is created, handed back, integrated and closed', async (yard, context) => {
-  yard.write('greeting', 'hello\nworld\n');
-  await yard.repository();
-  const page = await yard.signIn(context);
+scenario('a task is created, handed back, integrated and closed', async (sandbox, context) => {
+  sandbox.write('greeting', 'hello\nworld\n');
+  await sandbox.repository();
+  const page = await sandbox.signIn(context);
   await visit(page, 'tasks');
   await press(page, 'New task');
   await page.getByLabel('Title').fill('Greet the moon');
@@ -18,11 +18,11 @@ scenario('a task is created, handed back, integrated and closed', async (yard, c
   await answer(page, 'Create');
   await page.locator('.task[data-state=open]').waitFor();
 
-  const ada = await yard.agent('ada');
-  const { task_id: id, worktree } = await yard.coyard(['task', 'claim'], ada);
+  const ada = await sandbox.agent('ada');
+  const { task_id: id, worktree } = await sandbox.coyard(['task', 'claim'], ada);
   const submit = (greeting) => {
-    yard.write('greeting', greeting, worktree);
-    return yard.coyard(['task', 'submit', id, '--commit', '--summary', 'Greeted it'], ada);
+    sandbox.write('greeting', greeting, worktree);
+    return sandbox.coyard(['task', 'submit', id, '--commit', '--summary', 'Greeted it'], ada);
   };
   await submit('hello\n-- mon\n');
   await page.locator('.task[data-state=submitted]', { hasText: '@ada' }).waitFor();
@@ -41,11 +41,11 @@ scenario('a task is created, handed back, integrated and closed', async (yard, c
   await press(page, 'Integrate');
   await submit('hello\nmoon\n');
   await answer(page, 'Integrate');
-  await sees(page, 'submitted anew');
+  await waitForText(page, 'submitted anew');
   await answer(page, 'Back');
   await page.locator('[data-kind=added]', { hasText: 'moon' }).waitFor();
   assert.deepEqual(
-    (await yard.operations()).filter(({ kind }) => kind === 'task.integrate'),
+    (await sandbox.operations()).filter(({ kind }) => kind === 'task.integrate'),
     [],
   );
   await press(page, 'Integrate');
@@ -55,36 +55,36 @@ scenario('a task is created, handed back, integrated and closed', async (yard, c
   await press(page, 'Close');
   await answer(page, 'Close task');
   await hasState(page, 'closed');
-  assert.equal(yard.read('greeting'), 'hello\nmoon\n');
+  assert.equal(sandbox.read('greeting'), 'hello\nmoon\n');
 });
 
 scenario(
   'a task shows its files, its queued integration, why that failed, and each transcript',
-  async (yard, context) => {
-    yard.write('old name', 'moved\n');
-    yard.write(
+  async (sandbox, context) => {
+    sandbox.write('old name', 'moved\n');
+    sandbox.write(
       'agent',
       'echo "run $(ls | wc -l)"; mkdir -p "a b"; echo $$ > "a b/c"; touch ran; mv "old name" "new name"',
-      yard.root,
+      sandbox.root,
     );
-    yard.write(
+    sandbox.write(
       'coyard.toml',
       `tasks.verify = "check"\nactions.check.run = "echo not good; false"
-    providers.script.command = ["sh", "${yard.root}/agent", "{prompt}"]`,
+    providers.script.command = ["sh", "${sandbox.root}/agent", "{prompt}"]`,
     );
-    await yard.repository();
-    const { task_id: id } = await yard.coyard(['task', 'create', 'Tidy']);
-    const spawn = () => yard.coyard(['spawn', 'script', '--task', id]).catch(() => {});
+    await sandbox.repository();
+    const { task_id: id } = await sandbox.coyard(['task', 'create', 'Tidy']);
+    const spawn = () => sandbox.coyard(['spawn', 'script', '--task', id]).catch(() => {});
     await spawn();
-    await yard.coyard(['task', 'submit', id, '--commit', '--summary', 'Tidied']);
-    await yard.shell(`coyard queue pause; coyard integrate --detach ${id}`);
-    const page = await yard.signIn(context);
+    await sandbox.coyard(['task', 'submit', id, '--commit', '--summary', 'Tidied']);
+    await sandbox.shell(`coyard queue pause; coyard integrate --detach ${id}`);
+    const page = await sandbox.signIn(context);
     await visit(page, `tasks/${id}`);
     await page.locator('.row[data-state=queued]', { hasText: 'integrate' }).waitFor();
     await page.locator('.diff').waitFor();
     assert.deepEqual(await page.locator('.diff summary code').allTextContents(), ['a b/c', 'new name', 'ran']);
 
-    await yard.coyard(['queue', 'resume']);
+    await sandbox.coyard(['queue', 'resume']);
     await page.locator('.callout', { hasText: 'Sent back' }).getByRole('link').click();
     await page.locator('.log').getByText('not good').waitFor();
     await page.goBack();
@@ -96,12 +96,12 @@ scenario(
   },
 );
 
-scenario('a cancelled task can be closed, which releases those after it', async (yard, context) => {
-  await yard.repository();
-  const { task_id: first } = await yard.coyard(['task', 'create', 'First']);
-  const { task_id: second } = await yard.coyard(['task', 'create', 'Second', '--after', first]);
-  await yard.coyard(['task', 'claim', first]);
-  const page = await yard.signIn(context);
+scenario('a cancelled task can be closed, which releases those after it', async (sandbox, context) => {
+  await sandbox.repository();
+  const { task_id: first } = await sandbox.coyard(['task', 'create', 'First']);
+  const { task_id: second } = await sandbox.coyard(['task', 'create', 'Second', '--after', first]);
+  await sandbox.coyard(['task', 'claim', first]);
+  const page = await sandbox.signIn(context);
   await visit(page, 'tasks');
   await page.getByRole('link', { name: 'Second' }).waitFor();
   assert.deepEqual(await page.getByLabel('Project', { exact: true }).locator('option').allTextContents(), [
@@ -109,7 +109,7 @@ scenario('a cancelled task can be closed, which releases those after it', async 
     'app',
   ]);
   await visit(page, `tasks/${second}`);
-  await sees(page, 'It is not ready');
+  await waitForText(page, 'It is not ready');
   await page.getByRole('link', { name: 'First' }).click();
   await hasState(page, 'assigned');
   await press(page, 'Cancel');
@@ -120,38 +120,38 @@ scenario('a cancelled task can be closed, which releases those after it', async 
   await answer(page, 'Close task');
   await hasState(page, 'closed');
   await visit(page, `tasks/${second}`);
-  await sees(page, 'No one has claimed it');
+  await waitForText(page, 'No one has claimed it');
 });
 
 scenario(
   'a spawned agent’s transcript is live, and its message can be answered and acknowledged',
-  async (yard, context) => {
-    const latch = await yard.latch('go');
-    yard.write(
+  async (sandbox, context) => {
+    const latch = await sandbox.latch('go');
+    sandbox.write(
       'agent',
       `echo thinking hard; ${latch.wait}; coyard send operator 'Which moon?'; echo asked; sleep 600`,
-      yard.root,
+      sandbox.root,
     );
-    yard.write('coyard.toml', `[providers.script]\ncommand = ["sh", "${yard.root}/agent", "{prompt}"]`);
-    await yard.repository();
-    const { task_id: id } = await yard.coyard(['task', 'create', 'Greet the moon']);
-    await yard.coyard(['spawn', 'script', '--task', id, '--detach']);
-    const page = await yard.signIn(context);
+    sandbox.write('coyard.toml', `[providers.script]\ncommand = ["sh", "${sandbox.root}/agent", "{prompt}"]`);
+    await sandbox.repository();
+    const { task_id: id } = await sandbox.coyard(['task', 'create', 'Greet the moon']);
+    await sandbox.coyard(['spawn', 'script', '--task', id, '--detach']);
+    const page = await sandbox.signIn(context);
     await visit(page, `tasks/${id}`);
     await page.getByRole('link', { name: 'Transcript' }).click();
-    await sees(page, 'thinking hard');
+    await waitForText(page, 'thinking hard');
     await latch.release();
     await page.locator('.log').getByText('asked').waitFor();
 
     await page.getByRole('link', { name: 'Inbox 1 unread' }).click();
-    await sees(page, 'Which moon?');
+    await waitForText(page, 'Which moon?');
     await assertAccessible(page);
     await page.getByRole('button', { name: 'Reply' }).click();
     await page.getByRole('textbox').fill('Ours');
     await answer(page, 'Send');
-    await sees(page, 'Sent to');
-    assert.equal((await yard.coyard(['agent', 'list'])).items[0].unread, 1);
+    await waitForText(page, 'Sent to');
+    assert.equal((await sandbox.coyard(['agent', 'list'])).items[0].unread, 1);
     await press(page, 'Acknowledge');
-    await sees(page, 'No unread messages');
+    await waitForText(page, 'No unread messages');
   },
 );

@@ -34,7 +34,10 @@ async function call(name, args = {}) {
 
 const { tools } = await client.listTools();
 assert.ok(tools.some((/** @type {{ name: string }} */ tool) => tool.name === 'task_claim'));
-assert.ok((await client.callTool({ name: 'task_claim', arguments: {} })).isError, 'a mutation went through without a key');
+assert.ok(
+  (await client.callTool({ name: 'task_claim', arguments: {} })).isError,
+  'a mutation went through without a key',
+);
 const { name } = await call('prime');
 const { task_id, worktree } = await call('task_claim', { key: `${name}-claim` });
 writeFileSync(`${worktree}/${name}.txt`, String(agreed));

@@ -18,7 +18,7 @@ pub const ROUTES: &[Route] = &[
     Route::of::<SearchLog>(),
 ];
 
-const MOST_REPLAYED: usize = 500;
+const MAX_REPLAYED: usize = 500;
 
 pub struct Missed {
     /// The latest event in the journal.
@@ -38,8 +38,8 @@ impl Api {
         self.host.store.read(|db| {
             let head = db.head()?;
             let after = after.unwrap_or(head);
-            let events = db.events(None, after, MOST_REPLAYED + 1)?;
-            Ok(Missed { head, events: (after <= head && events.len() <= MOST_REPLAYED).then_some(events) })
+            let events = db.events(None, after, MAX_REPLAYED + 1)?;
+            Ok(Missed { head, events: (after <= head && events.len() <= MAX_REPLAYED).then_some(events) })
         })
     }
 

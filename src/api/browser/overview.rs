@@ -12,8 +12,8 @@ use crate::store::Db;
 use crate::store::operations::Filter;
 use crate::store::sql::NEWEST;
 
-const MOST_PROJECTS: usize = 200;
-const MOST_QUEUED: usize = 100;
+const MAX_PROJECTS: usize = 200;
+const MAX_QUEUED: usize = 100;
 
 fn newest(db: &Db, states: &[State], limit: usize) -> Result<Vec<(u64, OperationId)>> {
     db.select(&Filter { states, work_only: true, ..Filter::default() }, NEWEST, limit)
@@ -22,7 +22,7 @@ fn newest(db: &Db, states: &[State], limit: usize) -> Result<Vec<(u64, Operation
 impl Answer for ListProjects {
     fn answer(self, api: &Api, _: &Caller) -> Result<Projects> {
         let mut items: Vec<OsText> = api.host.store.read(|db| {
-            db.recent_projects(MOST_PROJECTS)?.into_iter().map(|id| db.project_path(id)).collect()
+            db.recent_projects(MAX_PROJECTS)?.into_iter().map(|id| db.project_path(id)).collect()
         })?;
         items.retain(|project| project.path().is_dir());
         let worktrees = home::canonical(&api.host.home.worktrees()).into();
@@ -35,7 +35,7 @@ impl Answer for ShowTimeline {
         let (now, within) = (Timestamp::now(), self.within.unwrap_or(Span::FOREVER).0);
         let ended: Vec<State> = State::ALL.iter().copied().filter(|state| state.is_terminal()).collect();
         let groups =
-            [(&[State::Running][..], MAX_ITEMS), (&[State::Queued], MOST_QUEUED), (&ended, MAX_ITEMS)];
+            [(&[State::Running][..], MAX_ITEMS), (&[State::Queued], MAX_QUEUED), (&ended, MAX_ITEMS)];
         let (mut bars, mut is_partial) = (Vec::new(), false);
         api.host.store.read(|db| {
             for (states, limit) in groups {
@@ -69,12 +69,12 @@ impl Answer for ShowLatestLines {
                 logs.iter().map(|(_, log)| log.read_from(0).follow(&caller.waiter.waker, false)).collect();
             let lines = logs.iter().filter_map(|(id, log)| Some((*id, log.latest_line()?)));
             let items: Vec<_> = lines.map(|(operation_id, line)| LatestLine { operation_id, line }).collect();
-            // Any output counts as news, or a command that repeats one line would keep this thread spinning.
+            // Any output counts as a change, or a command that repeats one line would keep this thread spinning.
             let sizes: Vec<_> = logs.iter().map(|(_, log)| log.end()).collect();
             let revision = format!("{:x}", fingerprint(to_json(&(&items, sizes)).to_string()));
             Ok(LatestLines { items, revision })
         };
-        let is_news = |lines: &LatestLines| Some(&lines.revision) != self.after.as_ref();
-        api.read_until(caller, Topic::Everything, self.wait, read, is_news)
+        let has_changed = |lines: &LatestLines| Some(&lines.revision) != self.after.as_ref();
+        api.read_until(caller, Topic::Everything, self.wait, read, has_changed)
     }
 }

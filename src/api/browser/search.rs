@@ -12,9 +12,9 @@ use crate::contract::{Error, Result};
 use crate::output::{Log, Piece};
 use crate::store::services::service_key;
 
-const LONGEST_TEXT: usize = 1000;
-/// How far either side of a match its line is taken to reach.
-const REACH: usize = 2048;
+const MAX_TEXT: usize = 1000;
+/// How far either side of a match its line may extend.
+const LINE_CONTEXT: usize = 2048;
 const BLOCK: u64 = 1 << 20;
 /// Blocks overlap, so that the match and the line around it are whole in one of them.
 const OVERLAP: u64 = 8192;
@@ -22,7 +22,7 @@ const BLOCKS_PER_REQUEST: usize = 16;
 
 impl Answer for SearchLog {
     fn answer(self, api: &Api, _: &Caller) -> Result<Searched> {
-        if !(1..=LONGEST_TEXT).contains(&self.text.len()) || self.text.contains('\n') {
+        if !(1..=MAX_TEXT).contains(&self.text.len()) || self.text.contains('\n') {
             return Err(Error::invalid("`text` must be one line of 1 to 1,000 bytes").argument("text"));
         }
         let name = match (self.operation_id, self.project, self.service) {
@@ -94,7 +94,7 @@ fn line_with(output: &[u8], within: Range<usize>, text: &[u8], last: bool) -> Op
     };
     let mut matches = memmem::find_iter(&plain, text).map(unshifted).filter(|start| within.contains(start));
     let found = if last { matches.last() } else { matches.next() }?;
-    let (earliest, latest) = (found.saturating_sub(REACH), (found + REACH).min(output.len()));
+    let (earliest, latest) = (found.saturating_sub(LINE_CONTEXT), (found + LINE_CONTEXT).min(output.len()));
     let start = memrchr(b'\n', &output[earliest..found]).map_or(earliest, |index| earliest + index + 1);
     Some(start..memchr(b'\n', &output[found..latest]).map_or(latest, |index| found + index + 1))
 }

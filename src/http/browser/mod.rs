@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use self::router::Router;
 use self::sign_ins::{Clock, SignIns};
-use super::listener::{Listener, Traffic};
+use super::listener::{InFlight, Listener};
 use crate::api::{Api, browser};
 use crate::contract::browser::{Invitation, Invite};
 use crate::contract::request::Actor;
@@ -25,17 +25,17 @@ const CONNECTIONS: usize = 128;
 
 pub struct Loopback {
     api: Arc<Api>,
-    traffic: Arc<Traffic>,
+    in_flight: Arc<InFlight>,
     sign_ins: Arc<SignIns>,
     open: Mutex<Option<(u16, Listener)>>,
 }
 
 impl Loopback {
     /// Listens only if a browser is still signed in.
-    pub fn resume(api: Arc<Api>, traffic: Arc<Traffic>) -> Self {
+    pub fn resume(api: Arc<Api>, in_flight: Arc<InFlight>) -> Self {
         let sign_ins = Arc::new(SignIns::load(api.host.home.sign_ins(), Clock::steady()));
         let (port, wanted) = (sign_ins.port(), api.host.settings.current().ui_port);
-        let loopback = Self { api, traffic, sign_ins, open: None.into() };
+        let loopback = Self { api, in_flight, sign_ins, open: None.into() };
         if loopback.sign_ins.has_sessions() && wanted.is_none_or(|wanted| wanted == port || wanted == 0) {
             let resumed = loopback.listen(port).inspect_err(|cause| {
                 log!("cannot listen on port {port} again, so browsers are signed out: {cause}");
@@ -81,7 +81,7 @@ impl Loopback {
         let port = socket.local_addr()?.port();
         self.sign_ins.move_to(port);
         let router = Router::new(Arc::clone(&self.api), Arc::clone(&self.sign_ins), port);
-        Ok((port, Listener::start(socket, Arc::new(router), CONNECTIONS, &self.traffic)?))
+        Ok((port, Listener::start(socket, Arc::new(router), CONNECTIONS, &self.in_flight)?))
     }
 
     pub fn close(&self) {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tiny_http::Method;
 
-use super::sign_ins::{SESSION_LIFE, Session, SignIns, signed_out};
+use super::sign_ins::{SESSION_LIFETIME, Session, SignIns, signed_out};
 use crate::api::Api;
 use crate::contract::browser::{CSRF_HEADER, SignIn, Subscribe};
 use crate::contract::request::{API_ROOT, Actor, Door, KEY_HEADER, Submission};
@@ -73,7 +73,7 @@ impl Router {
 
     fn sign_in(&self, request: &Request) -> Result<Reply> {
         let (value, signed_in) = self.sign_ins.sign_in(&json_body::<SignIn>(&request.body)?.token)?;
-        let (name, life) = (&self.cookie_name, SESSION_LIFE.as_secs());
+        let (name, life) = (&self.cookie_name, SESSION_LIFETIME.as_secs());
         let cookie = format!("{name}={value}; Path=/; Max-Age={life}; HttpOnly; SameSite=Strict");
         Ok(Reply::json(200, envelope::success(None, &signed_in)).with("Set-Cookie", cookie))
     }
@@ -105,7 +105,7 @@ impl Router {
 }
 
 impl exchange::Router for Router {
-    fn welcome(&self, socket: &Socket) -> Result<()> {
+    fn check_peer(&self, socket: &Socket) -> Result<()> {
         let refusal = || Error::denied("this daemon belongs to another user");
         peer::is_trusted(socket).then_some(()).ok_or_else(refusal)
     }

@@ -13,10 +13,10 @@ use crate::contract::{Code, Error, Result, Timestamp};
 use crate::log;
 use crate::platform::files;
 
-const TOKEN_LIFE: Duration = Duration::from_secs(60);
-pub const SESSION_LIFE: Duration = Duration::from_secs(8 * 60 * 60);
+const TOKEN_LIFETIME: Duration = Duration::from_mins(1);
+pub const SESSION_LIFETIME: Duration = Duration::from_hours(8);
 /// Of tokens, and of sessions. One more ends the oldest.
-const MOST_KEPT: usize = 64;
+const MAX_KEPT: usize = 64;
 
 pub struct Clock(Box<dyn FnMut() -> Timestamp + Send>);
 
@@ -141,19 +141,19 @@ impl SignIns {
     pub fn invite(&self, invite: Invite) -> Result<(String, Timestamp)> {
         let token = secret()?;
         Ok(self.current(|state, now| {
-            let expires_at = now.after(TOKEN_LIFE);
-            keep(&mut state.tokens, Token { digest: Digest::of(&token), expires_at, invite });
+            let expires_at = now.after(TOKEN_LIFETIME);
+            push_bounded(&mut state.tokens, Token { digest: Digest::of(&token), expires_at, invite });
             (token, expires_at)
         }))
     }
 
-    /// Spends a bootstrap token on a session. Returns its cookie's value too.
+    /// Exchanges a bootstrap token for a session. Returns its cookie's value too.
     pub fn sign_in(&self, token: &str) -> Result<(String, SignedIn)> {
         let (digest, cookie, csrf_token) = (Digest::of(token), secret()?, secret()?);
         self.current(|state, now| {
             let index = state.tokens.iter().position(|token| token.digest == digest);
             let index = index.ok_or_else(|| signed_out("that link has been used already, or has expired"))?;
-            let (invite, expires_at) = (state.tokens.remove(index).invite, now.after(SESSION_LIFE));
+            let (invite, expires_at) = (state.tokens.remove(index).invite, now.after(SESSION_LIFETIME));
             let project = invite.project.clone();
             let session = Session {
                 cookie: Digest::of(&cookie),
@@ -161,7 +161,7 @@ impl SignIns {
                 expires_at,
                 invite: Some(invite.into()),
             };
-            keep(&mut state.saved.sessions, session);
+            push_bounded(&mut state.saved.sessions, session);
             self.save(&state.saved);
             Ok((cookie, SignedIn { csrf_token, expires_at, project }))
         })
@@ -177,8 +177,8 @@ impl SignIns {
     }
 }
 
-fn keep<T>(kept: &mut Vec<T>, newest: T) {
-    kept.drain(..kept.len().saturating_sub(MOST_KEPT - 1));
+fn push_bounded<T>(kept: &mut Vec<T>, newest: T) {
+    kept.drain(..kept.len().saturating_sub(MAX_KEPT - 1));
     kept.push(newest);
 }
 
@@ -245,7 +245,7 @@ mod tests {
     fn one_token_too_many_ends_the_oldest() {
         let fixture = Fixture::new();
         let sign_ins = fixture.load();
-        let tokens: Vec<_> = (0..=MOST_KEPT).map(|_| sign_ins.invite(Invite::default()).unwrap().0).collect();
+        let tokens: Vec<_> = (0..=MAX_KEPT).map(|_| sign_ins.invite(Invite::default()).unwrap().0).collect();
         assert!(sign_ins.sign_in(&tokens[0]).is_err() && sign_ins.sign_in(&tokens[1]).is_ok());
     }
 }

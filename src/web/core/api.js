@@ -4,10 +4,10 @@ import { withQuery } from './links.js';
 
 /** @import { Params } from './links.js' */
 
-export class Refusal extends Error {
+export class ApiError extends Error {
   /** @param {{ code: string, message: string, details?: Record<string, unknown> }} error */
   constructor({ code, message, details = {} }) {
-    // How to go on from a shell is no help here, where the page repeats and retries by itself.
+    // The advice on retrying is for a shell. The page retries by itself.
     super(
       details.retry
         ? message.replace(/; (it is safe to repeat|nothing was recorded|this ID or key is spent)[^;]*$/, '')
@@ -42,7 +42,7 @@ async function send(url, options) {
     .then((reply) => reply.json())
     .catch(() => ({ error: { code: 'unreachable', message: 'the daemon cannot be reached' } }));
   options.signal?.throwIfAborted();
-  if (envelope.error) throw new Refusal(envelope.error);
+  if (envelope.error) throw new ApiError(envelope.error);
   return envelope.data;
 }
 
@@ -69,27 +69,27 @@ export function post(path, body, headers) {
 }
 
 /** @param {number} milliseconds */
-export const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
+export const sleep = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
 
-/** A browser gives all of its tabs six connections, so only this many requests may be waiting for news. */
-const WAITING_PLACES = 3;
+/** A browser gives all of its tabs six connections, so only this many requests may be long polls. */
+const LONG_POLL_SLOTS = 3;
 
 /**
- * A query that the daemon answers when it has news. A hidden tab waits until it is seen, and one that finds no
- * place free asks without waiting, after a second.
+ * A query that the daemon holds until its answer changes. A hidden tab first waits until it is visible. With no slot
+ * free, it polls after a second instead.
  * @param {string} path
  * @param {Params} params
  * @param {AbortSignal} signal
  */
-export async function getNews(path, params, signal) {
+export async function longPoll(path, params, signal) {
   while (document.hidden) {
     await new Promise((resume) => document.addEventListener('visibilitychange', resume, { once: true, signal }));
   }
-  for (let place = 0; place < WAITING_PLACES; place++) {
+  for (let slot = 0; slot < LONG_POLL_SLOTS; slot++) {
     const ask = (/** @type {Lock | null} */ lock) => lock && get(path, { ...params, wait: '20s' }, signal);
-    const news = await navigator.locks.request(`waiting ${place}`, { ifAvailable: true }, ask);
-    if (news) return news;
+    const reply = await navigator.locks.request(`waiting ${slot}`, { ifAvailable: true }, ask);
+    if (reply) return reply;
   }
-  await pause(1000);
+  await sleep(1000);
   return get(path, params, signal);
 }

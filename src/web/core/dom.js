@@ -23,7 +23,7 @@ export function h(selector, props = {}, ...children) {
 }
 
 /**
- * Makes `children` all that `parent` holds. An `Element` among them is placed, and its insides are left alone.
+ * Makes `children` all that `parent` holds. An `Element` among them is placed, and its children are left alone.
  * @param {Element} parent
  * @param {Child[]} children
  */
@@ -117,19 +117,19 @@ function assign(element, name, value) {
 }
 
 let draw = () => {};
-let isDue = false;
+let isScheduled = false;
 
 /** @param {() => void} drawAll What `redraw` calls. */
 export function drawWith(drawAll) {
   draw = drawAll;
 }
 
-/** Draws the page again, once for all who ask in one task. */
+/** Draws the page again, at most once per task. */
 export function redraw() {
-  if (isDue) return;
-  isDue = true;
+  if (isScheduled) return;
+  isScheduled = true;
   queueMicrotask(() => {
-    isDue = false;
+    isScheduled = false;
     draw();
   });
 }

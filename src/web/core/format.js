@@ -17,16 +17,16 @@ export const samePath = (one, other) => String(one) === String(other);
 export const shortId = (id) => id.slice(-8);
 
 /** @param {string} word `partially_succeeded` */
-export const spoken = (word) => word.replaceAll('_', ' ');
+export const humanized = (word) => word.replaceAll('_', ' ');
 
 /** @param {string} word */
-export const capitalized = (word) => word.charAt(0).toUpperCase() + spoken(word.slice(1));
+export const capitalized = (word) => word.charAt(0).toUpperCase() + humanized(word.slice(1));
 
 /**
  * @param {number} count
  * @param {string} noun
  */
-export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? '' : 's'}`;
+export const plural = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? '' : 's'}`;
 
 /** @param {number} milliseconds */
 export function duration(milliseconds) {
@@ -59,7 +59,7 @@ export function ago(time) {
  * The time of day, with the date unless that is today's.
  * @param {string} time
  */
-export function moment(time) {
+export function clockTime(time) {
   const date = new Date(time);
   return date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString() : date.toLocaleString();
 }

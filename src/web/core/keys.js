@@ -1,8 +1,8 @@
 // Keyboard shortcuts. Everything can also be reached with Tab.
 
 import { h } from './dom.js';
-import { go, link } from './links.js';
-import { inform } from '../parts/dialog.js';
+import { navigate, link } from './links.js';
+import { showMessage } from '../parts/dialog.js';
 
 /** Each page's name, address and the key that follows `g`. */
 export const SECTIONS = [
@@ -31,7 +31,7 @@ export function showShortcuts() {
     ),
     h('dd', {}, effect),
   ];
-  inform('Keyboard shortcuts', h('dl.facts', {}, rows.map(row)));
+  showMessage('Keyboard shortcuts', h('dl.facts', {}, rows.map(row)));
 }
 
 /** @param {number} step */
@@ -62,7 +62,7 @@ export function onShortcut(event) {
   }
   if (field || event.ctrlKey || event.metaKey || event.altKey) return;
   const section = previousKey === 'g' && SECTIONS.find(({ key }) => key === event.key);
-  const action = section ? () => go(link(section.page)) : ACTIONS[event.key];
+  const action = section ? () => navigate(link(section.page)) : ACTIONS[event.key];
   previousKey = event.key;
   if (!action) return;
   event.preventDefault();

@@ -1,8 +1,8 @@
-// The page's addresses. All that says what is shown is in the fragment, so it survives a reload and can be copied.
+// The page's addresses. The whole route is in the fragment, so it survives a reload and can be copied.
 
 /** @import { Path } from '../types.js' */
 /** @typedef {Record<string, Path | number | boolean | null | undefined>} Params */
-/** @typedef {{ page: string, id: string, project?: Path, params: Record<string, string | undefined> }} Place */
+/** @typedef {{ page: string, id: string, project?: Path, params: Record<string, string | undefined> }} Route */
 
 /**
  * Leaves out what is not set.
@@ -35,8 +35,8 @@ function decode(text) {
   }
 }
 
-/** @returns {Place} */
-export function here() {
+/** @returns {Route} */
+export function currentRoute() {
   const [path, query = ''] = location.hash.replace(/^#\/?/, '').split('?');
   const [page, id = ''] = path.split('/');
   const pairs = query.split('&').map((pair) => pair.split('='));
@@ -59,6 +59,6 @@ export const operationLink = (id) => link(`operations/${id}`);
 export const projectLink = (project) => link('project', { project });
 
 /** @param {string} address */
-export function go(address) {
+export function navigate(address) {
   location.hash = address;
 }

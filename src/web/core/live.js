@@ -1,13 +1,13 @@
-// Answers that keep themselves current for as long as the page that asked is shown.
+// Queries that reload on events while their page is shown.
 
-import { get, pause } from './api.js';
+import { get, sleep } from './api.js';
 import { redraw } from './dom.js';
 import { withQuery } from './links.js';
 import { connection, listeners } from './stream.js';
 
 /** @import { JournalEvent } from '../types.js' */
 /** @import { Params } from './links.js' */
-/** @typedef {(event: JournalEvent) => boolean} Concerns */
+/** @typedef {(event: JournalEvent) => boolean} EventFilter */
 
 /**
  * @template T
@@ -18,18 +18,18 @@ import { connection, listeners } from './stream.js';
  * The latest answers, so that going back to a page shows it at once.
  * @type {Map<string, unknown>}
  */
-const remembered = new Map();
-const MOST_REMEMBERED = 30;
+const cache = new Map();
+const MAX_CACHED = 30;
 
 /**
- * Loads now, and again after each event that `concerns` it.
+ * Loads now, and again after each event that passes `filter`.
  * @template T
  * @param {AbortSignal} signal Ends it.
  * @param {() => Promise<T>} load
- * @param {Concerns} [concerns]
+ * @param {EventFilter} [filter]
  * @returns {Live<T>}
  */
-export function live(signal, load, concerns = () => true) {
+export function live(signal, load, filter = () => true) {
   let [isLoading, isStale] = [false, false];
   /** @type {Live<T>} */
   const answer = { refresh };
@@ -40,7 +40,7 @@ export function live(signal, load, concerns = () => true) {
     isLoading = true;
     for (let round = 0; isStale && !signal.aborted; round++) {
       // A few events are shown at once, and a flood of them four times a second.
-      if (round > 2) await pause(document.hidden ? 2000 : 250);
+      if (round > 2) await sleep(document.hidden ? 2000 : 250);
       isStale = false;
       try {
         Object.assign(answer, { data: await load(), error: undefined });
@@ -52,7 +52,7 @@ export function live(signal, load, concerns = () => true) {
     isLoading = false;
   }
 
-  const listener = (/** @type {JournalEvent | undefined} */ event) => (!event || concerns(event)) && refresh();
+  const listener = (/** @type {JournalEvent | undefined} */ event) => (!event || filter(event)) && refresh();
   listeners.add(listener);
   signal.addEventListener('abort', () => listeners.delete(listener));
   // Connecting ends in a refresh of everything.
@@ -65,33 +65,33 @@ export function live(signal, load, concerns = () => true) {
  * @param {AbortSignal} signal
  * @param {string} path
  * @param {Params} [params]
- * @param {Concerns} [concerns]
+ * @param {EventFilter} [filter]
  * @returns {Live<any>}
  */
-export function query(signal, path, params, concerns) {
+export function query(signal, path, params, filter) {
   const key = withQuery(path, params);
   const load = async () => {
     // Not aborted with the page: that would cost the connection, and the answer is quick.
     const data = await get(path, params);
-    remembered.delete(key);
-    remembered.set(key, data);
-    if (remembered.size > MOST_REMEMBERED) remembered.delete([...remembered.keys()][0]);
+    cache.delete(key);
+    cache.set(key, data);
+    if (cache.size > MAX_CACHED) cache.delete([...cache.keys()][0]);
     return data;
   };
-  return Object.assign(live(signal, load, concerns), { data: remembered.get(key) });
+  return Object.assign(live(signal, load, filter), { data: cache.get(key) });
 }
 
 /**
  * Events of these nouns, and those of the operations whose kinds have them.
  * @param {string[]} nouns
- * @returns {Concerns}
+ * @returns {EventFilter}
  */
-export function about(...nouns) {
+export function eventsAbout(...nouns) {
   return (event) => [event.type, String(event.payload?.kind)].some((name) => nouns.includes(name.split('.')[0]));
 }
 
 /**
- * Calls `step` until it returns false or `signal` ends it, resting after a failure.
+ * Calls `step` until it returns false or `signal` ends it, backing off after a failure.
  * @param {AbortSignal} signal
  * @param {() => Promise<boolean>} step
  */
@@ -102,7 +102,7 @@ export async function repeat(signal, step) {
       if (!(await step())) return;
       failures = 0;
     } catch {
-      await pause(Math.min(3000, 200 * 2 ** failures++));
+      await sleep(Math.min(3000, 200 * 2 ** failures++));
     }
   }
 }

@@ -1,6 +1,6 @@
-// The connection that brings events. It heals by itself, asking for what it missed.
+// The WebSocket of events. It reconnects, and asks for what it missed.
 
-import { Refusal, get } from './api.js';
+import { ApiError, get } from './api.js';
 import { redraw } from './dom.js';
 import { withQuery } from './links.js';
 
@@ -27,12 +27,12 @@ let failures = 0;
 let timer = 0;
 
 /** @param {JournalEvent} [event] */
-export function announce(event) {
+export function dispatch(event) {
   for (const listener of listeners) listener(event);
 }
 
 /** @param {State} state */
-function become(state) {
+function setState(state) {
   connection.state = state;
   redraw();
 }
@@ -45,7 +45,7 @@ export function connect() {
   socket.onmessage = ({ data }) => receive(JSON.parse(data));
   socket.onclose = ({ code }) => {
     socket = undefined;
-    if (connection.state === 'live') become(code === DAEMON_STOPPED ? 'stopped' : 'lost');
+    if (connection.state === 'live') setState(code === DAEMON_STOPPED ? 'stopped' : 'lost');
     recover();
   };
 }
@@ -56,14 +56,14 @@ function receive(message) {
   if (message.type === 'system.connected') {
     lastSequence ??= head;
     failures = 0;
-    become('live');
-    announce();
+    setState('live');
+    dispatch();
   } else if (message.type === 'system.refresh_required') {
     lastSequence = head;
-    announce();
+    dispatch();
   } else {
     lastSequence = message.sequence;
-    announce(message);
+    dispatch(message);
   }
 }
 
@@ -71,8 +71,8 @@ function receive(message) {
 async function recover() {
   const error = await get('/daemon').catch((/** @type {unknown} */ error) => error);
   if (socket) return;
-  if (error instanceof Refusal && error.code === 'unauthenticated') return become('signed-out');
-  if (connection.state === 'connecting') announce();
-  if (connection.state !== 'stopped') become('lost');
+  if (error instanceof ApiError && error.code === 'unauthenticated') return setState('signed-out');
+  if (connection.state === 'connecting') dispatch();
+  if (connection.state !== 'stopped') setState('lost');
   timer = setTimeout(connect, Math.min(3000, 100 * 2 ** failures++));
 }

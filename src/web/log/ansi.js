@@ -9,18 +9,18 @@
 
 /**
  * What one piece of output leaves for the next.
- * @typedef {object} Carry
+ * @typedef {object} ParserState
  * @property {Style} style
  * @property {Line} line Not ended yet.
  * @property {boolean} hasReturned The next text replaces the line.
  * @property {string} escape The start of a control sequence.
  */
 
-/** @type {Carry} */
-export const FRESH = { style: {}, line: [], hasReturned: false, escape: '' };
+/** @type {ParserState} */
+export const INITIAL_STATE = { style: {}, line: [], hasReturned: false, escape: '' };
 
 /** A longer line is broken, since browsers lay long ones out slowly. */
-const LONGEST_LINE = 4096;
+const MAX_LINE_LENGTH = 4096;
 
 /* eslint-disable no-control-regex */
 const CONTROL = /\x1b\[([ -?]*)([@-~])|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|\x1b[ -/]*[0-~]|[\0-\x08\x0a-\x1f\x7f]/g;
@@ -31,9 +31,9 @@ const UNFINISHED = /\x1b(?:\[[ -?]{0,64}|\][^\x07\x1b\n]{0,1024}|[ -/]?)$/;
 export const withoutEscapes = (text) => text.replace(CONTROL, '');
 
 /**
- * @param {Carry} carry
+ * @param {ParserState} carry
  * @param {string} output
- * @returns {{ lines: Line[], carry: Carry }} The lines that `output` ends.
+ * @returns {{ lines: Line[], carry: ParserState }} The lines that `output` ends.
  */
 export function parse(carry, output) {
   const whole = carry.escape + output;
@@ -53,8 +53,8 @@ export function parse(carry, output) {
   function write(/** @type {string} */ rest) {
     if (rest && hasReturned) [line, length, hasReturned] = [[], 0, false];
     while (rest) {
-      if (length >= LONGEST_LINE) endLine();
-      const room = LONGEST_LINE - length;
+      if (length >= MAX_LINE_LENGTH) endLine();
+      const room = MAX_LINE_LENGTH - length;
       const part = rest.slice(0, (rest.codePointAt(room - 1) ?? 0) > 0xffff ? room + 1 : room);
       line.push({ text: part, style });
       length += part.length;

@@ -28,7 +28,7 @@ function styled(text, { color, background, ...switches }) {
   return span;
 }
 
-const MOST_HIGHLIGHTS = 2000;
+const MAX_HIGHLIGHTS = 2000;
 
 /**
  * Highlights `text` in the lines of `container`, without touching their elements.
@@ -40,7 +40,7 @@ export function highlight(container, text) {
   /** @type {Range[]} */
   const ranges = [];
   for (const line of text ? container.querySelectorAll('.log-block > div, .log-unfinished > div') : []) {
-    if (ranges.length > MOST_HIGHLIGHTS && !line.matches('.found')) continue;
+    if (ranges.length > MAX_HIGHLIGHTS && !line.matches('.found')) continue;
     for (const { index } of (line.textContent ?? '').matchAll(pattern)) {
       const range = new Range();
       range.setStart(...pointAt(line, index));

@@ -32,7 +32,7 @@ export class LogView {
   #source;
   #signal;
   #text = '';
-  #verdict = '';
+  #status = '';
   /** @type {FoundLine | undefined} */
   #found;
   #searching = new AbortController();
@@ -57,7 +57,7 @@ export class LogView {
   /** @param {string} text */
   #type(text) {
     this.#searching.abort();
-    [this.#text, this.#verdict, this.#found] = [text, '', undefined];
+    [this.#text, this.#status, this.#found] = [text, '', undefined];
     this.window.element.querySelector('.found')?.classList.remove('found');
     highlight(this.window.element, text);
     redraw();
@@ -76,10 +76,10 @@ export class LogView {
       const from = backward ? this.#found?.start_offset : this.#found?.end_offset;
       const onward = await this.#scan(from, backward, signal);
       this.#found = onward ?? (from === undefined ? undefined : await this.#scan(undefined, backward, signal));
-      this.#verdict = onward ? '' : this.#found ? 'Wrapped around' : 'No match';
+      this.#status = onward ? '' : this.#found ? 'Wrapped around' : 'No match';
       if (this.#found) await this.window.showFrom(this.#found.start_offset, true);
     } catch (error) {
-      if (!signal.aborted) this.#verdict = messageOf(error);
+      if (!signal.aborted) this.#status = messageOf(error);
     }
     redraw();
   }
@@ -96,14 +96,14 @@ export class LogView {
       const { line, next_offset } = await get('/log-search', params, signal);
       if (next_offset === null) return line ?? undefined;
       offset = next_offset;
-      this.#verdict = `Searching… ${size(next_offset)}`;
+      this.#status = `Searching… ${size(next_offset)}`;
       redraw();
     }
   }
 
   describe(whileEmpty = 'Nothing has been printed yet.', endedEmpty = 'It printed nothing.') {
     const [log, { file }] = [this.window, this.#source];
-    const needsBearings = !log.isFollowing && (log.size ?? 0) > 1 << 20;
+    const showsPosition = !log.isFollowing && (log.size ?? 0) > 1 << 20;
     const failure = log.size === undefined && log.error !== undefined && messageOf(log.error);
     const note = failure || (log.size === 0 && (log.hasEnded ? endedEmpty : whileEmpty));
     return h(
@@ -125,8 +125,8 @@ export class LogView {
         }),
         button('Previous match', () => void this.#search(true), { icon: 'up', tone: 'bare', repeats: true }),
         button('Next match', () => void this.#search(false), { icon: 'down', tone: 'bare', repeats: true }),
-        h('span.log-verdict', { role: 'status' }, this.#verdict),
-        h('span.log-place', {}, needsBearings && `${size(log.position)} of `, !!log.size && size(log.size)),
+        h('span.log-status', { role: 'status' }, this.#status),
+        h('span.log-position', {}, showsPosition && `${size(log.position)} of `, !!log.size && size(log.size)),
         button('Go to the start', () => void log.showFrom(0), { icon: 'first', tone: 'bare' }),
         log.hasEnded
           ? button('Go to the end', () => log.follow(), { icon: 'last', tone: 'bare' })

@@ -1,34 +1,34 @@
 // The part of a log that is in the document. It slides as the reader scrolls, so a log of any size costs the same.
 //
-// Each block holds the lines that end within its bytes. A block that begins at an arbitrary offset is "blind": it
-// leaves out the end of the line that it landed in, which the block before it then supplies.
+// Each block holds the lines that end within its bytes. A block that starts mid-line leaves out the rest of that
+// line, and the block before it supplies it.
 
-import { get, getNews, pause } from '../core/api.js';
+import { get, longPoll, sleep } from '../core/api.js';
 import { redraw } from '../core/dom.js';
 import { size } from '../core/format.js';
 import { repeat } from '../core/live.js';
-import { FRESH, parse } from './ansi.js';
+import { INITIAL_STATE, parse } from './ansi.js';
 import { lineElement } from './lines.js';
 
 /** @import { Params } from '../core/links.js' */
 /** @import { LogPage } from '../types.js' */
-/** @import { Carry, Line } from './ansi.js' */
+/** @import { ParserState, Line } from './ansi.js' */
 
-/** @typedef {{ offset: number, after?: string, carry: Carry, isBlind: boolean }} Start How reading goes on. */
+/** @typedef {{ offset: number, after?: string, carry: ParserState, startsMidLine: boolean }} Start How reading goes on. */
 /** @typedef {{ start: Start, element: HTMLElement, weight: number }} Block */
 
 const PAGE_BYTES = 16 << 10;
 /** The document holds about this much, counting each line and each span as a few characters more. */
-const MOST_WEIGHT = 300_000;
+const MAX_WEIGHT = 300_000;
 /** A follower that is further behind than this skips to the end. */
-const MOST_LAG = 256 << 10;
+const MAX_LAG = 256 << 10;
 /** More is loaded when the reader comes within this many pixels of an edge. */
 const MARGIN = 600;
-const LONGEST_SKIP = 4096;
+const MAX_SKIP = 4096;
 
 const div = (/** @type {string} */ className) => Object.assign(document.createElement('div'), { className });
 const textOf = (/** @type {LogPage} */ page) => page.items.map((item) => item.text).join('');
-const firstLineOf = (/** @type {string} */ text) => text.slice(0, text.slice(0, LONGEST_SKIP).indexOf('\n') + 1);
+const firstLineOf = (/** @type {string} */ text) => text.slice(0, text.slice(0, MAX_SKIP).indexOf('\n') + 1);
 
 export class LogWindow {
   element = div('log-lines');
@@ -46,7 +46,7 @@ export class LogWindow {
   /** @type {Block[]} */
   #blocks = [];
   /** @type {Start} */
-  #next = { offset: 0, carry: FRESH, isBlind: false };
+  #next = { offset: 0, carry: INITIAL_STATE, startsMidLine: false };
   /** Nothing before this is kept. */
   #floor = 0;
   #reading = new AbortController();
@@ -116,7 +116,10 @@ export class LogWindow {
     await repeat(signal, async () => {
       const page = await this.#read(get, where, signal);
       const offset = where.offset ?? page.start_offset - page.dropped_bytes;
-      [this.#blocks, this.#next] = [[], { offset, carry: FRESH, isBlind: where.offset === undefined && offset > 0 }];
+      [this.#blocks, this.#next] = [
+        [],
+        { offset, carry: INITIAL_STATE, startsMidLine: where.offset === undefined && offset > 0 },
+      ];
       this.element.replaceChildren(this.#unfinished);
       this.#append(page);
       if (!this.isFollowing) this.#scrollTo(0);
@@ -127,7 +130,7 @@ export class LogWindow {
   }
 
   /**
-   * @param {typeof getNews} ask
+   * @param {typeof longPoll} ask
    * @param {Params} params
    * @param {AbortSignal} signal
    * @returns {Promise<LogPage>}
@@ -150,23 +153,23 @@ export class LogWindow {
     const [start, lag] = [this.#next, (this.size ?? 0) - this.#next.offset];
     if ((this.hasEnded && lag <= 0) || (!this.isFollowing && this.#roomBelow > MARGIN)) {
       await new Promise((resume) => (this.#onScrolled = resume));
-    } else if (this.isFollowing && lag > MOST_LAG) {
-      await pause(100);
+    } else if (this.isFollowing && lag > MAX_LAG) {
+      await sleep(100);
       if (!signal.aborted && this.isFollowing) this.follow();
     } else {
       this.#readingOn = new AbortController();
       const where = { after: start.after, offset: start.offset };
-      const page = await this.#read(lag > 0 ? get : getNews, where, AbortSignal.any([signal, this.#readingOn.signal]));
+      const page = await this.#read(lag > 0 ? get : longPoll, where, AbortSignal.any([signal, this.#readingOn.signal]));
       this.#append(page);
-      if (!page.has_more) await pause(30);
+      if (!page.has_more) await sleep(30);
     }
     return true;
   }
 
   /** @param {LogPage} page */
   #append(page) {
-    const start = page.dropped_bytes ? { ...this.#next, carry: FRESH, isBlind: false } : this.#next;
-    const text = textOf(page).slice(start.isBlind ? firstLineOf(textOf(page)).length : 0);
+    const start = page.dropped_bytes ? { ...this.#next, carry: INITIAL_STATE, startsMidLine: false } : this.#next;
+    const text = textOf(page).slice(start.startsMidLine ? firstLineOf(textOf(page)).length : 0);
     const { lines, carry } = parse(start.carry, text);
     let block = this.#blocks.at(-1);
     if (!block || block.weight > PAGE_BYTES / 2) {
@@ -177,12 +180,13 @@ export class LogWindow {
     const [first] = this.#fill(block, lines, page);
     this.#unfinished.replaceChildren(...(carry.line.length ? [lineElement(carry.line)] : []));
     if (wasFound) (first ?? this.#unfinished.firstElementChild)?.classList.add('found');
-    this.#next = { offset: page.end_offset, after: page.next_cursor, carry, isBlind: false };
+    this.#next = { offset: page.end_offset, after: page.next_cursor, carry, startsMidLine: false };
     this.hasEnded ||= page.eof;
 
     const isAbove = (/** @type {Block} */ { element }) =>
       this.isFollowing || element.offsetTop + element.offsetHeight < this.element.scrollTop - MARGIN;
-    while (this.#isHeavy && isAbove(this.#blocks[0])) this.#keepingView(() => this.#blocks.shift()?.element.remove());
+    while (this.#isOverWeight && isAbove(this.#blocks[0]))
+      this.#keepingView(() => this.#blocks.shift()?.element.remove());
     this.#settle();
   }
 
@@ -244,20 +248,21 @@ export class LogWindow {
     // A page that began in a gap reaches into the following block.
     const excess = Math.max(0, page.end_offset - following.offset);
     if (excess && text) text = new TextDecoder().decode(new TextEncoder().encode(text).slice(0, -excess));
-    if (following.isBlind) text += await this.#leftOutAt(following.offset, excess ? null : page.next_cursor, signal);
+    if (following.startsMidLine)
+      text += await this.#leftOutAt(following.offset, excess ? null : page.next_cursor, signal);
 
-    const start = { offset, carry: FRESH, isBlind: offset > 0 && !first.dropped_bytes };
-    const { lines, carry } = parse(FRESH, text.slice(start.isBlind ? firstLineOf(text).length : 0));
+    const start = { offset, carry: INITIAL_STATE, startsMidLine: offset > 0 && !first.dropped_bytes };
+    const { lines, carry } = parse(INITIAL_STATE, text.slice(start.startsMidLine ? firstLineOf(text).length : 0));
     // A block that began afresh in the middle of a long line does not have its start.
     const isRedrawn = carry.hasReturned || text.lastIndexOf('\r') > text.lastIndexOf('\n');
-    if (following.carry === FRESH && carry.line.length && !isRedrawn) lines.push(carry.line);
+    if (following.carry === INITIAL_STATE && carry.line.length && !isRedrawn) lines.push(carry.line);
     const block = { start, element: div('log-block'), weight: 0 };
     this.#fill(block, lines, first);
     return block;
   }
 
   /**
-   * What a blind block leaves out: the end of the line that it landed in or, of a long one, only that of a character.
+   * What a block that starts mid-line leaves out: the rest of that line or, if it is long, the rest of a character.
    * @param {number} offset
    * @param {string | null} after The cursor there, which holds the start of that character.
    * @param {AbortSignal} signal
@@ -270,7 +275,7 @@ export class LogWindow {
 
   #trimBelow() {
     const limit = this.element.scrollTop + this.element.clientHeight + 2 * MARGIN;
-    for (let last; this.#isHeavy && (last = this.#blocks.at(-1)) && last.element.offsetTop > limit;) {
+    for (let last; this.#isOverWeight && (last = this.#blocks.at(-1)) && last.element.offsetTop > limit;) {
       this.#blocks.pop();
       last.element.remove();
       this.#unfinished.replaceChildren();
@@ -279,8 +284,8 @@ export class LogWindow {
     }
   }
 
-  get #isHeavy() {
-    return this.#blocks.length > 2 && this.#blocks.reduce((sum, block) => sum + block.weight, 0) > MOST_WEIGHT;
+  get #isOverWeight() {
+    return this.#blocks.length > 2 && this.#blocks.reduce((sum, block) => sum + block.weight, 0) > MAX_WEIGHT;
   }
 
   get #roomBelow() {

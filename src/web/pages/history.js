@@ -2,9 +2,9 @@
 
 import { h } from '../core/dom.js';
 import { capitalized, samePath } from '../core/format.js';
-import { go, here, link } from '../core/links.js';
+import { navigate, currentRoute, link } from '../core/links.js';
 import { query } from '../core/live.js';
-import { followLatestLines } from '../core/world.js';
+import { followLatestLines } from '../core/shared.js';
 import { choice, projectChoice } from '../parts/controls.js';
 import { empty, heading, loaded } from '../parts/layout.js';
 import { operationRow } from '../parts/operations.js';
@@ -32,7 +32,7 @@ export function page({ project, params: { state = '', label = '', records, after
 
   // A field that is half typed reports its change as the page is left, which must not lead back here.
   const filter = (/** @type {Params} */ changes) =>
-    here().page === 'history' && go(link('history', { ...filters, ...changes }));
+    currentRoute().page === 'history' && navigate(link('history', { ...filters, ...changes }));
   const input = (/** @type {Event} */ event) => /** @type {HTMLInputElement} */ (event.target);
   const turn = (/** @type {string} */ text, /** @type {string[]} */ cursors) =>
     h('a.button', { key: text, href: link('history', { ...filters, after: cursors.join(',') }) }, text);

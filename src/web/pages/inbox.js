@@ -1,10 +1,10 @@
 // The operator's unacknowledged messages, project by project.
 
 import { get } from '../core/api.js';
-import { change } from '../core/changes.js';
+import { mutate } from '../core/mutations.js';
 import { h } from '../core/dom.js';
-import { counted } from '../core/format.js';
-import { about, live } from '../core/live.js';
+import { plural } from '../core/format.js';
+import { eventsAbout, live } from '../core/live.js';
 import { button } from '../parts/controls.js';
 import { empty, heading, loaded, projectAnchor, since } from '../parts/layout.js';
 import { askForMessage } from '../parts/task-dialogs.js';
@@ -22,7 +22,7 @@ async function fetchInboxes() {
 
 /** @type {Page} */
 export function page(_, signal) {
-  const inboxes = live(signal, fetchInboxes, about('message', 'inbox'));
+  const inboxes = live(signal, fetchInboxes, eventsAbout('message', 'inbox'));
   return () => [
     heading('Inbox'),
     loaded(inboxes, (all) =>
@@ -57,7 +57,7 @@ function inboxCard({ project, unread, items, next_cursor }) {
       h('p.text', {}, text),
     );
   // The cursor covers only what is shown, so a message that arrives meanwhile stays unread.
-  const acknowledge = () => change('inbox.ack', project, { cursor: next_cursor });
+  const acknowledge = () => mutate('inbox.ack', project, { cursor: next_cursor });
   return h(
     'section.card.inbox',
     { key: project },
@@ -65,7 +65,7 @@ function inboxCard({ project, unread, items, next_cursor }) {
       'header',
       {},
       h('h2', {}, projectAnchor(project)),
-      h('span.muted', {}, items.length < unread && `the oldest ${items.length} of `, counted(unread, 'message')),
+      h('span.muted', {}, items.length < unread && `the oldest ${items.length} of `, plural(unread, 'message')),
       h('div.controls', {}, button('Acknowledge', acknowledge)),
     ),
     h('ol', {}, items.map(message)),

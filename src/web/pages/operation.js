@@ -2,13 +2,24 @@
 
 import { get } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { capitalized, elapsed, moment, shortId } from '../core/format.js';
+import { capitalized, elapsed, clockTime, shortId } from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
 import { live, query } from '../core/live.js';
-import { shortPath } from '../core/world.js';
+import { shortPath } from '../core/shared.js';
 import { LogView, outputOf } from '../log/view.js';
 import { stateBadge, stateIcon } from '../parts/icons.js';
-import { callout, card, facts, heading, loaded, passage, projectAnchor, prose, since, tag } from '../parts/layout.js';
+import {
+  callout,
+  card,
+  facts,
+  heading,
+  loaded,
+  scrollingText,
+  projectAnchor,
+  withCodeSpans,
+  since,
+  tag,
+} from '../parts/layout.js';
 import { operationButtons, waitingFor } from '../parts/operations.js';
 
 /** @import { Live } from '../core/live.js' */
@@ -16,7 +27,7 @@ import { operationButtons, waitingFor } from '../parts/operations.js';
 /** @import { AuditEntry, JournalEvent, Operation, Path, Step } from '../types.js' */
 
 /** On either side of the one shown. */
-const MOST_ATTEMPTS = 10;
+const MAX_ATTEMPTS = 10;
 
 /** @type {Record<string, string | undefined>} */
 const DOORS = { cli: 'the CLI', browser: 'the browser', http: 'HTTP', mcp: 'MCP' };
@@ -31,7 +42,7 @@ const fetchOperation = async (id) => (await get(`/operations/${id}`)).operation;
 async function fetchAttempts(id) {
   const operation = await fetchOperation(id);
   const attempts = [operation];
-  for (let count = 0; count < MOST_ATTEMPTS; count++) {
+  for (let count = 0; count < MAX_ATTEMPTS; count++) {
     const [earlier, later] = [attempts[0].retry_of, attempts.at(-1)?.retried_by];
     if (earlier) attempts.unshift(await fetchOperation(earlier));
     if (later) attempts.push(await fetchOperation(later));
@@ -40,10 +51,10 @@ async function fetchAttempts(id) {
 }
 
 /**
- * Or each part of the page would go on to the next operation in its own time.
+ * Resolves `last` once, so that all parts of the page show the same operation.
  * @param {AbortSignal} signal
  */
-function leadToLatest(signal) {
+function redirectToLatest(signal) {
   const latest = live(signal, async () => {
     const { id } = await fetchOperation('last');
     if (!signal.aborted) location.replace(operationLink(id));
@@ -53,16 +64,16 @@ function leadToLatest(signal) {
 
 /** @type {Page} */
 export function page({ id }, signal) {
-  if (id.toLowerCase() === 'last') return leadToLatest(signal);
-  /** A queued operation is concerned by whatever is in its way, and an ended one by whatever may be its retry. */
-  const concerns = (/** @type {JournalEvent} */ event) => {
+  if (id.toLowerCase() === 'last') return redirectToLatest(signal);
+  /** Any event may unblock a queued operation, and any new operation of the same kind may be a retry. */
+  const filter = (/** @type {JournalEvent} */ event) => {
     const { operation, attempts } = chain.data ?? {};
     if (!operation || operation.state === 'queued') return true;
     const mayBeRetry = event.type === 'operation.queued' && event.payload.kind === operation.kind;
     return mayBeRetry || !!attempts?.some((attempt) => attempt.id === event.operation_id);
   };
   /** @type {Live<{ operation: Operation, attempts: Operation[] }>} */
-  const chain = live(signal, () => fetchAttempts(id), concerns);
+  const chain = live(signal, () => fetchAttempts(id), filter);
   /** @type {Live<{ items: AuditEntry[] }>} */
   const audit = query(
     signal,
@@ -84,7 +95,11 @@ export function page({ id }, signal) {
           operationButtons(operation),
         ),
         operation.failure &&
-          callout('failed', h('strong', {}, operation.failure.code), passage(prose(operation.failure.message))),
+          callout(
+            'failed',
+            h('strong', {}, operation.failure.code),
+            scrollingText(withCodeSpans(operation.failure.message)),
+          ),
         operation.state === 'queued' && callout('queued', h('p', {}, waitingFor(operation))),
         operation.output_lost && callout('partial', 'Some of its output could not be written to disk.'),
         h(
@@ -187,7 +202,7 @@ function auditRow({ occurred_at, action, actor, door }) {
       capitalized(action),
       door !== 'daemon' && h('p.muted', {}, `by ${actor}, through ${DOORS[door] ?? door}`),
     ),
-    h('time.muted', { datetime: occurred_at }, moment(occurred_at)),
+    h('time.muted', { datetime: occurred_at }, clockTime(occurred_at)),
   );
 }
 

@@ -1,9 +1,9 @@
 // What is running, what is waiting and why, and what failed, across all projects.
 
 import { h } from '../core/dom.js';
-import { counted } from '../core/format.js';
+import { plural } from '../core/format.js';
 import { link, projectLink } from '../core/links.js';
-import { followLatestLines, projectStatuses, servicesOf, shortPath, world } from '../core/world.js';
+import { followLatestLines, projectStatuses, servicesOf, shortPath, shared } from '../core/shared.js';
 import { stateBadge } from '../parts/icons.js';
 import { empty, heading, loaded, projectAnchor, tag } from '../parts/layout.js';
 import { gates, pauseButton, queueRows } from '../parts/queues.js';
@@ -18,11 +18,11 @@ const HOUR = 3600_000;
 export function page(_, signal) {
   followLatestLines(signal);
   return () => [
-    heading('Overview', world.status?.data && totals(world.status.data)),
-    loaded(world.status, (status) => {
+    heading('Overview', shared.status?.data && totals(shared.status.data)),
+    loaded(shared.status, (status) => {
       // A card keeps its place when its work ends, so that nothing jumps from under the pointer.
       const all = projectStatuses();
-      const [lively, quiet] = [all.filter(isLively), all.filter((project) => !isLively(project))];
+      const [active, quiet] = [all.filter(isActive), all.filter((project) => !isActive(project))];
       return [
         gates(status),
         !status.projects.length &&
@@ -30,13 +30,13 @@ export function page(_, signal) {
             'Nothing has run yet.',
             'Put `coyard run --` before any command, and it shows here as it runs: `coyard run -- make test`',
           ),
-        lively.length > 0 &&
+        active.length > 0 &&
           h(
             'div.cards',
-            { key: 'lively' },
-            lively.map((project) => projectCard(project, 3)),
+            { key: 'active' },
+            active.map((project) => projectCard(project, 3)),
           ),
-        lively.length > 0 && quiet.length > 0 && h('p.eyebrow', {}, 'Quiet for over an hour'),
+        active.length > 0 && quiet.length > 0 && h('p.caption', {}, 'Quiet for over an hour'),
         h(
           'div.cards',
           { key: 'quiet' },
@@ -48,28 +48,28 @@ export function page(_, signal) {
 }
 
 /** @param {Operation} operation */
-const endedLately = ({ finished_at }) => Date.now() - Date.parse(finished_at ?? '') < HOUR;
+const endedRecently = ({ finished_at }) => Date.now() - Date.parse(finished_at ?? '') < HOUR;
 
 /** @param {ProjectStatus} status */
-function isLively(status) {
+function isActive(status) {
   const { paused, running, queued_total, recent } = status;
   return (
     paused ||
     running.length + queued_total + servicesOf(status.project).length > 0 ||
     !recent.length ||
-    recent.some(endedLately)
+    recent.some(endedRecently)
   );
 }
 
 /** @param {Status} status */
 function totals({ running, queued, projects }) {
   const needsAttention = (/** @type {Operation} */ operation) =>
-    operation.state === 'failed' && !operation.retried_by && endedLately(operation);
+    operation.state === 'failed' && !operation.retried_by && endedRecently(operation);
   const failed = projects.flatMap(({ recent }) => recent.filter(needsAttention)).length;
   const total = (/** @type {string} */ state, /** @type {number} */ count, word = state) =>
     count > 0 &&
     h('a', { key: state, href: link('history', { state }) }, stateBadge(state, `${count.toLocaleString()} ${word}`));
-  const services = world.services?.data?.items ?? [];
+  const services = shared.services?.data?.items ?? [];
   const down = services.filter(({ state }) => state === 'failed');
   return [
     running + queued === 0 && (services.length ? 'No operation is running' : 'Nothing is running'),
@@ -77,7 +77,7 @@ function totals({ running, queued, projects }) {
     total('queued', queued),
     total('failed', failed, 'failed lately'),
     down.length > 0 &&
-      h('a', { href: projectLink(down[0].project) }, stateBadge('failed', `${counted(down.length, 'service')} failed`)),
+      h('a', { href: projectLink(down[0].project) }, stateBadge('failed', `${plural(down.length, 'service')} failed`)),
   ];
 }
 

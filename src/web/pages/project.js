@@ -1,14 +1,14 @@
 // One project: its actions, its services and its queue.
 
-import { Refusal } from '../core/api.js';
-import { change } from '../core/changes.js';
+import { ApiError } from '../core/api.js';
+import { mutate } from '../core/mutations.js';
 import { h } from '../core/dom.js';
 import { samePath } from '../core/format.js';
 import { link } from '../core/links.js';
-import { about, query } from '../core/live.js';
-import { followLatestLines, projectName, shortPath, world } from '../core/world.js';
+import { eventsAbout, query } from '../core/live.js';
+import { followLatestLines, projectName, shortPath, shared } from '../core/shared.js';
 import { button } from '../parts/controls.js';
-import { callout, card, empty, heading, loaded, passage, prose, tag } from '../parts/layout.js';
+import { callout, card, empty, heading, loaded, scrollingText, withCodeSpans, tag } from '../parts/layout.js';
 import { notifyAccepted } from '../parts/notices.js';
 import { clearButton, gates, pauseButton, queueRows } from '../parts/queues.js';
 import { control, serviceCard } from '../parts/services.js';
@@ -27,24 +27,25 @@ export function page({ project }, signal) {
     signal,
     '/actions',
     { project, limit: 1000 },
-    (event) => about('project')(event) && samePath(event.project, project),
+    (event) => eventsAbout('project')(event) && samePath(event.project, project),
   );
   /** @type {Live<ServicePage>} */
-  const services = query(signal, '/services', { project, limit: 1000 }, about('service', 'project'));
+  const services = query(signal, '/services', { project, limit: 1000 }, eventsAbout('service', 'project'));
   followLatestLines(signal);
 
   return () => {
     const [declared, known] = [actions.error ? [] : actions.data?.items, services.data?.items];
-    const problem = actions.error instanceof Refusal && actions.error.code === 'invalid_configuration' && actions.error;
+    const problem =
+      actions.error instanceof ApiError && actions.error.code === 'invalid_configuration' && actions.error;
     return [
       heading(projectName(project), h('span.path', {}, shortPath(project)), [
         h('a.button', { href: link('tasks', { project }) }, 'Tasks'),
         h('a.button', { href: link('history', { project }) }, 'History'),
       ]),
-      problem && callout('failed', passage(prose(problem.message))),
+      problem && callout('failed', scrollingText(withCodeSpans(problem.message))),
       !!declared?.length && actionsCard(project, declared),
       !!known?.length && servicesCard(project, known),
-      world.status?.data && gates(world.status.data, project),
+      shared.status?.data && gates(shared.status.data, project),
       loaded(status, ({ projects }) => queueCard(projects[0])),
       declared?.length === 0 &&
         known?.length === 0 &&
@@ -66,7 +67,7 @@ function actionsCard(project, actions) {
     h(
       'li.action',
       { key: name },
-      button(name, () => change('action.run', project, { action: name }).then(notifyAccepted), {
+      button(name, () => mutate('action.run', project, { action: name }).then(notifyAccepted), {
         icon: 'play',
         hint: summary,
       }),

@@ -1,6 +1,6 @@
 // One service, and its log.
 
-import { about, query } from '../core/live.js';
+import { eventsAbout, query } from '../core/live.js';
 import { LogView } from '../log/view.js';
 import { h } from '../core/dom.js';
 import { callout, heading, projectAnchor } from '../parts/layout.js';
@@ -13,7 +13,7 @@ import { serviceAddress, serviceBadge, serviceButtons, serviceFacts } from '../p
 /** @type {Page} */
 export function page({ project = '', params: { name = '' } }, signal) {
   /** @type {Live<ServicePage>} */
-  const services = query(signal, '/services', { project, limit: 1000 }, about('service'));
+  const services = query(signal, '/services', { project, limit: 1000 }, eventsAbout('service'));
   const subject = { project, service: name };
   const log = new LogView({ path: '/services/logs', params: subject, subject }, signal);
 

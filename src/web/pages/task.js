@@ -4,13 +4,24 @@ import { get } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { shortId } from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
-import { about, live, query } from '../core/live.js';
-import { followLatestLines, shortPath, world } from '../core/world.js';
+import { eventsAbout, live, query } from '../core/live.js';
+import { followLatestLines, shortPath, shared } from '../core/shared.js';
 import { LogView, outputOf } from '../log/view.js';
 import { button, segments } from '../parts/controls.js';
 import { diffElement } from '../parts/diff.js';
 import { stateBadge, stateIcon } from '../parts/icons.js';
-import { callout, card, empty, facts, heading, loaded, passage, projectAnchor, since, tag } from '../parts/layout.js';
+import {
+  callout,
+  card,
+  empty,
+  facts,
+  heading,
+  loaded,
+  scrollingText,
+  projectAnchor,
+  since,
+  tag,
+} from '../parts/layout.js';
 import { operationRow } from '../parts/operations.js';
 import { askForMessage, taskButtons } from '../parts/task-dialogs.js';
 
@@ -19,9 +30,9 @@ import { askForMessage, taskButtons } from '../parts/task-dialogs.js';
 /** @import { Page } from '../main.js' */
 /** @import { Assignment, Diff, Operation, Receipt, TaskDocument, TextPage } from '../types.js' */
 
-const LARGEST_PAGE = 4 << 20;
-const LARGEST_DIFF = 1 << 20;
-const concernsTasks = about('task', 'assignment');
+const MAX_PAGE_BYTES = 4 << 20;
+const MAX_DIFF_BYTES = 1 << 20;
+const isAboutTasks = eventsAbout('task', 'assignment');
 
 /**
  * @param {string} id
@@ -29,10 +40,10 @@ const concernsTasks = about('task', 'assignment');
  */
 async function fetchTask(id) {
   /** @type {TextPage} */
-  let page = await get(`/tasks/${id}`, { limit: LARGEST_PAGE });
+  let page = await get(`/tasks/${id}`, { limit: MAX_PAGE_BYTES });
   let text = page.text;
   while (!page.eof) {
-    page = await get(`/tasks/${id}`, { limit: LARGEST_PAGE, offset: page.next_offset, revision: page.revision });
+    page = await get(`/tasks/${id}`, { limit: MAX_PAGE_BYTES, offset: page.next_offset, revision: page.revision });
     text += page.text;
   }
   return JSON.parse(text);
@@ -40,9 +51,9 @@ async function fetchTask(id) {
 
 /** @type {Page} */
 export function page({ id, params }, signal) {
-  const answer = live(signal, () => fetchTask(id), concernsTasks);
+  const answer = live(signal, () => fetchTask(id), isAboutTasks);
   const showsTranscript = params.tab === 'transcript';
-  /** @type {{ key: string, describe: () => Child, leaving: AbortController } | undefined} */
+  /** @type {{ key: string, describe: () => Child, controller: AbortController } | undefined} */
   let work;
   /** @type {Live<{ operation: Operation }> | undefined} The last thing asked for here that takes time. */
   let pending;
@@ -55,12 +66,12 @@ export function page({ id, params }, signal) {
   function workOf(/** @type {Assignment} */ assignment) {
     const key = showsTranscript ? assignment.operation_id : assignment.id;
     if (work?.key !== key) {
-      work?.leaving.abort();
-      const leaving = new AbortController();
+      work?.controller.abort();
+      const controller = new AbortController();
       work = {
         key,
-        leaving,
-        describe: (showsTranscript ? transcript : changes)(assignment, AbortSignal.any([signal, leaving.signal])),
+        controller,
+        describe: (showsTranscript ? transcript : changes)(assignment, AbortSignal.any([signal, controller.signal])),
       };
     }
     const tab = (/** @type {string} */ text, /** @type {string | undefined} */ tab) => ({
@@ -92,7 +103,7 @@ export function page({ id, params }, signal) {
       return [
         heading(task.title, summary, controls),
         activity(task, pending?.data?.operation),
-        shown?.feedback && callout('partial', h('strong', {}, 'Sent back'), passage(withLinks(shown.feedback))),
+        shown?.feedback && callout('partial', h('strong', {}, 'Sent back'), scrollingText(withLinks(shown.feedback))),
         h(
           'div.split',
           {},
@@ -110,7 +121,7 @@ export function page({ id, params }, signal) {
  * @param {Operation} [asked] Shown after it has ended too.
  */
 function activity(task, asked) {
-  const active = world.status?.data?.projects.flatMap(({ running, queued }) => [...running, ...queued]) ?? [];
+  const active = shared.status?.data?.projects.flatMap(({ running, queued }) => [...running, ...queued]) ?? [];
   const others = active.filter(({ id, plan }) => plan?.task_id === task.id && id !== asked?.id);
   const rows = [...(asked ? [asked] : []), ...others].map((operation) => operationRow(operation));
   return rows.length > 0 && h('div.card', {}, h('ul.rows', {}, rows));
@@ -155,7 +166,7 @@ function changes({ id }, signal) {
     signal,
     async () => {
       /** @type {Diff} */
-      const page = await get(`/tasks/${id}/diff`, { limit: LARGEST_DIFF });
+      const page = await get(`/tasks/${id}/diff`, { limit: MAX_DIFF_BYTES });
       return { ...page, element: diff.data?.revision === page.revision ? diff.data.element : diffElement(page.text) };
     },
     (event) => /^(task|assignment)\./.test(event.type),

@@ -2,10 +2,10 @@
 
 import { get } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { capitalized, counted, shortId } from '../core/format.js';
-import { go, link, operationLink } from '../core/links.js';
-import { about, live, query } from '../core/live.js';
-import { projectName, projectsWithTasks } from '../core/world.js';
+import { capitalized, plural, shortId } from '../core/format.js';
+import { navigate, link, operationLink } from '../core/links.js';
+import { eventsAbout, live, query } from '../core/live.js';
+import { projectName, projectsWithTasks } from '../core/shared.js';
 import { button, projectChoice } from '../parts/controls.js';
 import { stateIcon } from '../parts/icons.js';
 import { empty, heading, loaded, since, tag } from '../parts/layout.js';
@@ -16,7 +16,7 @@ import { askForMessage, askForTask } from '../parts/task-dialogs.js';
 /** @import { Agent, Page as PageOf, Task } from '../types.js' */
 
 const COLUMNS = ['open', 'assigned', 'submitted', 'integrated', 'closed,cancelled'];
-const MOST_IN_A_PAGE = 1000;
+const MAX_PAGE_SIZE = 1000;
 
 /** @type {Page} */
 export function page({ project }, signal) {
@@ -25,15 +25,15 @@ export function page({ project }, signal) {
   const board = live(
     signal,
     () => Promise.all(COLUMNS.map((state, index) => get('/tasks', { project, state, limit: limits[index] }))),
-    about('task', 'assignment'),
+    eventsAbout('task', 'assignment'),
   );
   /** @type {Live<PageOf<Agent>>} */
-  const agents = query(signal, '/agents', { project }, about('agent'));
+  const agents = query(signal, '/agents', { project }, eventsAbout('agent'));
 
   function column(/** @type {PageOf<Task>} */ { items, has_more }, /** @type {number} */ index) {
     const [state] = COLUMNS[index].split(',');
     const showMore = () => {
-      limits[index] = Math.min(MOST_IN_A_PAGE, limits[index] * 4);
+      limits[index] = Math.min(MAX_PAGE_SIZE, limits[index] * 4);
       board.refresh();
     };
     return h(
@@ -45,13 +45,13 @@ export function page({ project }, signal) {
         {},
         items.map((task) => taskCard(task, !project)),
       ),
-      has_more && limits[index] < MOST_IN_A_PAGE && button('Show more', showMore),
+      has_more && limits[index] < MAX_PAGE_SIZE && button('Show more', showMore),
     );
   }
 
   return () => [
     heading('Tasks', null, [
-      projectChoice(project, (project) => go(link('tasks', { project })), projectsWithTasks()),
+      projectChoice(project, (project) => navigate(link('tasks', { project })), projectsWithTasks()),
       button('New task', () => askForTask(project), { icon: 'plus', tone: 'primary' }),
     ]),
     !!agents.data?.items.length && h('ul.gates', { 'aria-label': 'Agents' }, agents.data.items.map(agentChip)),
@@ -90,9 +90,9 @@ function taskCard({ id, project, title, state, waiting_on, owner, has_feedback, 
       'p.tags',
       {},
       owner && tag(`@${owner}`),
-      state === 'open' && tag(waiting_on ? `after ${counted(waiting_on, 'task')}` : 'ready'),
+      state === 'open' && tag(waiting_on ? `after ${plural(waiting_on, 'task')}` : 'ready'),
       state === 'cancelled' && tag('cancelled'),
-      has_feedback && h('span.tag', { 'data-sign': 'partial' }, 'sent back'),
+      has_feedback && h('span.tag', { 'data-category': 'partial' }, 'sent back'),
     ),
     h('p.task-foot', {}, h('span', {}, namesProject ? projectName(project) : shortId(id)), since(updated_at)),
   );

@@ -1,12 +1,12 @@
 // One lane for each project, in which each operation shows how long it waited and how long it ran.
 
 import { h } from '../core/dom.js';
-import { counted, duration, elapsed, spoken } from '../core/format.js';
+import { plural, duration, elapsed, humanized } from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
 import { query } from '../core/live.js';
-import { projectName } from '../core/world.js';
+import { projectName } from '../core/shared.js';
 import { segments } from '../parts/controls.js';
-import { signOf } from '../parts/icons.js';
+import { categoryOf } from '../parts/icons.js';
 import { empty, heading, loaded, projectAnchor } from '../parts/layout.js';
 
 /** @import { Live } from '../core/live.js' */
@@ -25,7 +25,7 @@ const SPANS = [
   { name: '24h', minutes: 1440, tick: 360 },
 ];
 const HOUR = SPANS[3];
-const MOST_ROWS = 8;
+const MAX_ROWS = 8;
 const TICK = new Intl.DateTimeFormat(undefined, { timeStyle: 'short' });
 const FINE_TICK = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium' });
 
@@ -45,7 +45,8 @@ export function page({ params }, signal) {
     { within },
     (event) => event.type !== 'operation.step' && !event.payload?.record,
   );
-  const key = (/** @type {string} */ sign, /** @type {string} */ text) => h('span.key', { 'data-sign': sign }, text);
+  const key = (/** @type {string} */ category, /** @type {string} */ text) =>
+    h('span.key', { 'data-category': category }, text);
 
   return () => [
     heading(
@@ -135,7 +136,7 @@ function timesOf({ created_at, started_at, finished_at }, { from, to }) {
  */
 function pack(bars, period) {
   /** @type {number[]} */
-  const busyUntil = Array(MOST_ROWS).fill(-Infinity);
+  const busyUntil = Array(MAX_ROWS).fill(-Infinity);
   return bars.flatMap((bar) => {
     const { accepted, start, end } = timesOf(bar, period);
     for (const from of bar.started_at ? [accepted, start] : [accepted]) {
@@ -167,7 +168,7 @@ function lane(bars, period, ticks) {
       {},
       h('h2', {}, projectAnchor(bars[0].project)),
       h('p.muted', {}, `ran ${duration(ran)} · waited ${duration(waited)}`),
-      placed.length < bars.length && h('p.muted', {}, `${counted(bars.length - placed.length, 'bar')} left out`),
+      placed.length < bars.length && h('p.muted', {}, `${plural(bars.length - placed.length, 'bar')} left out`),
     ),
     h(
       'div.track',
@@ -186,7 +187,7 @@ function lane(bars, period, ticks) {
 function barLink({ bar, row, from, start, end }, period, isTabStop) {
   const { id, title, state, created_at, started_at, finished_at } = bar;
   const ran = started_at ? `, ran ${elapsed(started_at, finished_at)}` : '';
-  const story = `${title}: ${spoken(state)}; waited ${elapsed(created_at, started_at ?? finished_at)}${ran}`;
+  const description = `${title}: ${humanized(state)}; waited ${elapsed(created_at, started_at ?? finished_at)}${ran}`;
   const style = {
     right: percent(period.to - end, period),
     width: percent(end - from, period),
@@ -198,14 +199,18 @@ function barLink({ bar, row, from, start, end }, period, isTabStop) {
     {
       key: id,
       href: operationLink(id),
-      title: story,
-      'aria-label': story,
+      title: description,
+      'aria-label': description,
       'data-row': true,
       tabindex: isTabStop ? 0 : -1,
       style,
     },
     h('span.wait', { style: { flexGrow: start - from } }, !isWide(end - start) && isWide(start - from) && title),
     started_at &&
-      h('span.run', { 'data-sign': signOf(state), style: { flexGrow: end - start + 1 } }, isWide(end - start) && title),
+      h(
+        'span.run',
+        { 'data-category': categoryOf(state), style: { flexGrow: end - start + 1 } },
+        isWide(end - start) && title,
+      ),
   );
 }

@@ -2,18 +2,18 @@
 
 import { h, redraw } from '../core/dom.js';
 import { pathText } from '../core/format.js';
-import { allProjects, projectName } from '../core/world.js';
+import { allProjects, projectName } from '../core/shared.js';
 import { icon } from './icons.js';
-import { complain } from './notices.js';
+import { notifyError } from './notices.js';
 
 /** @import { IconName } from './icons.js' */
 /** @import { Path } from '../types.js' */
 
 /**
- * @typedef {object} Look
+ * @typedef {object} ButtonOptions
  * @property {IconName} [icon]
  * @property {'primary' | 'danger' | 'bare'} [tone] A bare button shows only its icon.
- * @property {string} [subject] What it acts on, for those who cannot see the row that it is in.
+ * @property {string} [subject] What it acts on, for screen readers.
  * @property {string} [hint]
  * @property {string} [key] Keeps its focus from passing to another button that takes its place.
  * @property {boolean} [pressed]
@@ -24,7 +24,7 @@ import { complain } from './notices.js';
  * A button that is busy until `act` has finished, and reports its failure.
  * @param {string} label
  * @param {() => unknown} act
- * @param {Look} [look]
+ * @param {ButtonOptions} [options]
  */
 export function button(label, act, { icon: name, tone, subject, hint, key, pressed, repeats } = {}) {
   const onclick = async (/** @type {MouseEvent} */ event) => {
@@ -35,7 +35,7 @@ export function button(label, act, { icon: name, tone, subject, hint, key, press
     try {
       await act();
     } catch (error) {
-      complain(error);
+      notifyError(error);
     }
     element.ariaBusy = null;
     redraw();

@@ -1,7 +1,7 @@
 // Questions that need an answer before anything is changed.
 
 import { h, render } from '../core/dom.js';
-import { callout, sentence } from './layout.js';
+import { callout, errorText } from './layout.js';
 
 /** @import { Child, Props } from '../core/dom.js' */
 
@@ -17,10 +17,10 @@ function open(title) {
  * @param {string} title
  * @param {Child} body
  */
-export function inform(title, body) {
+export function showMessage(title, body) {
   const dialog = open(title);
   const done = h('button.button', { onclick: () => dialog.close() }, 'Close');
-  render(dialog, h('div.sheet', {}, h('h2', {}, title), body, h('div.controls', {}, done)));
+  render(dialog, h('div.dialog-body', {}, h('h2', {}, title), body, h('div.controls', {}, done)));
   dialog.showModal();
 }
 
@@ -31,7 +31,7 @@ export function inform(title, body) {
  * @param {string} verb
  * @param {(answers: Record<string, string>) => Promise<unknown>} submit Given the fields by name.
  */
-export function ask(title, body, verb, submit) {
+export function showForm(title, body, verb, submit) {
   const dialog = open(title);
   let isBusy = false;
 
@@ -53,11 +53,11 @@ export function ask(title, body, verb, submit) {
     render(
       dialog,
       h(
-        'form.sheet',
+        'form.dialog-body',
         { onsubmit },
         h('h2', {}, title),
         body,
-        h('div', { role: 'alert' }, error !== undefined && callout('failed', sentence(error))),
+        h('div', { role: 'alert' }, error !== undefined && callout('failed', errorText(error))),
         h(
           'div.controls',
           {},

@@ -1,13 +1,13 @@
 // A patch from git, file by file.
 
 import { fixed, h } from '../core/dom.js';
-import { counted } from '../core/format.js';
+import { plural } from '../core/format.js';
 
 /** @typedef {{ kind: string, text: string, before?: number, after?: number }} DiffLine */
 /** @typedef {{ name: string, note: string, lines: DiffLine[] }} DiffFile */
 
 /** Files start closed, and are drawn only when opened, once this many lines are showing. */
-const MOST_OPEN_LINES = 2000;
+const MAX_OPEN_LINES = 2000;
 
 /** @type {Record<string, string | undefined>} */
 const KINDS = { '+': 'added', '-': 'removed', ' ': 'same' };
@@ -60,7 +60,7 @@ export function diffElement(patch) {
   const files = parse(patch);
   let showing = 0;
   const file = (/** @type {DiffFile} */ { name, note, lines }) => {
-    const open = showing + lines.length <= MOST_OPEN_LINES;
+    const open = showing + lines.length <= MAX_OPEN_LINES;
     if (open) showing += lines.length;
     const ontoggle = (/** @type {Event} */ event) => {
       const details = /** @type {HTMLElement} */ (event.target);
@@ -76,7 +76,7 @@ export function diffElement(patch) {
   const total = h(
     'p.muted',
     {},
-    `${counted(files.length, 'file')} changed `,
+    `${plural(files.length, 'file')} changed `,
     tally(files.flatMap(({ lines }) => lines)),
   );
   return fixed('diff', total, files.map(file));

@@ -1,7 +1,7 @@
-// Icons, and the sign of each state. A state has a shape of its own as well as a colour.
+// Icons, and the category of each state. A state has a shape of its own as well as a colour.
 
 import { h } from '../core/dom.js';
-import { spoken } from '../core/format.js';
+import { humanized } from '../core/format.js';
 
 const RING = 'M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 1 0 0-12.5z';
 
@@ -34,7 +34,7 @@ const PATHS = {
 /** @typedef {keyof typeof PATHS} IconName */
 
 /** @type {Partial<Record<IconName, string[]>>} The states of operations, steps, services, tasks and assignments. */
-const SIGNS = {
+const CATEGORIES = {
   running: ['running', 'starting', 'stopping', 'assigned', 'preparing', 'working'],
   succeeded: ['succeeded', 'up', 'exited', 'integrated', 'closed'],
   failed: ['failed', 'interrupted'],
@@ -43,8 +43,10 @@ const SIGNS = {
 };
 
 /** @param {string} state */
-export function signOf(state) {
-  return /** @type {IconName} */ (Object.entries(SIGNS).find(([, states]) => states.includes(state))?.[0] ?? 'queued');
+export function categoryOf(state) {
+  return /** @type {IconName} */ (
+    Object.entries(CATEGORIES).find(([, states]) => states.includes(state))?.[0] ?? 'queued'
+  );
 }
 
 /** @param {IconName} name */
@@ -56,11 +58,11 @@ export function icon(name) {
  * @param {string} state
  * @param {string} [word] What it is called, if not that.
  */
-export function stateIcon(state, word = spoken(state)) {
+export function stateIcon(state, word = humanized(state)) {
   return h(
-    'span.sign',
-    { 'data-sign': signOf(state), role: 'img', 'aria-label': word, title: word },
-    icon(signOf(state)),
+    'span.state-icon',
+    { 'data-category': categoryOf(state), role: 'img', 'aria-label': word, title: word },
+    icon(categoryOf(state)),
   );
 }
 
@@ -68,6 +70,6 @@ export function stateIcon(state, word = spoken(state)) {
  * @param {string} state
  * @param {string} [word]
  */
-export function stateBadge(state, word = spoken(state)) {
-  return h('span.badge', { 'data-sign': signOf(state) }, icon(signOf(state)), word);
+export function stateBadge(state, word = humanized(state)) {
+  return h('span.badge', { 'data-category': categoryOf(state) }, icon(categoryOf(state)), word);
 }

@@ -1,10 +1,10 @@
 // The pieces that every page is laid out with.
 
-import { Refusal, messageOf } from '../core/api.js';
+import { ApiError, messageOf } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { ago, moment, pathText } from '../core/format.js';
+import { ago, clockTime, pathText } from '../core/format.js';
 import { projectLink } from '../core/links.js';
-import { projectName } from '../core/world.js';
+import { projectName } from '../core/shared.js';
 
 /** @import { Child } from '../core/dom.js' */
 /** @import { Live } from '../core/live.js' */
@@ -37,34 +37,35 @@ export function card(title, body, controls) {
  * Text from the daemon or the page, in which `this` is something to type.
  * @param {string} text
  */
-export const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h('code', {}, part) : part));
+export const withCodeSpans = (text) =>
+  text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h('code', {}, part) : part));
 
 /** @param {unknown} error */
-export const sentence = (error) =>
-  prose(messageOf(error).replace(/^(?!coyard)[a-z](?=[a-z]* )/, (first) => first.toUpperCase()));
+export const errorText = (error) =>
+  withCodeSpans(messageOf(error).replace(/^(?!coyard)[a-z](?=[a-z]* )/, (first) => first.toUpperCase()));
 
 /**
  * @param {string} fact
  * @param {string} [hint] What to do about it.
  */
 export function empty(fact, hint) {
-  return h('div.empty', {}, h('p', {}, fact), hint && h('p.muted', {}, prose(hint)));
+  return h('div.empty', {}, h('p', {}, fact), hint && h('p.muted', {}, withCodeSpans(hint)));
 }
 
 /**
- * @param {'failed' | 'partial' | 'queued'} sign
+ * @param {'failed' | 'partial' | 'queued'} category
  * @param {Child[]} text
  */
-export const callout = (sign, ...text) => h('div.callout', { 'data-sign': sign }, text);
+export const callout = (category, ...text) => h('div.callout', { 'data-category': category }, text);
 
 /**
  * A message in a callout, which scrolls if it is long.
  * @param {Child} text
  */
-export const passage = (text) => h('pre', { tabindex: 0 }, text);
+export const scrollingText = (text) => h('pre', { tabindex: 0 }, text);
 
 /**
- * What `draw` makes of an answer, once there is one. It stays while the daemon is away, which the shell says.
+ * What `draw` makes of an answer, once there is one. It stays while the daemon is unreachable.
  * @template T
  * @param {Live<T> | undefined} answer
  * @param {(data: T) => Child} draw
@@ -72,8 +73,8 @@ export const passage = (text) => h('pre', { tabindex: 0 }, text);
  */
 export function loaded(answer, draw) {
   const { data, error } = answer ?? {};
-  const isAway = error instanceof Refusal && (error.isUncertain || error.details.daemon);
-  if (error && !(isAway && data !== undefined)) return callout('failed', sentence(error));
+  const isAway = error instanceof ApiError && (error.isUncertain || error.details.daemon);
+  if (error && !(isAway && data !== undefined)) return callout('failed', errorText(error));
   return data === undefined ? h('p.loading', {}, 'Loading…') : draw(data);
 }
 
@@ -87,7 +88,7 @@ export function facts(pairs) {
 }
 
 /** @param {string} time */
-export const since = (time) => h('time', { datetime: time, title: moment(time) }, ago(time));
+export const since = (time) => h('time', { datetime: time, title: clockTime(time) }, ago(time));
 
 /** @param {Child} text */
 export const tag = (text) => h('span.tag', {}, text);

@@ -3,7 +3,7 @@
 import { h, redraw } from '../core/dom.js';
 import { operationLink } from '../core/links.js';
 import { icon } from './icons.js';
-import { sentence } from './layout.js';
+import { errorText } from './layout.js';
 
 /** @import { Child } from '../core/dom.js' */
 /** @import { Receipt } from '../types.js' */
@@ -31,7 +31,7 @@ export function notify(text, isError = false) {
 }
 
 /** @param {unknown} error */
-export const complain = (error) => notify(sentence(error), true);
+export const notifyError = (error) => notify(errorText(error), true);
 
 /** @param {Receipt} receipt */
 export function notifyAccepted({ operation }) {
@@ -42,7 +42,7 @@ export function notices() {
   const notice = (/** @type {Notice} */ { key, text, isError }) =>
     h(
       'div.notice',
-      { key, 'data-sign': isError ? 'failed' : 'succeeded' },
+      { key, 'data-category': isError ? 'failed' : 'succeeded' },
       icon(isError ? 'failed' : 'succeeded'),
       h('p', {}, text),
       h('button.button', { 'data-tone': 'bare', 'aria-label': 'Dismiss', onclick: () => dismiss(key) }, icon('close')),

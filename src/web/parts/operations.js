@@ -1,16 +1,16 @@
 // An operation as a row, and what can be done to one.
 
-import { Refusal } from '../core/api.js';
-import { change } from '../core/changes.js';
+import { ApiError } from '../core/api.js';
+import { mutate } from '../core/mutations.js';
 import { h } from '../core/dom.js';
 import { elapsed } from '../core/format.js';
-import { go, here, operationLink } from '../core/links.js';
-import { latestLines } from '../core/world.js';
+import { navigate, currentRoute, operationLink } from '../core/links.js';
+import { latestLines } from '../core/shared.js';
 import { withoutEscapes } from '../log/ansi.js';
 import { button } from './controls.js';
-import { ask } from './dialog.js';
+import { showForm } from './dialog.js';
 import { stateIcon } from './icons.js';
-import { projectAnchor, prose, since, tag } from './layout.js';
+import { projectAnchor, withCodeSpans, since, tag } from './layout.js';
 import { notifyAccepted } from './notices.js';
 
 /** @import { Operation } from '../types.js' */
@@ -35,14 +35,14 @@ const RETRY_FLAGS = {
  */
 async function retry(operation, flags = {}) {
   try {
-    const receipt = await change('operation.retry', operation.project, { operation_id: operation.id, ...flags });
-    if (here().page === 'operations') go(operationLink(receipt.operation.id));
+    const receipt = await mutate('operation.retry', operation.project, { operation_id: operation.id, ...flags });
+    if (currentRoute().page === 'operations') navigate(operationLink(receipt.operation.id));
     else notifyAccepted(receipt);
   } catch (error) {
-    const flag = error instanceof Refusal ? String(error.details.needs) : '';
+    const flag = error instanceof ApiError ? String(error.details.needs) : '';
     const [why, verb = ''] = RETRY_FLAGS[flag] ?? [];
     if (!why) throw error;
-    ask('Retry this operation?', [h('pre', {}, operation.title), h('p', {}, why)], verb, () =>
+    showForm('Retry this operation?', [h('pre', {}, operation.title), h('p', {}, why)], verb, () =>
       retry(operation, { ...flags, [flag]: true }),
     );
   }
@@ -54,22 +54,22 @@ async function retry(operation, flags = {}) {
  */
 export function operationButtons(operation, isBare = false) {
   const { id: operation_id, project, state } = operation;
-  const look = isBare ? /** @type {const} */ ({ tone: 'bare', subject: operation.title }) : {};
-  const cancel = (/** @type {boolean} */ kill) => () => change('operation.cancel', project, { operation_id, kill });
+  const options = isBare ? /** @type {const} */ ({ tone: 'bare', subject: operation.title }) : {};
+  const cancel = (/** @type {boolean} */ kill) => () => mutate('operation.cancel', project, { operation_id, kill });
   if (state === 'queued') {
-    const promote = () => change('operation.promote', project, { operation_id });
+    const promote = () => mutate('operation.promote', project, { operation_id });
     return [
-      button('Promote', promote, { icon: 'first', key: 'promote', ...look }),
-      button('Cancel', cancel(false), { icon: 'close', ...look }),
+      button('Promote', promote, { icon: 'first', key: 'promote', ...options }),
+      button('Cancel', cancel(false), { icon: 'close', ...options }),
     ];
   }
   if (state === 'running') {
     return operation.cancel_requested
-      ? button('Kill', cancel(true), { icon: 'stop', tone: 'danger', ...look })
-      : button('Cancel', cancel(false), { icon: 'close', ...look });
+      ? button('Kill', cancel(true), { icon: 'stop', tone: 'danger', ...options })
+      : button('Cancel', cancel(false), { icon: 'close', ...options });
   }
   const canRetry = state !== 'succeeded' && !operation.retried_by && !operation.record;
-  return canRetry && button('Retry', () => retry(operation), { icon: 'retry', ...look });
+  return canRetry && button('Retry', () => retry(operation), { icon: 'retry', ...options });
 }
 
 /**
@@ -86,7 +86,7 @@ export function waitingFor({ waiting_for }) {
 function detail(operation) {
   const { id, state, steps, failure } = operation;
   if (state === 'queued') return h('p.detail', {}, waitingFor(operation));
-  if (state !== 'running') return failure && h('p.detail', { title: failure.message }, prose(failure.message));
+  if (state !== 'running') return failure && h('p.detail', { title: failure.message }, withCodeSpans(failure.message));
   if (operation.cancel_requested) return h('p.detail', {}, 'Stopping…');
   const step = operation.kind !== 'command.run' && steps.findLast((step) => step.state === 'running');
   return h(

@@ -1,12 +1,12 @@
 // A project's queue, and the named gates.
 
-import { change } from '../core/changes.js';
+import { mutate } from '../core/mutations.js';
 import { h } from '../core/dom.js';
-import { counted, samePath, shortId } from '../core/format.js';
+import { plural, samePath, shortId } from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
-import { projectName } from '../core/world.js';
+import { projectName } from '../core/shared.js';
 import { button } from './controls.js';
-import { ask } from './dialog.js';
+import { showForm } from './dialog.js';
 import { tag } from './layout.js';
 import { operationRow } from './operations.js';
 
@@ -18,7 +18,7 @@ import { operationRow } from './operations.js';
  * @param {string} [gate]
  */
 export function pauseButton(project, isPaused, gate) {
-  const act = () => change(isPaused ? 'queue.resume' : 'queue.pause', project, { gate });
+  const act = () => mutate(isPaused ? 'queue.resume' : 'queue.pause', project, { gate });
   const subject = gate ? `gate ${gate}` : `the queue of ${projectName(project)}`;
   return isPaused
     ? button('Resume', act, { icon: 'play', subject })
@@ -30,11 +30,12 @@ export function clearButton({ project, queued_total }) {
   const question = h(
     'p',
     {},
-    `Nothing that is queued in ${projectName(project)} by then will start. Just now that is ${counted(queued_total, 'operation')}.`,
+    `Nothing that is queued in ${projectName(project)} by then will start. Just now that is ${plural(queued_total, 'operation')}.`,
   );
-  const clear = () => change('operation.cancel', project, { state: ['queued'] });
+  const clear = () => mutate('operation.cancel', project, { state: ['queued'] });
   return (
-    queued_total > 1 && button('Cancel queued', () => ask('Cancel all that is queued?', question, 'Cancel them', clear))
+    queued_total > 1 &&
+    button('Cancel queued', () => showForm('Cancel all that is queued?', question, 'Cancel them', clear))
   );
 }
 

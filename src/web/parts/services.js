@@ -1,8 +1,8 @@
 // Services as cards and chips, and what can be done to them.
 
-import { change } from '../core/changes.js';
+import { mutate } from '../core/mutations.js';
 import { h } from '../core/dom.js';
-import { counted, elapsed } from '../core/format.js';
+import { plural, elapsed } from '../core/format.js';
 import { link } from '../core/links.js';
 import { button } from './controls.js';
 import { icon, stateBadge, stateIcon } from './icons.js';
@@ -13,11 +13,11 @@ import { notifyAccepted } from './notices.js';
 /** @param {Service} service */
 const isActive = ({ state }) => !['stopped', 'exited', 'failed'].includes(state);
 
-/** A running operation is under way, but a running service has arrived. */
-const signed = (/** @type {Service} */ { state }) => (state === 'running' ? 'up' : state);
+/** For a service, `running` is success and not progress. */
+const iconState = (/** @type {Service} */ { state }) => (state === 'running' ? 'up' : state);
 
 /** @param {Service} service */
-export const serviceBadge = (service) => stateBadge(signed(service), service.state);
+export const serviceBadge = (service) => stateBadge(iconState(service), service.state);
 
 /** @param {Service} service */
 const logLink = ({ project, name }) => link('service', { project, name });
@@ -30,7 +30,7 @@ const logLink = ({ project, name }) => link('service', { project, name });
 export const control =
   (verb, project, ...services) =>
   () =>
-    change(`service.${verb}`, project, { services }).then(notifyAccepted);
+    mutate(`service.${verb}`, project, { services }).then(notifyAccepted);
 
 /**
  * @param {Service} service
@@ -38,13 +38,13 @@ export const control =
  */
 export function serviceButtons(service, isBare = false) {
   const { project, name, state } = service;
-  const look = isBare ? /** @type {const} */ ({ tone: 'bare', subject: name }) : {};
+  const options = isBare ? /** @type {const} */ ({ tone: 'bare', subject: name }) : {};
   return [
     isActive(service)
-      ? button('Restart', control('restart', project, name), { icon: 'retry', ...look })
-      : button('Start', control('up', project, name), { icon: 'play', ...look }),
+      ? button('Restart', control('restart', project, name), { icon: 'retry', ...options })
+      : button('Start', control('up', project, name), { icon: 'play', ...options }),
     // One that has ended by itself is listed until it is stopped.
-    state !== 'stopped' && button('Stop', control('down', project, name), { icon: 'stop', ...look }),
+    state !== 'stopped' && button('Stop', control('down', project, name), { icon: 'stop', ...options }),
   ];
 }
 
@@ -63,7 +63,7 @@ export function serviceFacts(service) {
   const all = [
     isActive(service) && since && `for ${elapsed(since)}`,
     pid && `pid ${pid}`,
-    restarts && counted(restarts, 'restart'),
+    restarts && plural(restarts, 'restart'),
     needs.length && `needs ${needs.join(', ')}`,
   ];
   return all.filter(Boolean).join(' · ');
@@ -99,7 +99,7 @@ export function serviceChip(service) {
   return h(
     'a.chip',
     { key: service.name, href: logLink(service) },
-    stateIcon(signed(service), service.state),
+    stateIcon(iconState(service), service.state),
     service.name,
     service.port !== null && h('span.muted', {}, `:${service.port}`),
   );

@@ -5,23 +5,23 @@ import { capitalized, pathText, samePath, shortId } from '../core/format.js';
 import { SECTIONS, showShortcuts } from '../core/keys.js';
 import { link, operationLink, projectLink } from '../core/links.js';
 import { connection } from '../core/stream.js';
-import { projectName, projectStatuses, servicesOf, world } from '../core/world.js';
-import { icon, signOf } from './icons.js';
-import { callout, prose } from './layout.js';
+import { projectName, projectStatuses, servicesOf, shared } from '../core/shared.js';
+import { icon, categoryOf } from './icons.js';
+import { callout, withCodeSpans } from './layout.js';
 import { notices } from './notices.js';
 
 /** @import { Child } from '../core/dom.js' */
-/** @import { Place } from '../core/links.js' */
+/** @import { Route } from '../core/links.js' */
 /** @import { ProjectStatus } from '../types.js' */
 /** @import { IconName } from './icons.js' */
 
 const brand = () => [h('img', { src: '/icon.svg', alt: '', width: 22, height: 22 }), 'coyard'];
 
 /**
- * @param {Place} place
+ * @param {Route} route
  * @param {Child} page
  */
-export function shell(place, page) {
+export function shell(route, page) {
   const skip = () => document.querySelector('main')?.focus();
   return h(
     'div.shell',
@@ -34,13 +34,13 @@ export function shell(place, page) {
       h(
         'nav.sections',
         { 'aria-label': 'Sections' },
-        SECTIONS.map((section) => sectionLink(section, place)),
+        SECTIONS.map((section) => sectionLink(section, route)),
       ),
       h(
         'nav.projects',
         { 'aria-label': 'Projects' },
-        h('p.eyebrow', {}, 'Projects'),
-        projectStatuses().map((status) => projectEntry(status, place)),
+        h('p.caption', {}, 'Projects'),
+        projectStatuses().map((status) => projectEntry(status, route)),
       ),
       h(
         'div.sidebar-foot',
@@ -55,49 +55,49 @@ export function shell(place, page) {
 
 /**
  * @param {typeof SECTIONS[number]} section
- * @param {Place} place
+ * @param {Route} route
  */
-function sectionLink({ name, page }, place) {
-  const unread = page === 'inbox' && world.inboxes?.data?.items.reduce((sum, inbox) => sum + inbox.unread, 0);
+function sectionLink({ name, page }, route) {
+  const unread = page === 'inbox' && shared.inboxes?.data?.items.reduce((sum, inbox) => sum + inbox.unread, 0);
   return h(
     'a',
-    { href: link(page), 'aria-current': place.page === page && 'page' },
+    { href: link(page), 'aria-current': route.page === page && 'page' },
     icon(/** @type {IconName} */ (page || 'overview')),
     h('span.name', {}, name),
-    !!unread && h('span.unread', {}, unread, h('span.unseen', {}, ' unread')),
+    !!unread && h('span.unread', {}, unread, h('span.visually-hidden', {}, ' unread')),
   );
 }
 
 /**
  * @param {ProjectStatus} status
- * @param {Place} place
+ * @param {Route} route
  */
-function projectEntry({ project, paused, running, queued_total, recent }, place) {
+function projectEntry({ project, paused, running, queued_total, recent }, route) {
   const active = running.length + queued_total;
   const latest = [recent[0], ...servicesOf(project)].some((it) => it?.state === 'failed') ? 'failed' : 'idle';
   const state = paused ? 'paused' : running.length ? 'running' : active ? 'queued' : latest;
-  const isCurrent = ['project', 'service'].includes(place.page) && samePath(project, place.project ?? '');
+  const isCurrent = ['project', 'service'].includes(route.page) && samePath(project, route.project ?? '');
   return h(
     'a',
     { key: project, href: projectLink(project), title: pathText(project), 'aria-current': isCurrent && 'page' },
-    h('span.dot', { 'data-sign': paused ? 'partial' : signOf(state), role: 'img', 'aria-label': state }),
+    h('span.dot', { 'data-category': paused ? 'partial' : categoryOf(state), role: 'img', 'aria-label': state }),
     h('span.name', {}, projectName(project)),
     active > 0 && h('span.count', {}, active.toLocaleString()),
   );
 }
 
 function warnings() {
-  const status = world.status?.data;
+  const status = shared.status?.data;
   return [
     connection.state === 'lost' &&
       callout(
         'partial',
-        prose(
+        withCodeSpans(
           'The connection to the daemon is lost. Reconnecting… If it has died, `coyard daemon start` brings it back.',
         ),
       ),
     connection.state === 'stopped' &&
-      callout('partial', prose('The daemon has been stopped. Run `coyard ui` to start it and sign in again.')),
+      callout('partial', withCodeSpans('The daemon has been stopped. Run `coyard ui` to start it and sign in again.')),
     status?.disk_full &&
       callout('failed', 'The disk that holds coyard’s data is full. New work is refused until there is space.'),
     status?.leftovers.map(({ operation_id, project, pids }) =>
@@ -105,7 +105,7 @@ function warnings() {
         'partial',
         'Processes left by ',
         h('a', { href: operationLink(operation_id) }, shortId(operation_id)),
-        ` in ${projectName(project)} are still alive, and hold its gates shut: ${pids.join(', ')}`,
+        ` in ${projectName(project)} are still alive, and still hold its gates: ${pids.join(', ')}`,
       ),
     ),
   ];

@@ -1,12 +1,12 @@
 // What the operator can do to a task, and say to an agent.
 
-import { change } from '../core/changes.js';
+import { mutate } from '../core/mutations.js';
 import { h } from '../core/dom.js';
 import { pathText } from '../core/format.js';
 import { session } from '../core/session.js';
-import { projectName, projectsWithTasks } from '../core/world.js';
+import { projectName, projectsWithTasks } from '../core/shared.js';
 import { button } from './controls.js';
-import { ask, field } from './dialog.js';
+import { showForm, field } from './dialog.js';
 import { notify } from './notices.js';
 
 /** @import { Assignment, Path, Receipt, TaskDocument } from '../types.js' */
@@ -29,8 +29,8 @@ export function askForTask(preferred = session().project) {
     field('Description', 'textarea', { name: 'description', rows: 6 }),
     field('Project', 'select', { name: 'project', required: true, value: pathText(preferred ?? '') }, options),
   ];
-  ask('New task', fields, 'Create', ({ project, ...request }) =>
-    change('task.create', projects.get(project) ?? '', request),
+  showForm('New task', fields, 'Create', ({ project, ...request }) =>
+    mutate('task.create', projects.get(project) ?? '', request),
   );
 }
 
@@ -39,8 +39,8 @@ export function askForTask(preferred = session().project) {
  * @param {string} to
  */
 export function askForMessage(project, to) {
-  ask(`Message to ${to}`, text('Message', 'text'), 'Send', async ({ text }) => {
-    await change('message.send', project, { to, text });
+  showForm(`Message to ${to}`, text('Message', 'text'), 'Send', async ({ text }) => {
+    await mutate('message.send', project, { to, text });
     notify(`Sent to ${to}`);
   });
 }
@@ -57,16 +57,16 @@ const submittedAt = ({ assignments }) => assignments.at(-1)?.submission?.submitt
 export function taskButtons(task, assignment, fetchAgain, onAccepted) {
   const { id, project, state, base } = task;
   const submit = (/** @type {string} */ verb) => async (/** @type {Record<string, unknown>} */ request) => {
-    // An agent goes on while a dialog is open, and a verdict holds only for the work that was shown.
+    // An agent may submit again while a dialog is open.
     if (submittedAt(await fetchAgain()) !== submittedAt(task))
       throw new Error('The work has been submitted anew meanwhile. Go back and look at it first.');
-    onAccepted(await change(`task.${verb}`, project, { task_id: id, ...request }));
+    onAccepted(await mutate(`task.${verb}`, project, { task_id: id, ...request }));
   };
   const commit = assignment?.submission?.commit;
   const hasCommits = state === 'submitted' && !!commit;
 
   const integrate = () =>
-    ask(
+    showForm(
       `Integrate into ${base}`,
       [
         h(
@@ -87,31 +87,35 @@ export function taskButtons(task, assignment, fetchAgain, onAccepted) {
       'Integrate',
       ({ strategy, close }) => submit('integrate')({ strategy, close: !!close, expected_commit: commit }),
     );
-  const reject = () => ask('Hand the work back', text('What should change', 'message'), 'Reject', submit('reject'));
-  const objection =
+  const reject = () =>
+    showForm('Hand the work back', text('What should change', 'message'), 'Reject', submit('reject'));
+  const warning =
     state === 'cancelled'
       ? 'It was cancelled, and closing it releases the tasks that come after it.'
       : hasCommits && 'Its commits are not integrated.';
   const close = () =>
-    ask(
+    showForm(
       'Close this task',
       [
         text('Summary', 'summary', assignment?.submission?.summary),
-        objection && field(`${objection} Why close it anyway?`, 'input', { name: 'override_reason', required: true }),
+        warning && field(`${warning} Why close it anyway?`, 'input', { name: 'override_reason', required: true }),
       ],
       'Close task',
       submit('close'),
     );
   const recover = () =>
-    ask(
+    showForm(
       'Reopen this task?',
       h('p', {}, 'Do this when its agent is gone. Work in its worktree is kept.'),
       'Reopen',
       submit('recover'),
     );
   const cancel = () =>
-    ask('Give up on this task?', field('Reason (optional)', 'input', { name: 'reason' }), 'Cancel task', ({ reason }) =>
-      submit('cancel')({ reason: reason || null }),
+    showForm(
+      'Give up on this task?',
+      field('Reason (optional)', 'input', { name: 'reason' }),
+      'Cancel task',
+      ({ reason }) => submit('cancel')({ reason: reason || null }),
     );
 
   return [
@@ -119,7 +123,7 @@ export function taskButtons(task, assignment, fetchAgain, onAccepted) {
     ['open', 'assigned', 'submitted'].includes(state) && button('Cancel', cancel),
     state === 'submitted' && button('Reject', reject),
     ['submitted', 'integrated', 'cancelled'].includes(state) &&
-      button('Close', close, { tone: objection ? undefined : 'primary' }),
+      button('Close', close, { tone: warning ? undefined : 'primary' }),
     hasCommits && button('Integrate', integrate, { tone: 'primary' }),
   ];
 }

@@ -1,9 +1,9 @@
-// What every page shows something of: the status, the projects, the services that are up and the unread messages.
+// The data that all pages share: the status, the projects, the services that are up and the unread messages.
 
-import { getNews, pause } from './api.js';
+import { longPoll, sleep } from './api.js';
 import { redraw } from './dom.js';
 import { pathText, samePath } from './format.js';
-import { about, query, repeat } from './live.js';
+import { eventsAbout, query, repeat } from './live.js';
 import { session } from './session.js';
 
 /** @import { Inboxes, Path, ProjectStatus, ServicePage, Status } from '../types.js' */
@@ -17,23 +17,23 @@ import { session } from './session.js';
  *   inboxes?: Live<Inboxes>,
  * }}
  */
-export const world = {};
+export const shared = {};
 
-export function watchWorld() {
+export function watchShared() {
   const { signal } = new AbortController();
-  const isKnown = (/** @type {Path} */ project) => world.projects?.data?.items.map(String).includes(String(project));
-  world.status = query(signal, '/status');
-  world.projects = query(signal, '/projects', {}, (event) => !isKnown(event.project));
-  world.services = query(signal, '/services', { limit: 1000 }, about('service'));
-  world.inboxes = query(signal, '/inboxes', {}, about('message', 'inbox'));
+  const isKnown = (/** @type {Path} */ project) => shared.projects?.data?.items.map(String).includes(String(project));
+  shared.status = query(signal, '/status');
+  shared.projects = query(signal, '/projects', {}, (event) => !isKnown(event.project));
+  shared.services = query(signal, '/services', { limit: 1000 }, eventsAbout('service'));
+  shared.inboxes = query(signal, '/inboxes', {}, eventsAbout('message', 'inbox'));
 }
 
 /** @type {{ from?: Path[], home?: string, names: Map<string, { project: Path, name: string }> }} */
 let named = { names: new Map() };
 
-/** Each project goes by its directory's name, with its parent's too if another has the same. */
+/** Each project is shown by its directory's name, with its parent's too if another has the same. */
 function names() {
-  const [from, { project: home }] = [world.projects?.data?.items, session()];
+  const [from, { project: home }] = [shared.projects?.data?.items, session()];
   if (named.from === from && named.home === String(home)) return named.names;
   const projects = [...new Map([...(from ?? []), ...(home ? [home] : [])].map((it) => [String(it), it])).values()];
   const plain = projects.map((project) => ending(project, 1));
@@ -57,7 +57,7 @@ export const allProjects = () => [...names().values()].map(({ project }) => proj
 
 /** Without the worktrees of tasks, which share the tasks of their repository. */
 export function projectsWithTasks() {
-  const worktrees = world.projects?.data?.worktrees;
+  const worktrees = shared.projects?.data?.worktrees;
   return allProjects().filter((project) => !worktrees || !pathText(project).startsWith(`${pathText(worktrees)}/`));
 }
 
@@ -66,23 +66,23 @@ export const projectName = (project) => names().get(String(project))?.name ?? en
 
 /** @param {Path} path */
 export function shortPath(path) {
-  const [text, home] = [pathText(path), world.projects?.data?.home];
+  const [text, home] = [pathText(path), shared.projects?.data?.home];
   return home && text.startsWith(`${pathText(home)}/`) ? `~${text.slice(pathText(home).length)}` : text;
 }
 
 /** @param {Path} project Its services that are not stopped. */
 export const servicesOf = (project) =>
-  world.services?.data?.items.filter((service) => samePath(service.project, project)) ?? [];
+  shared.services?.data?.items.filter((service) => samePath(service.project, project)) ?? [];
 
 /** The status of every project that is busy, ran something lately or has services, by name. */
 export function projectStatuses() {
   // A task's worktree is a project too, even if nothing ever runs in it.
-  const hasNews = (/** @type {ProjectStatus} */ { paused, running, queued_total, recent }) =>
+  const hasActivity = (/** @type {ProjectStatus} */ { paused, running, queued_total, recent }) =>
     paused || running.length + queued_total + recent.length > 0;
   const statuses = new Map(
-    world.status?.data?.projects.filter(hasNews).map((status) => [String(status.project), status]),
+    shared.status?.data?.projects.filter(hasActivity).map((status) => [String(status.project), status]),
   );
-  const others = [session().project, ...(world.services?.data?.items ?? []).map((service) => service.project)];
+  const others = [session().project, ...(shared.services?.data?.items ?? []).map((service) => service.project)];
   for (const project of others) {
     if (!project || statuses.has(String(project))) continue;
     statuses.set(String(project), { project, paused: false, running: [], queued: [], queued_total: 0, recent: [] });
@@ -101,12 +101,12 @@ export const latestLines = new Map();
 export function followLatestLines(signal) {
   let after = '';
   repeat(signal, async () => {
-    const { items, revision } = await getNews('/latest-lines', { after }, signal);
+    const { items, revision } = await longPoll('/latest-lines', { after }, signal);
     after = revision;
     latestLines.clear();
     for (const { operation_id, line } of items) latestLines.set(operation_id, line);
     redraw();
-    await pause(250);
+    await sleep(250);
     return true;
   });
 }

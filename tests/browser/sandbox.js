@@ -10,7 +10,7 @@ import axe from 'axe-core';
 import { chromium } from 'playwright-core';
 
 /** How long a test waits for anything before it fails. Nothing should come near it. */
-const PATIENCE = 60_000;
+const TIMEOUT = 60_000;
 
 export function launch() {
   const candidates = process.env.PATH.split(path.delimiter).map((directory) => path.join(directory, 'chromium'));
@@ -26,8 +26,8 @@ export function launch() {
   return chromium.launch({ executablePath, args });
 }
 
-export class Yard {
-  root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'yard-')));
+export class Sandbox {
+  root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'coyard-')));
   home = path.join(this.root, 'home');
   project = this.directory('app');
   env = {
@@ -56,11 +56,7 @@ export class Yard {
   }
 
   async shell(script, { cwd = this.project, env } = {}) {
-    const running = promisify(execFile)('sh', ['-ec', script], {
-      cwd,
-      env: { ...this.env, ...env },
-      timeout: PATIENCE,
-    });
+    const running = promisify(execFile)('sh', ['-ec', script], { cwd, env: { ...this.env, ...env }, timeout: TIMEOUT });
     running.child.stdin.end();
     return (await running).stdout.trim();
   }
@@ -87,7 +83,7 @@ export class Yard {
     return (await this.coyard(['op', 'list', '--all-projects', '--limit', '1000'])).items;
   }
 
-  /** A place at which one script stops until it is released. */
+  /** A point at which one script stops until it is released. */
   async latch(name) {
     const file = path.join(this.root, `${name}.latch`);
     await this.shell(`mkfifo ${file}`);
@@ -111,7 +107,7 @@ export class Yard {
   /** A browser profile with nothing in it. */
   async profile(browser, options) {
     const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, ...options });
-    context.setDefaultTimeout(PATIENCE);
+    context.setDefaultTimeout(TIMEOUT);
     context.on('weberror', (fault) => this.problems.push(fault.error().stack));
     context.on('console', (message) => {
       const isExpected =
@@ -137,10 +133,10 @@ export class Yard {
 }
 
 export const isLive = (page) => page.locator('[data-connection=live]').waitFor();
-export const sees = (page, text) => page.getByText(text).filter({ visible: true }).first().waitFor();
+export const waitForText = (page, text) => page.getByText(text).filter({ visible: true }).first().waitFor();
 export const press = (page, name) => page.getByRole('button', { name, exact: true }).click();
 
-/** Returns once the old page has given way, which is when the UI marks the visit as seen. */
+/** Returns once the new page is shown, which is when the UI marks the visit as seen. */
 export async function visit(page, place) {
   const address = new URL(`#/${place}`, page.url()).href;
   if (address === page.url()) return;

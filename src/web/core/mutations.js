@@ -1,6 +1,6 @@
-// Mutations. One wish is one operation, however often it is clicked and whatever becomes of the reply.
+// Mutations. Each keeps its idempotency key until its outcome is known, so a repeat never makes a second operation.
 
-import { Refusal, pause, post } from './api.js';
+import { ApiError, sleep, post } from './api.js';
 import { session } from './session.js';
 
 /** @import { Path, Receipt } from '../types.js' */
@@ -9,9 +9,9 @@ import { session } from './session.js';
  * The requests whose outcome is not known yet. Asking for one again uses its key again.
  * @type {Map<string, { key: string, reply?: Promise<Receipt> }>}
  */
-const unsettled = new Map();
+const pending = new Map();
 
-const PAUSES_BEFORE_REPEATS = [100, 400, 1500, 3000];
+const RETRY_DELAYS = [100, 400, 1500, 3000];
 
 /**
  * @param {string} kind
@@ -19,19 +19,19 @@ const PAUSES_BEFORE_REPEATS = [100, 400, 1500, 3000];
  * @param {Record<string, unknown>} [request]
  * @returns {Promise<Receipt>}
  */
-export function change(kind, project, request = {}) {
+export function mutate(kind, project, request = {}) {
   const body = { kind, project, request };
-  const wish = JSON.stringify(body);
-  const attempt = unsettled.get(wish) ?? { key: `ui-${crypto.randomUUID()}` };
-  unsettled.set(wish, attempt);
-  attempt.reply ??= deliver(body, attempt.key).then(
+  const identity = JSON.stringify(body);
+  const attempt = pending.get(identity) ?? { key: `ui-${crypto.randomUUID()}` };
+  pending.set(identity, attempt);
+  attempt.reply ??= postWithRetries(body, attempt.key).then(
     (receipt) => {
-      unsettled.delete(wish);
+      pending.delete(identity);
       return receipt;
     },
     (error) => {
       attempt.reply = undefined;
-      if (error.details?.retry === 'new_id') unsettled.delete(wish);
+      if (error.details?.retry === 'new_id') pending.delete(identity);
       throw error;
     },
   );
@@ -42,17 +42,17 @@ export function change(kind, project, request = {}) {
  * @param {unknown} body
  * @param {string} key
  */
-async function deliver(body, key) {
+async function postWithRetries(body, key) {
   for (let repeats = 0; ; repeats++) {
     try {
       return await post('/operations', body, { 'Idempotency-Key': key, 'X-CSRF-Token': session().csrf_token ?? '' });
     } catch (error) {
-      if (!(error instanceof Refusal && (error.isUncertain || error.details.daemon === 'restarting'))) throw error;
-      if (repeats === PAUSES_BEFORE_REPEATS.length) {
+      if (!(error instanceof ApiError && (error.isUncertain || error.details.daemon === 'restarting'))) throw error;
+      if (repeats === RETRY_DELAYS.length) {
         error.message = 'the daemon did not answer, so this may or may not have happened; it is safe to try again';
         throw error;
       }
-      await pause(PAUSES_BEFORE_REPEATS[repeats]);
+      await sleep(RETRY_DELAYS[repeats]);
     }
   }
 }
