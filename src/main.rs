@@ -41,7 +41,6 @@
 //!   it. Only a readiness check, and a call that has failed for a passing reason, are tried again after a pause.
 //! - No process is signalled on the strength of its PID alone.
 
-#![cfg_attr(not(test), no_main)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 // These panic when the stream is closed.
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
@@ -76,4 +75,7 @@ macro_rules! log {
 }
 use log;
 
-platform::entry::entry_point!(cli::main);
+fn main() -> std::process::ExitCode {
+    let words = Vec::from_iter(std::env::args_os().skip(1));
+    cli::main(&words).into()
+}

@@ -2,6 +2,9 @@
 
 use std::sync::OnceLock;
 
+use rustix::fs::Mode;
+use rustix::process::{self, Resource, Rlimit};
+
 use crate::contract::request::Limits;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -14,69 +17,60 @@ pub struct Attributes {
 /// This process's umask. The first call must come before any other thread creates a file.
 pub fn umask() -> u32 {
     static UMASK: OnceLock<u32> = OnceLock::new();
-    // SAFETY: the call cannot fail; it is the only portable way to read the mask.
-    *UMASK.get_or_init(|| unsafe {
-        let mask = libc::umask(0o077);
-        libc::umask(mask);
-        mask as _
+    // Setting it is the only portable way to read it.
+    *UMASK.get_or_init(|| {
+        let mask = process::umask(Mode::RWXG | Mode::RWXO);
+        process::umask(mask);
+        mask.as_raw_mode() as _
     })
 }
 
-/// Each limit, beside the number of its resource.
-fn by_resource(limits: &mut Limits) -> [(i32, &mut Option<u64>); 8] {
+/// Each limit, beside its resource.
+fn by_resource(limits: &mut Limits) -> [(Resource, &mut Option<u64>); 8] {
     [
-        (libc::RLIMIT_AS as _, &mut limits.memory),
-        (libc::RLIMIT_CORE as _, &mut limits.core),
-        (libc::RLIMIT_CPU as _, &mut limits.cpu),
-        (libc::RLIMIT_DATA as _, &mut limits.data),
-        (libc::RLIMIT_FSIZE as _, &mut limits.file_size),
-        (libc::RLIMIT_NOFILE as _, &mut limits.open_files),
-        (libc::RLIMIT_NPROC as _, &mut limits.processes),
-        (libc::RLIMIT_STACK as _, &mut limits.stack),
+        (Resource::As, &mut limits.memory),
+        (Resource::Core, &mut limits.core),
+        (Resource::Cpu, &mut limits.cpu),
+        (Resource::Data, &mut limits.data),
+        (Resource::Fsize, &mut limits.file_size),
+        (Resource::Nofile, &mut limits.open_files),
+        (Resource::Nproc, &mut limits.processes),
+        (Resource::Stack, &mut limits.stack),
     ]
 }
 
-pub(super) fn limit(resource: i32) -> libc::rlimit {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: it writes one `rlimit`.
-    unsafe { libc::getrlimit(resource as _, &mut limit) };
-    limit
+/// Sets a soft limit, as far as the hard one allows. `None` is no limit.
+pub(super) fn set_limit(resource: Resource, soft: Option<u64>) {
+    let maximum = process::getrlimit(resource).maximum;
+    process::setrlimit(resource, Rlimit { current: soft.into_iter().chain(maximum).min(), maximum }).ok();
 }
 
-/// Sets a soft limit, as far as the hard one allows.
-pub(super) fn set_limit(resource: i32, soft: libc::rlim_t) {
-    let rlim_max = limit(resource).rlim_max;
-    // SAFETY: it reads one `rlimit`.
-    unsafe { libc::setrlimit(resource as _, &libc::rlimit { rlim_cur: soft.min(rlim_max), rlim_max }) };
+pub(super) fn open_files_limit() -> u64 {
+    process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 /// Only a privileged process can become less nice, so this may do nothing.
 pub(super) fn set_niceness(nice: i32) {
-    // SAFETY: it takes no pointer.
-    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, nice) };
+    process::setpriority_process(None, nice).ok();
 }
 
 /// This process's niceness and soft limits.
 pub fn limits() -> Limits {
-    // SAFETY: it takes no pointer, and cannot fail for the caller itself.
-    let mut limits =
-        Limits { nice: unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) }, ..Limits::default() };
+    let mut limits = Limits { nice: process::getpriority_process(None).unwrap_or(0), ..Limits::default() };
     for (resource, value) in by_resource(&mut limits) {
-        *value =
-            Some(limit(resource).rlim_cur).filter(|&soft| soft != libc::RLIM_INFINITY).map(|soft| soft as _);
+        *value = process::getrlimit(resource).current;
     }
     limits
 }
 
 impl Attributes {
     /// Makes them this process's own, with nothing but system calls.
-    pub(super) fn adopt(self) {
-        // SAFETY: it takes no pointer.
-        unsafe { libc::umask(self.umask as _) };
+    pub(super) fn apply(self) {
+        process::umask(Mode::from_raw_mode(self.umask as _));
         if let Some(mut limits) = self.limits {
             set_niceness(limits.nice);
             for (resource, value) in by_resource(&mut limits) {
-                set_limit(resource, value.map_or(libc::RLIM_INFINITY, |soft| soft as _));
+                set_limit(resource, *value);
             }
         }
     }

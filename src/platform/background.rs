@@ -3,13 +3,17 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 
+use rustix::process::Resource;
+
 use super::{attributes, checked, os};
 
 /// Leaves the starter's session, process tree, descriptors and limits. Call it before any thread exists.
 pub fn detach() -> io::Result<()> {
     // SAFETY: with one thread a forked copy is whole, and no Rust value owns a descriptor above 2 yet.
     unsafe {
-        os::close_inherited();
+        for fd in super::process::open_descriptors().into_iter().filter(|&fd| fd > 2) {
+            libc::close(fd);
+        }
         // A shell's job leads a group, so only its child can begin a session.
         if let child @ 1.. = checked(libc::fork())? {
             // Until the child has left the terminal's session, this exit could hang it up.
@@ -23,10 +27,8 @@ pub fn detach() -> io::Result<()> {
         }
     }
     // What one caller chose for itself would otherwise hold back everyone's work.
-    for resource in
-        [libc::RLIMIT_AS, libc::RLIMIT_CPU, libc::RLIMIT_DATA, libc::RLIMIT_FSIZE, libc::RLIMIT_NPROC]
-    {
-        attributes::set_limit(resource as _, libc::RLIM_INFINITY);
+    for resource in [Resource::As, Resource::Cpu, Resource::Data, Resource::Fsize, Resource::Nproc] {
+        attributes::set_limit(resource, None);
     }
     attributes::set_niceness(0);
     os::use_every_processor();
@@ -53,12 +55,5 @@ pub fn normalize() {
         libc::umask((attributes::umask() & 0o077) as _);
     }
     // Every connection may hold a socket, a waker and lent input.
-    let open_files = libc::RLIMIT_NOFILE as _;
-    attributes::set_limit(open_files, attributes::limit(open_files).rlim_cur.max(8192));
-    os::tune_allocator();
-}
-
-/// Gives memory that is no longer used back to the system.
-pub fn release_memory() {
-    os::release_memory();
+    attributes::set_limit(Resource::Nofile, Some(attributes::open_files_limit().max(8192)));
 }

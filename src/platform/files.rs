@@ -1,11 +1,12 @@
 //! Private files, atomic replacement, and noticing when a directory loses an entry.
 
-use std::ffi::CString;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
+
+use rustix::fs::{Access, FallocateFlags};
 
 use super::os;
 
@@ -27,9 +28,7 @@ pub fn entries(directory: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
 
 /// Whether this user has the permission, which a directory can give too.
 pub fn is_executable(path: &Path) -> bool {
-    // SAFETY: the path is NUL-terminated.
-    let may_run = |path: CString| unsafe { libc::access(path.as_ptr(), libc::X_OK) == 0 };
-    CString::new(path.as_os_str().as_encoded_bytes()).is_ok_and(may_run)
+    rustix::fs::access(path, Access::EXEC_OK).is_ok()
 }
 
 pub fn sync_parent(path: &Path) -> io::Result<()> {
@@ -98,5 +97,5 @@ pub fn plain_lines(text: &[u8]) -> Vec<u8> {
 
 /// Lengthens `file`, with disk space that is really its own.
 pub fn allocate(file: &File, length: u64) -> io::Result<()> {
-    super::os::allocate(file, length)
+    Ok(rustix::fs::fallocate(file, FallocateFlags::empty(), 0, length)?)
 }

@@ -1,66 +1,26 @@
 //! What only Linux does this way: `/proc`, pidfds and inotify.
 
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::checked;
+use rustix::event::EventfdFlags;
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags};
+use rustix::thread::CpuSet;
+
 use super::poll::Interest;
-use super::process::Child;
-use super::spawn::Image;
 use super::tree::{Identity, Process};
 
 pub const RECEIVE_FLAGS: i32 = libc::MSG_CMSG_CLOEXEC;
 
-/// Does what glibc's `posix_spawn` does, which cannot set a umask or limits: the child borrows this process's memory,
-/// and this thread sleeps, until the exec. A fork would copy the page tables, which takes ten times as long.
-pub fn spawn(image: Image) -> io::Result<Child> {
-    extern "C" fn enter(shared: *mut libc::c_void) -> libc::c_int {
-        // SAFETY: the pointer is to `shared` below, whose owner sleeps.
-        unsafe {
-            let (image, failure) = &mut *shared.cast::<(Image, Option<io::Error>)>();
-            *failure = image.assume().err();
-            libc::_exit(127)
-        }
-    }
-
-    let mut shared = (image, None::<io::Error>);
-    let mut stack = std::mem::MaybeUninit::<[u128; 2048]>::uninit();
-    // SAFETY: the child has a stack of its own, and no handler of the daemon's can run on it, since signals stay
-    // blocked until it has reset them.
-    let pid = unsafe {
-        let (mut every, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut every);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &every, &mut before);
-        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-        let pid =
-            checked(libc::clone(enter, stack.as_mut_ptr().add(1).cast(), flags, (&raw mut shared).cast()));
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        pid?
-    };
-    match shared.1 {
-        Some(failure) => Child { pid }.reap().and(Err(failure)),
-        None => Ok(Child { pid }),
-    }
-}
-
 pub fn use_every_processor() {
-    let every = [u8::MAX; size_of::<libc::cpu_set_t>()];
-    // SAFETY: it reads as many bytes as it is told.
-    unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, every.len(), every.as_ptr()) };
-}
-
-/// Takes blocks for `file` up to `length` without writing them.
-pub fn allocate(file: &File, length: u64) -> io::Result<()> {
-    // SAFETY: it takes no pointer.
-    match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, length as _) } {
-        0 => Ok(()),
-        code => Err(io::Error::from_raw_os_error(code)),
-    }
+    let mut every = CpuSet::new();
+    (0..CpuSet::MAX_CPU).for_each(|processor| every.set(processor));
+    rustix::thread::sched_setaffinity(None, &every).ok();
 }
 
 pub fn boot_id() -> String {
@@ -142,42 +102,29 @@ pub fn environment(pid: i32) -> Vec<u8> {
 }
 
 pub fn watch_exit(pid: i32) -> io::Result<Option<OwnedFd>> {
-    // SAFETY: it takes no pointer, and returns a new descriptor.
-    match checked(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) }) {
-        Ok(fd) => Ok(Some(unsafe { OwnedFd::from_raw_fd(fd as i32) })),
-        Err(error) if matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EINVAL | libc::ENOENT)) => {
-            Ok(None)
-        }
-        Err(error) => Err(error),
+    match Pid::from_raw(pid).map(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty())).transpose() {
+        Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => Ok(None),
+        opened => Ok(opened?),
     }
-}
-
-pub fn signal(handle: &OwnedFd, _pid: i32, signal: i32) {
-    // SAFETY: the descriptor is open, and the `siginfo` may be null.
-    unsafe {
-        libc::syscall(libc::SYS_pidfd_send_signal, handle.as_raw_fd(), signal, std::ptr::null::<()>(), 0)
-    };
 }
 
 /// The end of a waker that is read, which never blocks, and the end that is written if that is another.
 pub fn waker_descriptors() -> io::Result<(File, Option<File>)> {
-    // SAFETY: it takes no pointer, and returns a new descriptor.
-    unsafe {
-        Ok((File::from_raw_fd(checked(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK))?), None))
-    }
+    Ok((rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.into(), None))
 }
 
+/// A peer in another PID namespace has no PID here, which rustix's type for these credentials cannot hold.
 pub fn peer_pid(socket: BorrowedFd) -> Option<i32> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut size = size_of::<libc::ucred>() as libc::socklen_t;
     let (fd, out) = (socket.as_raw_fd(), (&raw mut peer).cast());
     // SAFETY: SO_PEERCRED writes one `ucred`.
-    checked(unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, out, &mut size) }).ok()?;
-    Some(peer.pid)
+    unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, out, &mut size) };
+    (peer.pid > 0).then_some(peer.pid)
 }
 
-pub fn hangup_of(socket: BorrowedFd) -> Interest {
-    Interest::hangup(&socket)
+pub fn hangup_of(socket: &impl AsFd) -> Interest<'_> {
+    Interest::hangup(socket)
 }
 
 pub fn by_short_path<T>(directory: &Path, name: &Path, act: fn(&Path) -> io::Result<T>) -> io::Result<T> {
@@ -186,54 +133,23 @@ pub fn by_short_path<T>(directory: &Path, name: &Path, act: fn(&Path) -> io::Res
 }
 
 pub fn watch_removals(directory: &Path) -> io::Result<OwnedFd> {
-    let directory = CString::new(directory.as_os_str().as_bytes())?;
-    let changes = libc::IN_DELETE | libc::IN_MOVE | libc::IN_DELETE_SELF | libc::IN_MOVE_SELF;
-    // SAFETY: the first call returns a new descriptor, and the path is NUL-terminated.
-    unsafe {
-        let watch = OwnedFd::from_raw_fd(checked(libc::inotify_init1(libc::IN_CLOEXEC | libc::IN_NONBLOCK))?);
-        checked(libc::inotify_add_watch(watch.as_raw_fd(), directory.as_ptr(), changes))?;
-        Ok(watch)
-    }
+    let watch = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+    let changes = WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF;
+    inotify::add_watch(&watch, directory, changes)?;
+    Ok(watch)
 }
 
 pub fn reset_watch(mut watch: &File) {
     io::copy(&mut watch, &mut io::sink()).ok();
 }
 
-/// # Safety
-/// Nothing may own a descriptor above 2.
-pub unsafe fn close_inherited() {
-    for fd in numbered_entries("/proc/self/fd").filter(|&fd| fd > 2).collect::<Vec<_>>() {
-        // SAFETY: the caller's promise.
-        unsafe { libc::close(fd) };
-    }
-}
-
 pub fn tee(from: BorrowedFd, to: BorrowedFd, most: usize) -> io::Result<()> {
-    // SAFETY: it takes no pointer.
-    checked(unsafe { libc::tee(from.as_raw_fd(), to.as_raw_fd(), most, libc::SPLICE_F_NONBLOCK) }).map(drop)
+    Ok(rustix::pipe::tee(from, to, most, rustix::pipe::SpliceFlags::NONBLOCK).map(drop)?)
 }
 
 pub fn widen_pipe(pipe: BorrowedFd, bytes: usize) {
-    // SAFETY: it takes no pointer.
-    unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETPIPE_SZ, bytes as libc::c_int) };
+    rustix::pipe::fcntl_setpipe_size(pipe, bytes).ok();
 }
 
-/// glibc gives each thread an arena that it rarely shrinks, and maps large buffers afresh each time.
-pub fn tune_allocator() {
-    // SAFETY: it takes no pointer.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
-    }
-}
-
-pub fn release_memory() {
-    // SAFETY: it takes no pointer.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
+/// The directory that lists this process's descriptors.
+pub const DESCRIPTORS: &str = "/proc/self/fd";

@@ -1,57 +1,27 @@
 //! What only macOS does this way: libproc, sysctl and kqueue.
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
-use std::os::unix::process::CommandExt;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd};
 use std::path::Path;
-use std::process::Command;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
+use std::time::Duration;
 use std::{io, mem};
 
-use super::checked;
+use rustix::event::kqueue::{self, Event, EventFilter, EventFlags, ProcessEvents, VnodeEvents};
+use rustix::io::Errno;
+use rustix::process::Pid;
+
 use super::poll::Interest;
-use super::process::Child;
-use super::spawn::Image;
 use super::tree::{Identity, Process};
 
 unsafe extern "C" {
-    fn pthread_fchdir_np(fd: libc::c_int) -> libc::c_int;
+    safe fn pthread_fchdir_np(fd: libc::c_int) -> libc::c_int;
 }
 
 pub const RECEIVE_FLAGS: i32 = 0;
 
-/// The standard library forks, and reports a failure from the child, whose own exec is never reached.
-pub fn spawn(image: Image) -> io::Result<Child> {
-    let mut command = Command::new("/");
-    // SAFETY: the closure runs in the new child, and makes nothing but system calls.
-    unsafe {
-        command.pre_exec(move || {
-            // Pipes and sockets get this flag only after they are made, and the fork may have come between.
-            for fd in 3..bsd_info(libc::getpid()).map_or(0, |own| own.pbi_nfiles as i32) {
-                libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
-            }
-            image.assume().map(drop)
-        })
-    };
-    Ok(Child { pid: command.spawn()?.id() as i32 })
-}
-
 /// macOS does not pin processes.
 pub fn use_every_processor() {}
-
-/// Takes blocks for `file` up to `length` without writing them.
-pub fn allocate(file: &File, length: u64) -> io::Result<()> {
-    let mut request = libc::fstore_t {
-        fst_flags: libc::F_ALLOCATEALL,
-        fst_posmode: libc::F_PEOFPOSMODE,
-        fst_offset: 0,
-        fst_length: length.saturating_sub(file.metadata()?.len()) as _,
-        fst_bytesalloc: 0,
-    };
-    // SAFETY: it is given one `fstore_t`.
-    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_PREALLOCATE, &raw mut request) })?;
-    file.set_len(length)
-}
 
 pub fn boot_id() -> String {
     let mut id = [0u8; 64];
@@ -88,7 +58,8 @@ pub fn describe(pid: i32) -> Option<Process> {
         parent: info.pbi_ppid as i32,
         group: info.pbi_pgid as i32,
         // A zombie has no session to ask for. Those that matter here led their own.
-        session: super::process::session_of(pid).unwrap_or(info.pbi_pgid as i32),
+        session: rustix::process::getsid(Some(Pid::from_raw(pid)?))
+            .map_or(info.pbi_pgid as i32, Pid::as_raw_pid),
         has_exited: info.pbi_status == libc::SZOMB,
     })
 }
@@ -109,27 +80,28 @@ pub fn environment(pid: i32) -> Vec<u8> {
     after_path.skip(u32::from_ne_bytes(*count) as usize).collect::<Vec<_>>().join(&0)
 }
 
-fn kqueue(ident: usize, filter: i16, fflags: u32) -> io::Result<OwnedFd> {
-    let flags = libc::EV_ADD | libc::EV_CLEAR;
-    let change = libc::kevent { ident, filter, flags, fflags, data: 0, udata: null_mut() };
-    // SAFETY: the first call returns a new descriptor, and the second reads one change.
-    unsafe {
-        let queue = OwnedFd::from_raw_fd(checked(libc::kqueue())?);
-        checked(libc::kevent(queue.as_raw_fd(), &change, 1, null_mut(), 0, null()))?;
-        Ok(queue)
-    }
+/// Makes `changes` to a queue, and takes one event from it if `takes` and there is one.
+fn update(queue: &impl AsFd, changes: &[Event], takes: bool) -> Result<(), Errno> {
+    let mut taken = [mem::MaybeUninit::uninit()];
+    // SAFETY: the only descriptor that is ever watched is never closed.
+    unsafe { kqueue::kevent(queue, changes, &mut taken[..takes.into()], Some(Duration::ZERO)) }.map(drop)
+}
+
+/// A descriptor that is readable once `filter` has fired.
+fn watch(filter: EventFilter) -> Result<OwnedFd, Errno> {
+    let queue = kqueue::kqueue()?;
+    update(&queue, &[Event::new(filter, EventFlags::ADD | EventFlags::CLEAR, null_mut())], false)?;
+    Ok(queue)
 }
 
 pub fn watch_exit(pid: i32) -> io::Result<Option<OwnedFd>> {
-    match kqueue(pid as usize, libc::EVFILT_PROC, libc::NOTE_EXIT) {
-        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
-        queue => queue.map(Some),
+    match Pid::from_raw(pid)
+        .map(|pid| watch(EventFilter::Proc { pid, flags: ProcessEvents::EXIT }))
+        .transpose()
+    {
+        Err(Errno::SRCH) => Ok(None),
+        queue => Ok(queue?),
     }
-}
-
-pub fn signal(_handle: &OwnedFd, pid: i32, signal: i32) {
-    // SAFETY: it takes no pointer.
-    unsafe { libc::kill(pid, signal) };
 }
 
 pub fn waker_descriptors() -> io::Result<(File, Option<File>)> {
@@ -142,15 +114,15 @@ pub fn peer_pid(socket: BorrowedFd) -> Option<i32> {
     let (mut pid, mut size) = (0i32, size_of::<i32>() as libc::socklen_t);
     let (fd, out) = (socket.as_raw_fd(), (&raw mut pid).cast());
     // SAFETY: LOCAL_PEERPID writes one PID.
-    checked(unsafe { libc::getsockopt(fd, libc::SOL_LOCAL, libc::LOCAL_PEERPID, out, &mut size) }).ok()?;
-    Some(pid)
+    unsafe { libc::getsockopt(fd, libc::SOL_LOCAL, libc::LOCAL_PEERPID, out, &mut size) };
+    (pid > 0).then_some(pid)
 }
 
 /// `poll` reports a hang-up here only to one who asks about reading.
-pub fn hangup_of(socket: BorrowedFd) -> Interest {
-    match super::stdio::unread_bytes(&socket) {
-        0 => Interest::readable(&socket),
-        _ => Interest::hangup(&socket),
+pub fn hangup_of(socket: &impl AsFd) -> Interest<'_> {
+    match super::stdio::unread_bytes(socket) {
+        0 => Interest::readable(socket),
+        _ => Interest::hangup(socket),
     }
 }
 
@@ -160,8 +132,11 @@ pub fn by_short_path<T: Send>(
     act: fn(&Path) -> io::Result<T>,
 ) -> io::Result<T> {
     let directory = File::open(directory)?;
-    // SAFETY: it changes the working directory of one thread, which ends straight after.
-    let inside = || checked(unsafe { pthread_fchdir_np(directory.as_raw_fd()) }).and_then(|_| act(name));
+    // It changes the working directory of one thread, which ends straight after.
+    let inside = || match pthread_fchdir_np(directory.as_raw_fd()) {
+        0 => act(name),
+        _ => Err(io::Error::last_os_error()),
+    };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().spawn_scoped(scope, inside)?;
         thread.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()))
@@ -171,31 +146,20 @@ pub fn by_short_path<T: Send>(
 pub fn watch_removals(directory: &Path) -> io::Result<OwnedFd> {
     // The watch lasts only while the directory is open, and there is one for the life of the daemon.
     let directory = File::open(directory)?.into_raw_fd();
-    kqueue(directory as usize, libc::EVFILT_VNODE, libc::NOTE_WRITE | libc::NOTE_DELETE | libc::NOTE_RENAME)
+    let flags = VnodeEvents::WRITE | VnodeEvents::DELETE | VnodeEvents::RENAME;
+    Ok(watch(EventFilter::Vnode { vnode: directory, flags })?)
 }
 
 pub fn reset_watch(watch: &File) {
-    let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: all zeroes is a valid `kevent`, and the call writes at most one.
-    unsafe { libc::kevent(watch.as_raw_fd(), null(), 0, &mut mem::zeroed(), 1, &now) };
-}
-
-/// # Safety
-/// Nothing may own a descriptor above 2.
-pub unsafe fn close_inherited() {
-    let entries = super::files::entries(Path::new("/dev/fd"));
-    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for fd in open.into_iter().filter(|&fd| fd > 2) {
-        // SAFETY: the caller's promise.
-        unsafe { libc::close(fd) };
-    }
+    update(watch, &[], true).ok();
 }
 
 pub fn tee(_: BorrowedFd, _: BorrowedFd, _: usize) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Pipes here grow by themselves, and the allocator needs no help.
+/// Pipes here grow by themselves.
 pub fn widen_pipe(_: BorrowedFd, _: usize) {}
-pub fn tune_allocator() {}
-pub fn release_memory() {}
+
+/// The directory that lists this process's descriptors.
+pub const DESCRIPTORS: &str = "/dev/fd";

@@ -5,7 +5,6 @@
 pub mod attributes;
 pub mod background;
 pub mod endpoint;
-pub mod entry;
 pub mod files;
 pub mod home;
 pub mod inspect;
@@ -43,6 +42,5 @@ fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
 }
 
 pub fn user_id() -> u32 {
-    // SAFETY: it takes nothing and cannot fail.
-    unsafe { libc::geteuid() }
+    rustix::process::geteuid().as_raw()
 }

@@ -5,56 +5,66 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::{checked, os, uninterrupted};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::{Errno, retry_on_intr};
+
+use super::os;
 
 /// A descriptor to wait on, and afterwards what became of it.
-#[repr(transparent)]
-pub struct Interest(libc::pollfd);
+pub struct Interest<'a> {
+    fd: Option<BorrowedFd<'a>>,
+    wanted: PollFlags,
+    happened: PollFlags,
+}
 
-impl Interest {
-    fn new(fd: Option<BorrowedFd>, events: libc::c_short) -> Self {
-        Self(libc::pollfd { fd: fd.map_or(-1, |fd| fd.as_raw_fd()), events, revents: 0 })
+impl<'a> Interest<'a> {
+    fn new(fd: Option<BorrowedFd<'a>>, wanted: PollFlags) -> Self {
+        Self { fd, wanted, happened: PollFlags::empty() }
     }
 
-    pub fn readable(fd: &impl AsFd) -> Self {
-        Self::new(Some(fd.as_fd()), libc::POLLIN)
+    pub fn readable(fd: &'a impl AsFd) -> Self {
+        Self::new(Some(fd.as_fd()), PollFlags::IN)
     }
 
     /// Never ready when there is no descriptor.
-    pub fn maybe_readable(fd: Option<&impl AsFd>) -> Self {
-        Self::new(fd.map(AsFd::as_fd), libc::POLLIN)
+    pub fn maybe_readable(fd: Option<&'a impl AsFd>) -> Self {
+        Self::new(fd.map(AsFd::as_fd), PollFlags::IN)
     }
 
-    pub fn writable(fd: &impl AsFd) -> Self {
-        Self::new(Some(fd.as_fd()), libc::POLLOUT)
+    pub fn writable(fd: &'a impl AsFd) -> Self {
+        Self::new(Some(fd.as_fd()), PollFlags::OUT)
     }
 
-    pub fn hangup(fd: &impl AsFd) -> Self {
-        Self::new(Some(fd.as_fd()), 0)
+    pub fn hangup(fd: &'a impl AsFd) -> Self {
+        Self::new(Some(fd.as_fd()), PollFlags::empty())
     }
 
     pub fn is_ready(&self) -> bool {
-        self.0.revents != 0
+        !self.happened.is_empty()
     }
 
     pub fn has_hung_up(&self) -> bool {
-        self.0.revents & (libc::POLLHUP | libc::POLLERR | libc::POLLNVAL) != 0
+        self.happened.intersects(PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL)
     }
 }
 
 /// Sleeps until one of `interests` is ready. False if the deadline came first.
 pub fn wait(interests: &mut [Interest], deadline: Option<Instant>) -> io::Result<bool> {
+    /// macOS takes the time as an `int` of milliseconds.
+    const LONGEST_SLEEP: Duration = Duration::from_hours(24);
+    let polled = interests.iter().filter_map(|it| Some(PollFd::from_borrowed_fd(it.fd?, it.wanted)));
+    let mut polled = Vec::from_iter(polled);
     loop {
-        let ready = uninterrupted(|| {
-            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let timeout =
-                left.map_or(-1, |left| left.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i32::MAX));
-            // SAFETY: `Interest` has the layout of `pollfd`, and the length is the slice's.
-            checked(unsafe { libc::poll(interests.as_mut_ptr().cast(), interests.len() as _, timeout) })
+        let ready = retry_on_intr(|| {
+            let left = deadline.map(|at| at.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP));
+            rustix::event::poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref())
         })?;
         if ready > 0 || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            for (interest, result) in interests.iter_mut().filter(|it| it.fd.is_some()).zip(&polled) {
+                interest.happened = result.revents();
+            }
             return Ok(ready > 0);
         }
     }
@@ -79,10 +89,8 @@ impl Waker {
     pub fn new() -> io::Result<Arc<Self>> {
         const KEPT_BACK: u64 = 8;
         let waker = Self::for_begun_work()?;
-        if waker.reader.as_raw_fd() as u64 + KEPT_BACK
-            >= super::attributes::limit(libc::RLIMIT_NOFILE as _).rlim_cur
-        {
-            return Err(io::Error::from_raw_os_error(libc::EMFILE));
+        if waker.reader.as_raw_fd() as u64 + KEPT_BACK >= super::attributes::open_files_limit() {
+            return Err(Errno::MFILE.into());
         }
         Ok(waker)
     }

@@ -3,51 +3,47 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use super::{checked, os, uninterrupted};
+use rustix::process::{Pid, Signal};
+
+use super::os;
 use crate::contract::OsText;
 
 pub(super) fn session_of(pid: i32) -> Option<i32> {
-    // SAFETY: it takes no pointer.
-    checked(unsafe { libc::getsid(pid) }).ok()
+    os::describe(pid).map(|process| process.session)
 }
 
 /// A child that has not been reaped, so its PID, process group and session cannot be another's.
 #[must_use = "an unreaped child stays a zombie"]
-pub struct Child {
-    pub(super) pid: i32,
-}
+pub struct Child(pub(super) std::process::Child);
 
 impl Child {
     pub fn pid(&self) -> i32 {
-        self.pid
+        self.0.id() as i32
     }
 
     /// A descriptor that becomes readable when the child exits, or `None` if it is known to have.
     pub fn watch_exit(&self) -> io::Result<Option<OwnedFd>> {
-        os::watch_exit(self.pid)
+        os::watch_exit(self.pid())
     }
 
     /// Signals the child's whole process group.
     pub fn signal_group(&self, signal: i32) {
-        signal_group(self.pid, signal);
+        signal_group(self.pid(), signal);
     }
 
     /// Waits for the child to exit.
-    pub fn reap(self) -> io::Result<ExitStatus> {
-        let mut status = 0;
-        // SAFETY: it writes one int.
-        uninterrupted(|| checked(unsafe { libc::waitpid(self.pid, &mut status, 0) }))?;
-        Ok(ExitStatus::from_raw(status))
+    pub fn reap(mut self) -> io::Result<ExitStatus> {
+        self.0.wait()
     }
 }
 
 pub(super) fn signal_group(leader: i32, signal: i32) {
-    // SAFETY: it takes no pointer.
-    unsafe { libc::killpg(leader, signal) };
+    if let (Some(leader), Some(signal)) = (Pid::from_raw(leader), Signal::from_named_raw(signal)) {
+        rustix::process::kill_process_group(leader, signal).ok();
+    }
 }
 
 /// Whether the process `pid` ended within `patience`. It is only watched, never signalled.
@@ -66,4 +62,10 @@ pub fn own_program() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
     let replaced = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
     Ok(replaced.map(|name| OsText::from_bytes(name).0.into()).unwrap_or(path))
+}
+
+/// The numbers of this process's descriptors, and of the one by which they were listed.
+pub fn open_descriptors() -> Vec<i32> {
+    let entries = super::files::entries(os::DESCRIPTORS.as_ref());
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }

@@ -193,11 +193,8 @@ impl Waiter<'_> {
         // A Unix peer that has only stopped writing still wants its reply. TCP cannot tell that from leaving.
         let mut watch_for_end = self.caller.is_tcp;
         loop {
-            let caller = if watch_for_end {
-                Interest::readable(self.caller)
-            } else {
-                os::hangup_of(self.caller.as_fd())
-            };
+            let caller =
+                if watch_for_end { Interest::readable(self.caller) } else { os::hangup_of(self.caller) };
             let mut interests = [caller, Interest::readable(&*self.waker)];
             let woken = poll::wait(&mut interests, Some(deadline));
             if woken.is_err()

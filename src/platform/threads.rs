@@ -4,17 +4,15 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::{Builder, JoinHandle};
-use std::time::Instant;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Select, Sender, bounded};
+use crossbeam_channel::{Sender, bounded};
 use parking_lot::Mutex;
 
 pub fn spawn<T: Send + 'static>(
     name: &str,
     body: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
-    // Boxed, or the standard library's part is compiled anew for each body.
-    Builder::new().name(name.to_owned()).spawn(Box::new(body) as Box<dyn FnOnce() -> T + Send>)
+    Builder::new().name(name.to_owned()).spawn(body)
 }
 
 /// Runs `body`, and gives the message of its panic if it has one.
@@ -23,17 +21,6 @@ pub fn contain<T>(body: impl FnOnce() -> T) -> Result<T, String> {
         let text = panic.downcast_ref::<&str>().map(|text| (*text).to_owned());
         text.or_else(|| panic.downcast_ref::<String>().cloned()).unwrap_or_default()
     })
-}
-
-/// Sleeps at once if there is no message. A plain `recv` first spins and yields, on the processor that the sender needs.
-pub fn receive<T>(inbox: &Receiver<T>, deadline: Option<Instant>) -> Result<T, RecvTimeoutError> {
-    let mut select = Select::new();
-    select.recv(inbox);
-    let ready = match deadline {
-        Some(deadline) => select.select_deadline(deadline).map_err(|_| RecvTimeoutError::Timeout)?,
-        None => select.select(),
-    };
-    Ok(ready.recv(inbox)?)
 }
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -69,7 +56,7 @@ impl Pool {
                 } else {
                     return;
                 }
-                let Ok(next) = receive(&inbox, None) else { return };
+                let Ok(next) = inbox.recv() else { return };
                 job = next;
             }
         };

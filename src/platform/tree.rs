@@ -5,13 +5,15 @@
 //! writes to a FIFO that is the tree's alone; or is in the leader's session, and either a member is too or it still
 //! writes to the leader's pipe.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use std::{fs, io};
+
+use rustix::process::{Pid, Signal};
 
 use super::poll::{self, Interest, Waker};
 use super::{os, process};
@@ -54,8 +56,10 @@ impl Identity {
     }
 
     pub fn signal(self, signal: i32) {
-        if let Ok(Some(handle)) = self.watch_exit() {
-            os::signal(&handle, self.pid, signal);
+        if let (Some(pid), Some(signal)) = (Pid::from_raw(self.pid), Signal::from_named_raw(signal))
+            && self.alive().is_some()
+        {
+            rustix::process::kill_process(pid, signal).ok();
         }
     }
 
@@ -124,8 +128,6 @@ pub struct Tree {
     clues: Clues,
     /// Everything ever found, so that a process is still known after its parent has gone.
     known: HashSet<Identity>,
-    /// The PIDs that a recent scan ruled out, and when that was.
-    strangers: (Instant, HashSet<i32>),
     members: Vec<Process>,
 }
 
@@ -170,8 +172,7 @@ impl Tree {
 
     fn gather(marker: Option<String>, leader: Option<Identity>, clues: Clues) -> Self {
         let known = leader.into_iter().collect();
-        let strangers = (Instant::now(), HashSet::new());
-        let mut tree = Self { marker, leader, clues, known, strangers, members: Vec::new() };
+        let mut tree = Self { marker, leader, clues, known, members: Vec::new() };
         tree.scan();
         tree
     }
@@ -185,23 +186,8 @@ impl Tree {
         let marker = self.marker.as_deref().map(str::as_bytes);
         let is_marked =
             |pid| os::environment(pid).split(|&byte| byte == 0).any(|entry| Some(entry) == marker);
-        // PIDs cannot come round again this soon, so what was ruled out stays so.
-        if self.strangers.0.elapsed() > Duration::from_millis(50) {
-            self.strangers = (Instant::now(), HashSet::new());
-        }
-        let mut unseen: Vec<i32> = Vec::new();
-        // No process can join an older session, and asking for its session costs a fiftieth of describing it.
-        // Session 0 holds the kernel's own threads.
-        let mut old_sessions = HashMap::from([(0, true)]);
-        let is_old = |session| os::describe(session).is_some_and(|it| it.identity.started < self.clues.since);
-        let mut is_in_old_session = |pid| {
-            process::session_of(pid)
-                .is_some_and(|session| *old_sessions.entry(session).or_insert_with(|| is_old(session)))
-        };
         let candidates = os::pids()
-            .filter(|&pid| pid != daemon && !self.strangers.1.contains(&pid))
-            .inspect(|&pid| unseen.push(pid))
-            .filter(|&pid| !is_in_old_session(pid))
+            .filter(|&pid| pid != daemon)
             .filter_map(os::describe)
             .filter(|process| process.identity.started >= self.clues.since);
         let session = self.leader.map(|leader| leader.pid);
@@ -223,9 +209,6 @@ impl Tree {
                 break;
             }
         }
-        // An exec can change its environment, so one that was only not recognised is asked again.
-        let undecided: HashSet<i32> = members.iter().chain(&others).map(|it| it.identity.pid).collect();
-        self.strangers.1.extend(unseen.into_iter().filter(|pid| !undecided.contains(pid)));
         self.known.extend(members.iter().map(|member| member.identity));
         members.retain(|member| !member.has_exited);
         self.members = members;
@@ -299,7 +282,7 @@ impl Stopping {
         }
     }
 
-    pub fn interest(&self) -> Interest {
+    pub fn interest(&self) -> Interest<'_> {
         Interest::maybe_readable(self.watched.as_ref())
     }
 

@@ -79,7 +79,7 @@ impl Capture {
         self.search.as_ref().is_some_and(|search| search.has_seen)
     }
 
-    pub fn interests(&self) -> [Interest; 2] {
+    pub fn interests(&self) -> [Interest<'_>; 2] {
         [0, 1].map(|index| Interest::maybe_readable(self.fifos.get(index).map(|(_, fifo)| fifo)))
     }
 

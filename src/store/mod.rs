@@ -39,7 +39,6 @@ use crate::bus::Bus;
 use crate::contract::event::Event;
 use crate::contract::{Error, Result, Timestamp};
 use crate::platform::home::Home;
-use crate::platform::threads;
 
 /// More queries than this wait for a connection.
 const READERS: usize = 4;
@@ -103,7 +102,7 @@ impl Store {
 
     fn commit(&self, (job, outcome): (Job, Receiver<Result<Answer>>)) -> Result<Answer> {
         self.writes.send(Message::Write(job)).map_err(|_| closed(&self.bus))?;
-        threads::receive(&outcome, None).map_err(|_| closed(&self.bus))?
+        outcome.recv().map_err(|_| closed(&self.bus))?
     }
 
     /// Like [`Self::write`], but does not wait. It commits no later than any write that follows it.

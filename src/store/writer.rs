@@ -14,7 +14,7 @@ use super::{Change, Db, Tx, open};
 use crate::bus::{Bus, News};
 use crate::contract::{Error, Result, Span, Timestamp};
 use crate::hooks;
-use crate::platform::{background, threads};
+use crate::platform::threads;
 
 const LARGEST_GROUP: usize = 256;
 /// Secrets are erased once writes pause for this long, or at the latest after the second.
@@ -118,7 +118,10 @@ impl Writer {
     pub fn run(mut self, follower: &dyn Follower) {
         let mut is_open = true;
         while is_open {
-            let first = threads::receive(&self.inbox, self.next_chore());
+            let first = match self.next_chore() {
+                Some(due) => self.inbox.recv_deadline(due),
+                None => self.inbox.recv().map_err(Into::into),
+            };
             is_open = !matches!(first, Err(RecvTimeoutError::Disconnected));
             let is_quiet = first.is_err();
             let mut group = Vec::new();
@@ -260,7 +263,6 @@ impl Writer {
         });
         if is_quiet {
             self.connection.release_memory().ok();
-            background::release_memory();
         }
     }
 }

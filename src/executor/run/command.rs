@@ -208,10 +208,11 @@ impl Run<'_> {
         let mut interests = [stdout, stderr, also, Interest::readable(&**waker)];
         poll::wait(&mut interests, until).ok();
         waker.clear();
-        for (pipe, _) in pipes.iter_mut().zip(&interests).filter(|(_, interest)| interest.is_ready()) {
+        let ready = interests.map(|interest| interest.is_ready());
+        for (pipe, _) in pipes.iter_mut().zip(ready).filter(|&(_, is_ready)| is_ready) {
             pipe.copy(self, command, LARGEST_READ);
         }
-        interests[2].is_ready()
+        ready[2]
     }
 }
 

@@ -313,7 +313,8 @@ impl<'a> Monitor<'a> {
         let mut interests = [also, Interest::readable(&*self.handle.waker), stdout, stderr];
         poll::wait(&mut interests, until).ok();
         self.handle.waker.clear();
+        let is_ready = interests[0].is_ready();
         self.capture.drain();
-        interests[0].is_ready()
+        is_ready
     }
 }
