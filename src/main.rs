@@ -18,6 +18,7 @@
 //! | [`output`] | captured logs | the database |
 //! | [`process`] | starting, watching and stopping process trees | the database |
 //! | [`services`] | the supervisor: states, readiness, restarts, ports | any kind of operation |
+//! | [`git`] | repositories, worktrees, candidates, diffs | operations and tasks |
 //! | [`executor`] | what each kind of operation does | who waits for it |
 //! | [`engine`] | admission, gates, workers, recovery | any kind but retry |
 //! | [`api`] | typed queries and mutations, authorisation | HTTP |
@@ -57,6 +58,7 @@ mod engine;
 mod executor;
 #[cfg(test)]
 mod generated;
+mod git;
 mod hooks;
 mod http;
 mod mcp;

@@ -10,6 +10,7 @@ pub mod error;
 pub mod escapes;
 pub mod event;
 pub mod fields;
+pub mod git;
 pub mod id;
 pub mod json;
 pub mod log;

@@ -7,18 +7,22 @@ use parking_lot::Mutex;
 use crate::api::Api;
 use crate::contract::task::{Assignment, AssignmentId, Diff, ShowDiff, TextPage, TextQuery};
 use crate::contract::{Result, Timestamp};
-use crate::executor::tasks::diff::{self, Patch};
+use crate::executor::tasks::diff;
+use crate::git::Patch;
 use crate::platform::threads;
 
+const LONGEST: usize = 16 << 20;
 const SHORTEST_KEPT: usize = 256 << 10;
 /// A patch that no one has read for this long is dropped.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LIFETIME: Duration = Duration::from_secs(5);
 
 static KEPT: Mutex<Option<Snapshot>> = Mutex::new(None);
 
 struct Snapshot {
     /// The assignment, and when it last changed.
     of: (AssignmentId, Timestamp),
+    from: String,
+    to: Option<String>,
     patch: Patch,
     revision: String,
     was_read_lately: bool,
@@ -29,8 +33,8 @@ impl Snapshot {
         self.was_read_lately = true;
         Ok(Diff {
             assignment_id: self.of.0,
-            from_commit: self.patch.from.clone(),
-            to_commit: self.patch.to.clone(),
+            from_commit: self.from.clone(),
+            to_commit: self.to.clone(),
             truncated: self.patch.is_truncated,
             page: query.page_of(&self.patch.text, self.revision.clone())?,
         })
@@ -46,9 +50,11 @@ pub fn page(api: &Api, query: &ShowDiff, assignment: &Assignment) -> Result<Diff
     {
         return kept.page(query);
     }
-    let patch = diff::patch(&api.host, assignment)?;
+    let (from, to, patch) = diff::read(&api.host, assignment, |git, it| {
+        Ok((it.from.clone(), it.to.clone(), it.patch(git, LONGEST)?))
+    })?;
     let mut fresh =
-        Snapshot { of, revision: TextPage::revision_of(&patch.text), patch, was_read_lately: true };
+        Snapshot { of, from, to, revision: TextPage::revision_of(&patch.text), patch, was_read_lately: true };
     let page = fresh.page(query);
     let mut kept = KEPT.lock();
     let is_worth_keeping = fresh.patch.text.len() >= SHORTEST_KEPT;
@@ -63,7 +69,7 @@ pub fn page(api: &Api, query: &ShowDiff, assignment: &Assignment) -> Result<Diff
 /// One of these runs for as long as a patch is kept.
 fn drop_when_unread() {
     loop {
-        std::thread::sleep(PATIENCE);
+        std::thread::sleep(LIFETIME);
         let mut kept = KEPT.lock();
         if !kept.as_mut().is_some_and(|it| std::mem::take(&mut it.was_read_lately)) {
             *kept = None;

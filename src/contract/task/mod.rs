@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::queries::*;
 pub use self::requests::*;
+pub use super::git::Strategy;
 use super::id::identifier;
 use super::{OperationId, OsText, Timestamp, words};
 
@@ -65,19 +66,6 @@ impl AssignmentState {
 
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Closed | Self::Cancelled | Self::Released | Self::Abandoned)
-    }
-}
-
-words! {
-    #[derive(Default)]
-    Strategy {
-        /// Replay the submitted commits on the target.
-        #[default]
-        Rebase = "rebase",
-        /// Join the two with a merge commit.
-        Merge = "merge",
-        /// Make one commit of the submitted ones.
-        Squash = "squash",
     }
 }
 

@@ -11,7 +11,7 @@ use crate::contract::request::{OPERATION_VARIABLE, Role, TOKEN_VARIABLE};
 use crate::contract::task::{Assignment, AssignmentState, Task, TaskId};
 use crate::contract::{Code, Environment, Error, FailureCode, Operation, OperationId, OsText, Result};
 use crate::executor::tasks::claim::{Claim, Resume};
-use crate::executor::tasks::repository::configured_in;
+use crate::executor::tasks::configured_in;
 use crate::executor::{Call, Halt, Host, Run};
 use crate::platform::home::{self, SETTINGS_VARIABLE};
 use crate::store::Tx;

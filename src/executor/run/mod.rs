@@ -1,6 +1,7 @@
 //! One running operation, as its executor sees it.
 
 mod command;
+mod git;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;

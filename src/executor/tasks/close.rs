@@ -2,10 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::repository::Checkout;
-use super::target::{self, Target};
 use super::{
-    LONGEST_SUMMARY, check_text, follow_up, refusal, settled_assignment, shared_policy, tidy, title,
+    LONGEST_SUMMARY, check_text, follow_up, refusal, settle, settled_assignment, shared_policy, tidy, title,
     wrong_state,
 };
 use crate::contract::agent::OPERATOR;
@@ -16,6 +14,7 @@ use crate::contract::task::{
 };
 use crate::contract::{Error, Operation, OperationId, Result, State, to_json};
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
+use crate::git::{Branch, Checkout, branch_ref};
 use crate::hooks;
 use crate::store::{Db, Tx};
 
@@ -94,9 +93,9 @@ fn check_integrated(run: &mut Run, task: &Task, assignment: &Assignment) -> Resu
         return Ok(());
     }
     let main = Checkout::of(&task.project)?;
-    if target::standing_integration(run, &main, assignment)?.is_some()
-        || target::holds(run, &main, base, commit)?
-        || assignment.integration.is_some() && Target::look_up(run, &main, base)?.is_none()
+    if settle::standing_integration(run, &main, assignment)?.is_some()
+        || main.contains(run, &branch_ref(base), commit)?
+        || assignment.integration.is_some() && Branch::look_up(run, &main, base)?.is_none()
     {
         return Ok(());
     }

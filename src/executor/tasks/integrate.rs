@@ -2,21 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::candidate::Bench;
 use super::close::{close, planned_task};
-use super::git::{self, last_output};
 use super::preparation::Preparation;
-use super::repository::Checkout;
-use super::target::{self, Target};
-use super::{follow_up, refusal, shared_policy, title, wrong_state};
+use super::{follow_up, refusal, settle, shared_policy, title, worktree, wrong_state};
 use crate::contract::command::Schedule;
-use crate::contract::request::{Nothing, Role};
+use crate::contract::fields::to_fields;
+use crate::contract::page::fingerprint;
+use crate::contract::request::Role;
 use crate::contract::task::{
-    Assignment, AssignmentState, Closure, IntegrateTask, Integrated, IntegrationPlan, SettleIntegrations,
-    Task, TaskId, TaskState,
+    Assignment, AssignmentState, Closure, IntegrateTask, Integrated, IntegrationPlan, Task, TaskId, TaskState,
 };
 use crate::contract::{Error, FailureCode, Operation, OperationId, Result, State, to_json};
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
+use crate::git::{self, Branch, Checkout, MoveError, Submission, Workspace};
 use crate::hooks;
 use crate::store::{Db, Tx};
 
@@ -42,53 +40,118 @@ fn submitted_work(db: &Db, task: &Task) -> Result<Assignment> {
     }
 }
 
+/// Fails unless what `plan` integrates is still submitted.
+fn check_submitted(db: &Db, plan: &IntegrationPlan) -> Result<()> {
+    let now = db.assignment(plan.assignment_id)?;
+    match now.state {
+        AssignmentState::Submitted if now.submitted_commit() == Some(&plan.submitted_commit) => Ok(()),
+        AssignmentState::Submitted => Err(replaced()),
+        state => Err(Error::conflict(format!("the submission no longer stands: its assignment is {state}"))),
+    }
+}
+
+fn replaced() -> Error {
+    Error::conflict("the submission has been replaced; a new `coyard integrate` takes the new one")
+}
+
+/// Adds what an integration resolved on getting the gate to its operation's plan.
+fn save_plan(tx: &Tx, id: OperationId, resolved: &IntegrationPlan) -> Result<()> {
+    let mut plan = to_fields(&tx.operation(id)?.plan);
+    plan.extend(to_fields(resolved));
+    tx.set_plan(id, &plan.into())
+}
+
+fn workspace_root(run: &Run) -> std::path::PathBuf {
+    let project = &run.operation().project;
+    worktree::path(run.host(), project, &format!("candidate-{:012x}", fingerprint(project.bytes()) >> 16))
+}
+
+pub fn remove_workspace(run: &mut Run, main: &Checkout) -> Result<(), Halt> {
+    let root = workspace_root(run);
+    if root.exists() { worktree::remove(run, main, &root) } else { Ok(()) }
+}
+
 /// One run of an integration.
 struct Attempt<'a> {
     main: &'a Checkout,
     preparation: &'a Preparation,
     work: Assignment,
     plan: IntegrationPlan,
+    start_was_dropped: bool,
 }
 
 impl Attempt<'_> {
     /// Takes the plan as far as it goes. False if the target needed no change.
-    fn carry_out(&mut self, run: &mut Run, target: Target) -> Result<bool, Halt> {
-        let mut bench = Bench::new(run, self.main);
-        bench.is_whole = self.preparation.verifies();
-        let checked = self.make_candidate(run, &mut bench);
-        let cleared = bench.clear(run);
-        let candidate =
-            checked.inspect_err(|halt| drop(self.hand_back(run, halt, bench.dropped.as_deref())))?;
-        cleared?;
+    fn carry_out(&mut self, run: &mut Run, target: Branch) -> Result<bool, Halt> {
+        remove_workspace(run, self.main)?;
+        let checked = self.make_candidate(run);
+        let removed = remove_workspace(run, self.main);
+        let candidate = checked.inspect_err(|halt| drop(self.hand_back(run, halt)))?;
+        removed?;
         if candidate == self.plan.expected_tip {
             return Ok(false);
         }
-        target::apply(run, self.main, &self.plan, &candidate, target).map(|()| true)
+        run.check()?;
+        let (project, id, plan) = (run.operation().project.clone(), run.operation().id, self.plan.clone());
+        run.host().store.write(move |tx| {
+            check_submitted(tx, &plan)?;
+            tx.begin_applying(&project, id, &plan)?;
+            save_plan(tx, id, &plan)
+        })?;
+        hooks::point("integrate.before_lock");
+        let moved = match settle::branch_move(&self.plan, id).apply(run, self.main, target) {
+            Ok(()) => Ok(true),
+            Err(MoveError::Unchanged(error)) => Err(error.into()),
+            Err(MoveError::Incomplete(error)) => return Err(error.into()),
+        };
+        settle::conclude(run, id, &self.plan, moved.is_ok())?;
+        moved
     }
 
-    fn make_candidate(&mut self, run: &mut Run, bench: &mut Bench) -> Result<String, Halt> {
-        let joined = match self.plan.candidate_commit.clone() {
-            Some(planned) => Ok(planned),
-            None => bench.join(run, &mut self.plan, &self.work),
-        };
+    fn make_candidate(&mut self, run: &mut Run) -> Result<String, Halt> {
+        let (project, ignores_sparsity) = (&run.operation().project, self.preparation.verifies());
+        let mut workspace =
+            Workspace { main: self.main, root: workspace_root(run), project, ignores_sparsity };
+        let joined = self.plan.candidate_commit.clone().map_or_else(|| self.join(run, &mut workspace), Ok);
         self.plan.candidate_commit = joined.as_ref().ok().cloned();
         let (id, plan) = (run.operation().id, self.plan.clone());
-        run.host().store.write(move |tx| target::save_plan(tx, id, &plan))?;
+        run.host().store.write(move |tx| save_plan(tx, id, &plan))?;
         hooks::point("integrate.after_plan");
         let candidate = joined?;
         if self.preparation.verifies() && !self.plan.verified && candidate != self.plan.expected_tip {
-            bench.verify(run, &candidate, self.preparation)?;
+            let worktree = workspace.check_out(run, &candidate)?;
+            self.preparation.check(
+                run,
+                &worktree,
+                &self.main.counterpart(project.path(), &worktree.root),
+                &candidate,
+            )?;
             self.plan.verified = true;
             hooks::point("integrate.after_verify");
         }
         Ok(candidate)
     }
 
+    fn join(&mut self, run: &mut Run, workspace: &mut Workspace) -> Result<String, Halt> {
+        let Self { work, plan, .. } = self;
+        let summary = work.submission.as_ref().map(|it| it.summary.as_str()).unwrap_or_default();
+        let submission = Submission {
+            commit: &plan.submitted_commit,
+            start: work.base_commit.as_deref(),
+            branch: &plan.target_branch,
+            strategy: plan.strategy,
+            message: &format!("{}\n\n{summary}\n\nCoyard-Task: {}", work.title, work.task_id),
+        };
+        let joined = submission.join(run, workspace, &plan.expected_tip)?;
+        (plan.strategy, self.start_was_dropped) = (joined.strategy, joined.start_was_dropped);
+        joined.outcome.map_err(Halt::Failed)
+    }
+
     /// Keeps a failure that is the work's own, for whoever takes the work up again.
-    fn hand_back(&self, run: &Run, halt: &Halt, dropped: Option<&str>) -> Result<()> {
+    fn hand_back(&self, run: &Run, halt: &Halt) -> Result<()> {
         let (branch, Some(failure)) = (&self.plan.target_branch, halt.failure()) else { return Ok(()) };
         // A plain rebase would bring back what the target has dropped.
-        let rebase = match dropped {
+        let rebase = match self.work.base_commit.as_ref().filter(|_| self.start_was_dropped) {
             Some(start) => format!("Run `git rebase --onto {branch} {start}`"),
             None => format!("Rebase on {branch}"),
         };
@@ -97,7 +160,7 @@ impl Attempt<'_> {
                 format!("{rebase}, resolve the conflicts, and submit again.")
             }
             FailureCode::VerifyFailed => {
-                format!("{rebase}, fix this, and submit again. The output ended:\n\n{}", last_output(run))
+                format!("{rebase}, fix this, and submit again. The output ended:\n\n{}", run.last_output())
             }
             FailureCode::PreconditionFailed => "If it is not clear which, ask.".to_owned(),
             _ => return Ok(()),
@@ -105,7 +168,7 @@ impl Attempt<'_> {
         let (plan, id) = (self.plan.clone(), run.operation().id);
         let feedback = format!("Integration {id} failed: {}. {advice}", failure.message);
         run.host().store.write(move |tx| {
-            target::check_submitted(tx, &plan)?;
+            check_submitted(tx, &plan)?;
             tx.change_assignment(plan.assignment_id, id, |it| it.feedback = Some(feedback.clone())).map(drop)
         })
     }
@@ -114,7 +177,7 @@ impl Attempt<'_> {
 /// What an integration finds on getting the gate.
 enum Start {
     Applied(IntegrationPlan),
-    Pending(IntegrationPlan, Target),
+    Pending(IntegrationPlan, Branch),
 }
 
 impl IntegrateTask {
@@ -129,8 +192,8 @@ impl IntegrateTask {
         }
         let why = format!(
             "what is submitted is {}, not {}; review it first",
-            git::brief(submitted),
-            git::brief(expected)
+            git::abbreviate(submitted),
+            git::abbreviate(expected)
         );
         Err(refusal(task, "integrated", why))
     }
@@ -138,27 +201,27 @@ impl IntegrateTask {
     /// Where a retry starts, with the plan that an earlier attempt made.
     fn resume(run: &mut Run, main: &Checkout, plan: IntegrationPlan) -> Result<Start, Halt> {
         if let Some(candidate) = &plan.candidate_commit
-            && target::holds(run, main, &plan.target_branch, candidate)?
+            && main.contains(run, &git::branch_ref(&plan.target_branch), candidate)?
         {
             return Ok(Start::Applied(plan));
         }
-        let target = Target::as_planned(run, main, &plan)?;
-        run.host().store.read(|db| target::check_submitted(db, &plan))?;
+        let target = Branch::expect(run, main, &plan.target_branch, &plan.expected_tip)?;
+        run.host().store.read(|db| check_submitted(db, &plan))?;
         Ok(Start::Pending(plan, target))
     }
 
     fn plan_anew(&self, run: &mut Run, main: &Checkout, planned: &Plan) -> Result<Start, Halt> {
         let work = run.host().store.read(|db| submitted_work(db, &db.task(planned.task_id)?))?;
         if work.submitted_commit() != planned.requested_commit.as_deref() {
-            return Err(target::replaced().into());
+            return Err(replaced().into());
         }
-        if let Some(applied) = target::standing_integration(run, main, &work)? {
+        if let Some(applied) = settle::standing_integration(run, main, &work)? {
             return Ok(Start::Applied(applied.clone()));
         }
         let (branch, id, by) = (work.base.clone().unwrap_or_default(), work.id, run.operation().id);
-        let target = Target::look_up(run, main, &branch)?;
+        let target = Branch::look_up(run, main, &branch)?;
         let target =
-            target.ok_or_else(|| Error::conflict(format!("its base, {branch}, is no longer a branch; bring it back with `git branch {branch} NEW_NAME`, or merge {} by hand and close the task with --override", git::brief(work.submitted_commit().unwrap_or_default()))))?;
+            target.ok_or_else(|| Error::conflict(format!("its base, {branch}, is no longer a branch; bring it back with `git branch {branch} NEW_NAME`, or merge {} by hand and close the task with --override", git::abbreviate(work.submitted_commit().unwrap_or_default()))))?;
         if work.integration.is_some() {
             run.say(format_args!("its earlier integration has been taken off {branch}"));
             let resubmit = |it: &mut Assignment| {
@@ -196,9 +259,9 @@ impl Executor for IntegrateTask {
     }
 
     fn execute(self, run: &mut Run) -> Result<Integrated, Halt> {
-        git::forget_callers_repository(run.env_mut());
+        git::clear_repository_variables(run.env_mut());
         let (planned, main): (Plan, _) = (run.plan()?, Checkout::of(&run.operation().project)?);
-        target::settle(run, &main)?;
+        settle::settle(run, &main)?;
         let start = match planned.resolved.clone() {
             Some(kept) => Self::resume(run, &main, kept)?,
             None => self.plan_anew(run, &main, &planned)?,
@@ -207,13 +270,19 @@ impl Executor for IntegrateTask {
             Start::Applied(plan) => (false, plan),
             Start::Pending(plan, target) => {
                 let work = run.host().store.read(|db| db.assignment(plan.assignment_id))?;
-                let mut attempt = Attempt { main: &main, preparation: &planned.preparation, work, plan };
+                let mut attempt = Attempt {
+                    main: &main,
+                    preparation: &planned.preparation,
+                    work,
+                    plan,
+                    start_was_dropped: false,
+                };
                 (attempt.carry_out(run, target)?, attempt.plan)
             }
         };
         let (task_id, id, applied) = (planned.task_id, run.operation().id, plan.clone());
         if !has_moved {
-            run.host().store.write(move |tx| target::record_applied(tx, &applied, id))?;
+            run.host().store.write(move |tx| settle::record_applied(tx, &applied, id))?;
         }
         let mut result = Integrated { task_id, plan, already_applied: !has_moved, closed: None };
         if self.close {
@@ -243,33 +312,6 @@ impl Executor for IntegrateTask {
     }
 
     /// How far it got can be seen in git.
-    fn retrying(_: &Tx, _: &Operation, _: OperationId, _: bool) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl Executor for SettleIntegrations {
-    const POLICY: Policy = shared_policy(Role::Lead);
-
-    fn plan(&self, _: &Host, _: &mut Call) -> Result<Work> {
-        Ok(Work::new("settle interrupted integrations", Schedule::default()))
-    }
-
-    fn execute(self, run: &mut Run) -> Result<Nothing, Halt> {
-        let main = Checkout::of(&run.operation().project)?;
-        target::settle(run, &main)?;
-        Bench::new(run, &main).clear(run)?;
-        Ok(Nothing {})
-    }
-
-    fn ended(tx: &Tx, id: OperationId, _: State) -> Result<()> {
-        let operation = tx.operation(id)?;
-        if operation.failed_with(FailureCode::DaemonRestarted) {
-            follow_up::settle(tx, &operation.project, id)?;
-        }
-        Ok(())
-    }
-
     fn retrying(_: &Tx, _: &Operation, _: OperationId, _: bool) -> Result<()> {
         Ok(())
     }

@@ -1,27 +1,21 @@
 //! Tasks, their worktrees and their integration.
 //!
-//! Two rules shape everything here. Work that is not on its base branch is never deleted. A branch and the
-//! checkout that has it move together or not at all, and what a crash cuts short is settled by looking at git.
+//! Work that is not on its base branch is never deleted. A branch and its checkout move together or not at all.
+//! After a crash, git shows how far an operation got.
 
-mod candidate;
-mod checkout_update;
 pub mod claim;
 mod close;
-mod copies;
 pub mod diff;
 mod follow_up;
-mod git;
 mod integrate;
 mod preparation;
 mod records;
-pub mod repository;
+mod settle;
 mod submit;
-mod submodules;
-mod target;
 mod tidy;
 mod worktree;
 
-pub use self::repository::main_project;
+pub use self::worktree::{configured_in, main_project};
 use super::{Kind, Policy};
 use crate::contract::request::Role;
 use crate::contract::task::{

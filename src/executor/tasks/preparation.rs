@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::copies;
-use super::git::{branch_ref, forget_callers_repository};
-use super::repository::{Checkout, configured_in};
+use super::configured_in;
 use crate::config::project::ProjectFile;
-use crate::contract::{Context, Environment, Error, OsText, Result, is_default};
+use crate::contract::{Context, Environment, Error, FailureCode, OsText, Result, is_default};
 use crate::executor::action::{ActionPlan, Site};
 use crate::executor::{Call, Halt, Run};
+use crate::git::{Checkout, Direct, abbreviate, branch_ref, clear_repository_variables};
 use crate::platform::home::PROJECT_FILE;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -31,7 +30,7 @@ impl Preparation {
         let source = configured_in(call.project.path(), base);
         let mut file = ProjectFile::load(source.as_deref().unwrap_or(call.project.path()))?;
         file.tasks.verify = None;
-        forget_callers_repository(&mut call.inheritance.env);
+        clear_repository_variables(&mut call.inheritance.env);
         // A provider inherits the operation's environment, so `setup` reads the `env_file` for itself.
         Self::resolve(&file, source, &call.project, &mut call.inheritance.env.clone())
     }
@@ -45,7 +44,7 @@ impl Preparation {
         if file.tasks.verify.is_none() {
             file.tasks = Default::default();
         }
-        forget_callers_repository(&mut call.inheritance.env);
+        clear_repository_variables(&mut call.inheritance.env);
         Self::resolve(&file, source, &call.project, &mut call.inheritance.env)
     }
 
@@ -85,14 +84,35 @@ impl Preparation {
         self.verify.is_some()
     }
 
-    pub fn verify(&self, run: &mut Run, directory: &Path) -> Result<(), Halt> {
-        perform(run, self.verify.as_ref(), directory, "verify: ")
+    /// Runs `copy`, `setup` and `verify` on a candidate.
+    pub fn check(
+        &self,
+        run: &mut Run,
+        worktree: &Checkout,
+        directory: &Path,
+        candidate: &str,
+    ) -> Result<(), Halt> {
+        let checked = self
+            .copy_into(run, worktree, directory)
+            .and_then(|()| self.set_up(run, directory))
+            .and_then(|()| perform(run, self.verify.as_ref(), directory, "verify: "));
+        checked.map_err(|halt| match halt.failure() {
+            Some(cause) if cause.code != FailureCode::ExecutorFailed => Halt::failed(
+                FailureCode::VerifyFailed,
+                format!(
+                    "the merged result, {}, failed verification: {}",
+                    abbreviate(candidate),
+                    cause.message
+                ),
+            ),
+            _ => halt,
+        })
     }
 
     /// `directory` is the project's place in `new`.
     pub fn copy_into(&self, run: &mut Run, new: &Checkout, directory: &Path) -> Result<(), Halt> {
         fs::create_dir_all(directory).cannot(format_args!("create {}", directory.display()))?;
-        copies::make(run, &self.copy, self.source.path(), new, directory)
+        Ok(new.copy_in(run, &self.copy, self.source.path(), directory)?)
     }
 
     pub fn set_up(&self, run: &mut Run, directory: &Path) -> Result<(), Halt> {
@@ -107,9 +127,8 @@ impl Preparation {
 /// With no checkout to read it from, a committed project file's `verify` would be passed over.
 fn check_nothing_is_skipped(call: &Call, base: &str) -> Result<()> {
     let main = Checkout::of(&call.project)?;
-    let mut committed = OsText::from(format!("{}:", branch_ref(base))).0;
-    committed.push(main.counterpart(call.project.path(), Path::new("")).join(PROJECT_FILE));
-    if main.git(["cat-file", "-e"]).args([committed]).read_line(&call.inheritance.env).is_err() {
+    let path = main.counterpart(call.project.path(), Path::new("")).join(PROJECT_FILE);
+    if !main.has_file(&mut Direct(&call.inheritance.env), &branch_ref(base), &path)? {
         return Ok(());
     }
     Err(Error::conflict(format!(

@@ -1,7 +1,5 @@
 //! Creating, rejecting, recovering and cancelling tasks, which only write to the database.
 
-use super::git::branch_ref;
-use super::repository::Checkout;
 use super::{
     LONGEST_SUMMARY, LONGEST_TEXT, check_text, follow_up, refusal, settled_assignment, shared_policy, title,
     wrong_state,
@@ -15,6 +13,7 @@ use crate::contract::text::clip;
 use crate::contract::{Error, Result};
 use crate::executor::command::check_directories;
 use crate::executor::{Call, Host, Policy, Record, Recorder};
+use crate::git::{Checkout, Direct};
 use crate::store::Tx;
 use crate::store::tasks::NewTask;
 
@@ -58,16 +57,15 @@ impl Recorder for CreateTask {
 /// The branch that was asked for, or else the caller's. A task's own branch will be deleted, so from its worktree
 /// that means the main checkout's.
 fn choose_base(call: &Call, asked: Option<&str>) -> Result<Option<String>> {
-    let own = Checkout::holding(call.origin.path()).filter(|checkout| !checkout.was_made_for_a_task());
+    let own = Checkout::holding(call.origin.path()).filter(|checkout| checkout.made_for().is_none());
     let Some(checkout) = own.or_else(|| Checkout::holding(call.project.path())) else {
         let no_branches =
             || Error::invalid(format!("{} is not in a git repository, so it has no branches", call.project));
         return asked.map_or(Ok(None), |_| Err(no_branches()));
     };
-    let env = &call.inheritance.env;
-    let current = || checkout.git(["branch", "--show-current"]).read_line(env);
+    let git = &mut Direct(&call.inheritance.env);
     let Some(asked) = asked else {
-        return match current()?.0.into_string() {
+        return match checkout.current_branch(git)?.0.into_string() {
             Ok(branch) if !branch.is_empty() => Ok(Some(branch)),
             Ok(_) => {
                 Err(Error::invalid("HEAD is detached, so there is no current branch: name one with --base"))
@@ -76,11 +74,11 @@ fn choose_base(call: &Call, asked: Option<&str>) -> Result<Option<String>> {
         };
     };
     check_text("base", asked, LONGEST_TITLE)?;
-    let (branch, list) =
-        (asked.trim_start_matches("refs/heads/"), ["for-each-ref", "--count=1", "--format=%(refname)"]);
-    let found = checkout.git(list).args([branch_ref(branch)]).read_line(env)?;
+    let branch = asked.trim_start_matches("refs/heads/");
     // The current branch may have no commit yet.
-    if found.lossy() == branch_ref(branch) || (!branch.is_empty() && current()?.lossy() == branch) {
+    if checkout.is_branch(git, branch)?
+        || (!branch.is_empty() && checkout.current_branch(git)?.lossy() == branch)
+    {
         return Ok(Some(branch.to_owned()));
     }
     Err(Error::not_found(format!("there is no local branch called {:?}", clip(asked, 80))))

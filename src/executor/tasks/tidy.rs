@@ -1,24 +1,21 @@
 //! Removing the worktree and branch of an assignment that has ended, unless they hold work.
 
-use super::copies::Copies;
-use super::git::{branch_ref, name_files};
-use super::repository::Checkout;
-use super::submodules::Submodules;
-use super::worktree::{self, Changes, Turn, submission_ref};
-use super::{follow_up, shared_policy, target};
+use super::worktree::{self, submission_ref};
+use super::{follow_up, settle, shared_policy};
 use crate::contract::command::Schedule;
 use crate::contract::fields::from_json;
 use crate::contract::request::{Nothing, Role};
 use crate::contract::task::{Assignment, AssignmentState, KeptWorktree, TidyAssignment};
 use crate::contract::{FailureCode, Operation, OperationId, Request, Result, State};
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
+use crate::git::{Checkout, Copies, PathLock, branch_ref};
 use crate::hooks;
 use crate::store::{Db, Tx};
 
 /// Stops the worktree's services and removes it, or says why it is kept.
 pub fn tidy(run: &mut Run, assignment: &Assignment) -> Result<Option<KeptWorktree>, Halt> {
     let Some(worktree) = assignment.worktree.clone() else { return Ok(None) };
-    let _turn = Turn::at(worktree.path());
+    let _lock = PathLock::acquire(worktree.path());
     let assignment = run.host().store.read(|db| db.assignment(assignment.id))?;
     if assignment.worktree_removed || !assignment.state.has_ended() {
         return Ok(None);
@@ -77,64 +74,31 @@ fn current_user(run: &Run, assignment: &Assignment) -> Result<Option<OperationId
 fn work_in(run: &mut Run, main: &Checkout, assignment: &Assignment) -> Result<Option<String>, Halt> {
     let root = assignment.worktree.clone().unwrap_or_default();
     let checkout = Checkout::at(root.path());
-    let loose = match &checkout {
-        Some(checkout) => loose_work_in(run, checkout, assignment)?,
+    let uncommitted = match &checkout {
+        Some(checkout) => checkout.uncommitted_work(run, &Copies::of(checkout, &assignment.copied))?,
         None => root.path().exists().then(|| "git no longer knows it".to_owned()),
     };
-    if loose.is_some() {
-        return Ok(loose);
+    if uncommitted.is_some() {
+        return Ok(uncommitted);
     }
     let [branch, base] = [&assignment.branch, &assignment.base].map(|it| it.as_deref().unwrap_or_default());
-    let tips = checkout.as_ref().map(|_| "HEAD".to_owned()).into_iter();
-    let integrated = target::standing_integration(run, main, assignment)?.map(|plan| &plan.submitted_commit);
-    let unintegrated =
-        (checkout.as_ref().unwrap_or(main).git(["rev-list", "--max-count=1", "--ignore-missing"]))
-            .args(tips.chain([branch_ref(branch), submission_ref(assignment.id)]))
-            .args(["--not", &branch_ref(base)])
-            .args(integrated.into_iter().chain(&assignment.base_commit))
-            .args(["--"]);
-    let has_commits = !unintegrated.output(run)?.is_empty();
+    let mut tips = vec![branch_ref(branch), submission_ref(assignment.id)];
+    tips.extend(checkout.as_ref().map(|_| "HEAD".to_owned()));
+    let mut kept = vec![branch_ref(base)];
+    kept.extend(settle::standing_integration(run, main, assignment)?.map(|it| it.submitted_commit.clone()));
+    kept.extend(assignment.base_commit.clone());
+    let has_commits = checkout.as_ref().unwrap_or(main).has_commits_beyond(run, &tips, &kept)?;
     Ok(has_commits.then(|| format!("it has commits that are not on {base}")))
-}
-
-/// Work that no commit of this repository holds.
-fn loose_work_in(
-    run: &mut Run,
-    checkout: &Checkout,
-    assignment: &Assignment,
-) -> Result<Option<String>, Halt> {
-    if checkout.git_dir.join("locked").exists() {
-        return Ok(Some("it is locked".to_owned()));
-    }
-    if let Some(command) = checkout.unfinished_command() {
-        return Ok(Some(format!("a {command} is under way there")));
-    }
-    let copies = Copies::of(assignment, checkout);
-    let mut submodules = Submodules::of(run, checkout, &copies)?;
-    let Changes { mut uncommitted, copied_repositories, .. } = worktree::changes(run, checkout, &copies)?;
-    uncommitted.extend(copied_repositories.into_iter().filter(|it| !copies.include_all_of(checkout, it)));
-    uncommitted.append(&mut submodules.with_stray_files);
-    if uncommitted.is_empty() {
-        uncommitted = worktree::hidden_edits(run, checkout)?;
-    }
-    if !uncommitted.is_empty() {
-        return Ok(Some(format!("it has uncommitted changes: {}", name_files(&uncommitted))));
-    }
-    Ok(submodules
-        .may_have_unpushed_commits(run)?
-        .then(|| "a repository inside it may have commits that are nowhere else".to_owned()))
 }
 
 /// Deletes all that git holds for an assignment, without looking at it.
 pub fn delete(run: &mut Run, main: &Checkout, assignment: &Assignment) -> Result<(), Halt> {
     let (Some(root), Some(branch)) = (&assignment.worktree, &assignment.branch) else { return Ok(()) };
-    worktree::discard(run, main, root.path())?;
+    worktree::remove(run, main, root.path())?;
     if assignment.submission.is_some() {
-        main.git(["update-ref", "-d", &submission_ref(assignment.id)]).shielded().run(run)?;
+        main.delete_ref(run, &submission_ref(assignment.id))?;
     }
-    // It fails, rightly, if the branch is gone or someone has checked it out elsewhere.
-    let _turn = Turn::at_register(main);
-    main.git(["branch", "-D", branch]).without_hooks().shielded().succeeds(run).map(drop)
+    Ok(main.delete_branch(run, branch)?)
 }
 
 /// Records a removal, unless a retry of the claim has been accepted meanwhile and will make the worktree again.

@@ -4,12 +4,11 @@
 //! [`Claim::accept`], [`Claim::prepare`], [`ended`] and [`retrying`]. One that goes on running while the work is
 //! done also calls [`start_work`].
 
-mod workplace;
+mod prepare;
 
 use serde::{Deserialize, Serialize};
 
 use super::preparation::Preparation;
-use super::repository::Checkout;
 use super::{follow_up, refusal, settled_assignment, shared_policy, title, worktree, wrong_state};
 use crate::contract::command::Schedule;
 use crate::contract::request::Role;
@@ -18,6 +17,7 @@ use crate::contract::task::{
 };
 use crate::contract::{Error, Operation, OperationId, OsText, Result, State, to_json};
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
+use crate::git::Checkout;
 use crate::store::{Db, Tx};
 
 /// Whose unfinished assignment a claim may take up, in the worktree that it has.
@@ -51,7 +51,7 @@ impl Claim {
         let current = task.as_ref().and_then(|task| task.assignment_id);
         let assignment_id = current.unwrap_or_else(AssignmentId::generate);
         let (project, worktree) =
-            (call.project.path(), worktree::place(host, &call.project, &assignment_id.short()));
+            (call.project.path(), worktree::path(host, &call.project, &assignment_id.short()));
         let main = Checkout::holding(project);
         let lane = main.as_ref().map_or(worktree.clone(), |main| main.counterpart(project, &worktree));
         // Git cannot have both a branch `coyard` and branches below `coyard/`.

@@ -1,4 +1,4 @@
-//! What `[tasks] copy` brings into a worktree. It may be secret, so it is never committed, and is no one's work.
+//! Untracked files that are copied into a worktree. They may be secret, so they are never committed.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -6,11 +6,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::git::records;
-use super::repository::Checkout;
-use crate::contract::task::Assignment;
-use crate::contract::{Context, OsText, Result};
-use crate::executor::{Halt, Run};
+use super::command::records;
+use super::{Checkout, Result, Runner};
+use crate::contract::{Context, OsText};
 use crate::platform::files;
 use crate::platform::home::{PROJECT_FILE, canonical};
 
@@ -22,9 +20,10 @@ const LIST: &str = "coyard-copies";
 pub struct Copies(BTreeSet<OsText>);
 
 impl Copies {
-    pub fn of(assignment: &Assignment, worktree: &Checkout) -> Self {
+    /// Those that are listed in the worktree, and `known`.
+    pub fn of(worktree: &Checkout, known: &[OsText]) -> Self {
         let mut copies = Self::listed_in(worktree);
-        copies.0.extend(assignment.copied.iter().cloned());
+        copies.0.extend(known.iter().cloned());
         copies
     }
 
@@ -33,25 +32,25 @@ impl Copies {
     }
 
     fn tops(&self) -> Vec<OsText> {
-        let is_top = |path: &&OsText| !path.path().parent().is_some_and(|parent| self.surround(parent));
+        let is_top = |path: &&OsText| !path.path().parent().is_some_and(|parent| self.cover(parent));
         self.0.iter().filter(is_top).cloned().collect()
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn include(&self, path: &Path) -> bool {
+    pub(super) fn include(&self, path: &Path) -> bool {
         self.0.contains(&path.into())
     }
 
     /// A file that appears in a copied directory may be work, or a secret under another name. So it is neither deleted
     /// nor committed unasked.
-    pub fn surround(&self, path: &Path) -> bool {
+    pub(super) fn cover(&self, path: &Path) -> bool {
         path.ancestors().any(|part| self.include(part))
     }
 
-    pub fn include_all_of(&self, worktree: &Checkout, directory: &OsText) -> bool {
+    pub(super) fn include_all_of(&self, worktree: &Checkout, directory: &OsText) -> bool {
         contents(worktree, std::slice::from_ref(directory)).iter().all(|path| self.include(path))
     }
 }
@@ -74,24 +73,25 @@ fn entry(path: &Path) -> Vec<u8> {
 }
 
 /// Keeps the list of a worktree that is being set up.
-pub struct Listing<'a> {
+pub struct CopyList<'a> {
     worktree: &'a Checkout,
     /// What appeared in copied directories after an earlier attempt was interrupted. It may be someone's work.
-    strays: HashSet<PathBuf>,
+    unlisted: HashSet<PathBuf>,
 }
 
-impl<'a> Listing<'a> {
+impl<'a> CopyList<'a> {
     pub fn begin(worktree: &'a Checkout) -> Self {
         let listed = Copies::listed_in(worktree);
-        let strays = contents(worktree, &listed.tops()).into_iter().filter(|path| !listed.include(path));
-        Self { worktree, strays: strays.collect() }
+        let unlisted = contents(worktree, &listed.tops()).into_iter().filter(|path| !listed.include(path));
+        Self { worktree, unlisted: unlisted.collect() }
     }
 
     /// Adds all else that is in the copied directories now. Returns the topmost paths that were copied.
     pub fn update(&self) -> Result<Vec<OsText>> {
         let tops = Copies::listed_in(self.worktree).tops();
-        let below =
-            Vec::from_iter(contents(self.worktree, &tops).into_iter().filter(|it| !self.strays.contains(it)));
+        let below = Vec::from_iter(
+            contents(self.worktree, &tops).into_iter().filter(|it| !self.unlisted.contains(it)),
+        );
         if !below.is_empty() {
             let all = tops.iter().map(OsText::path).chain(below.iter().map(PathBuf::as_path));
             files::replace(&self.worktree.git_dir.join(LIST), &Vec::from_iter(all.flat_map(entry)), 0o600)
@@ -101,31 +101,34 @@ impl<'a> Listing<'a> {
     }
 }
 
-/// Copies `names` from `source` to `directory`, which is in `new`.
-pub fn make(
-    run: &mut Run,
-    names: &[String],
-    source: &Path,
-    new: &Checkout,
-    directory: &Path,
-) -> Result<(), Halt> {
-    let mut copier = Copier { new, committed: committed_among(run, names, source)?, top: None };
-    for name in names {
-        let [from, to] = [source, directory].map(|place| PathBuf::from_iter(place.join(name).components()));
-        if from.symlink_metadata().is_err() {
-            run.say(format_args!("{name} is not copied, since there is no {}", from.display()));
-        } else if !canonical(to.parent().unwrap_or(&to)).starts_with(&new.root) {
-            run.say(format_args!("{name} is not copied, since a link on its way leads out of the worktree"));
-        } else {
-            copier.copy_missing(&from, &to).cannot(format_args!("copy {name} into the worktree"))?;
+impl Checkout {
+    /// Copies `names` from `source` to `directory`, which is in this worktree.
+    pub fn copy_in(
+        &self,
+        run: &mut dyn Runner,
+        names: &[String],
+        source: &Path,
+        directory: &Path,
+    ) -> Result<()> {
+        let mut copier = Copier { new: self, committed: committed_among(run, names, source)?, top: None };
+        for name in names {
+            let [from, to] =
+                [source, directory].map(|place| PathBuf::from_iter(place.join(name).components()));
+            if from.symlink_metadata().is_err() {
+                run.say(&format!("{name} is not copied, since there is no {}", from.display()));
+            } else if !canonical(to.parent().unwrap_or(&to)).starts_with(&self.root) {
+                run.say(&format!("{name} is not copied, since a link on its way leads out of the worktree"));
+            } else {
+                copier.copy_missing(&from, &to).cannot(format_args!("copy {name} into the worktree"))?;
+            }
         }
+        Ok(())
     }
-    Ok(())
 }
 
 /// The files at or below `names` that the source's own commit has. A worktree that lacks one is meant to, except for
 /// the project file, without which it could run nothing.
-fn committed_among(run: &mut Run, names: &[String], source: &Path) -> Result<HashSet<PathBuf>, Halt> {
+fn committed_among(run: &mut dyn Runner, names: &[String], source: &Path) -> Result<HashSet<PathBuf>> {
     let Some(checkout) = Checkout::holding(source).filter(|_| !names.is_empty()) else {
         return Ok(HashSet::new());
     };

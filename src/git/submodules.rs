@@ -3,11 +3,9 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::copies::Copies;
-use super::git::records;
-use super::repository::Checkout;
+use super::command::records;
+use super::{Checkout, Copies, Result, Runner};
 use crate::contract::OsText;
-use crate::executor::{Halt, Run};
 use crate::platform::files;
 
 pub const GITLINK_MODE: &str = "160000";
@@ -16,11 +14,11 @@ pub const GITLINK_MODE: &str = "160000";
 pub struct Submodules {
     repositories: Vec<Checkout>,
     /// Those that are not checked out and yet hold files, which git does not see.
-    pub with_stray_files: Vec<OsText>,
+    pub with_unseen_files: Vec<OsText>,
 }
 
 impl Submodules {
-    pub fn of(run: &mut Run, worktree: &Checkout, copies: &Copies) -> Result<Self, Halt> {
+    pub fn of(run: &mut dyn Runner, worktree: &Checkout, copies: &Copies) -> Result<Self> {
         let (mut found, mut unread) = (Self::default(), vec![worktree.clone()]);
         while let Some(outer) = unread.pop() {
             let index = outer.git(["ls-files", "--stage", "-z"]).output(run)?;
@@ -35,36 +33,36 @@ impl Submodules {
                         unread.push(inner);
                     }
                     None if holds_files(&worktree.root, path, copies) => {
-                        found.with_stray_files.push(path.into())
+                        found.with_unseen_files.push(path.into())
                     }
                     None => {}
                 }
             }
         }
-        found.add_dormant(&worktree.git_dir.join("modules"));
+        found.add_deinitialized(&worktree.git_dir.join("modules"));
         Ok(found)
     }
 
     /// `git submodule deinit` and `git rm` leave a submodule's commits in the worktree's git directory.
-    fn add_dormant(&mut self, directory: &Path) {
+    fn add_deinitialized(&mut self, directory: &Path) {
         for path in files::entries(directory).map(|entry| entry.path()) {
             let Some(stored) = Checkout::at(&path) else {
-                self.add_dormant(&path);
+                self.add_deinitialized(&path);
                 continue;
             };
             if self.repositories.iter().all(|it| it.git_dir != stored.git_dir) {
                 self.repositories.push(stored);
             }
-            self.add_dormant(&path.join("modules"));
+            self.add_deinitialized(&path.join("modules"));
         }
     }
 
-    pub fn are_absent(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.repositories.is_empty()
     }
 
     /// Whether `commit` is in one of them, and as far as that one knows, nowhere else.
-    pub fn alone_hold(&self, run: &mut Run, commit: &str) -> Result<bool, Halt> {
+    pub fn has_unpushed(&self, run: &mut dyn Runner, commit: &str) -> Result<bool> {
         for repository in &self.repositories {
             let unpushed = repository.git(["rev-list", "-1", commit, "--not", "--remotes", "--"]);
             if unpushed.attempt(run)?.is_ok_and(|found| !found.is_empty())
@@ -76,7 +74,7 @@ impl Submodules {
         Ok(false)
     }
 
-    pub fn may_have_unpushed_commits(&self, run: &mut Run) -> Result<bool, Halt> {
+    pub fn may_have_unpushed_commits(&self, run: &mut dyn Runner) -> Result<bool> {
         for repository in &self.repositories {
             let unpushed =
                 repository.git(["rev-list", "-1", "HEAD", "--branches", "--not", "--remotes", "--"]);
@@ -89,7 +87,7 @@ impl Submodules {
 }
 
 /// Git keeps no record of which tags came from the remote, so that has to be asked.
-fn is_under_a_pushed_tag(run: &mut Run, repository: &Checkout, commit: &str) -> Result<bool, Halt> {
+fn is_under_a_pushed_tag(run: &mut dyn Runner, repository: &Checkout, commit: &str) -> Result<bool> {
     let holders = ["for-each-ref", "--format=%(objectname)%09%(refname)", "--contains", commit, "refs/tags"];
     let holders = repository.git(holders).text(run)?;
     if holders.is_empty() {

@@ -1,14 +1,14 @@
-//! Where a repository's parts are, read from its files because every request about tasks asks.
+//! Where a repository's parts are, read from its files since that is quicker than starting git.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::git::branch_ref;
+use super::branch_ref;
 use crate::contract::{Context, Error, OsText, Result};
-use crate::platform::home::{PROJECT_FILE, canonical};
+use crate::platform::home::canonical;
 
-/// In the git directory of a worktree that coyard made: the project whose task it serves.
-pub const PROJECT_NOTE: &str = "coyard-project";
+/// In the git directory of a worktree that coyard made: the project that it was made for.
+pub(super) const PROJECT_NOTE: &str = "coyard-project";
 
 /// One worktree of a repository, main or linked.
 #[derive(Debug, Clone)]
@@ -46,20 +46,20 @@ impl Checkout {
         directory.ancestors().find_map(Self::at)
     }
 
-    /// The one that holds `project`, which had one when its task was made.
+    /// The one that holds `project`, which is known to have had one.
     pub fn of(project: &OsText) -> Result<Self> {
         let gone = || Error::conflict(format!("{project} is no longer in a git repository"));
         Self::holding(project.path()).ok_or_else(gone)
     }
 
     /// The git directories of all the repository's worktrees.
-    pub fn git_dirs(&self) -> impl Iterator<Item = PathBuf> {
+    pub(super) fn git_dirs(&self) -> impl Iterator<Item = PathBuf> {
         let common = self.common_dir();
         crate::platform::files::entries(&common.join("worktrees")).map(|entry| entry.path()).chain([common])
     }
 
     /// Copies the index with its time, by which git tells which of its entries to distrust.
-    pub fn copy_index(&self, to: &Path) -> Result<()> {
+    pub(super) fn copy_index(&self, to: &Path) -> Result<()> {
         let index = self.git_dir.join("index");
         let Ok(modified) = fs::metadata(&index).and_then(|found| found.modified()) else { return Ok(()) };
         let copy = fs::copy(&index, to).and_then(|_| fs::File::open(to)?.set_modified(modified));
@@ -67,7 +67,7 @@ impl Checkout {
     }
 
     /// The git command that has stopped here to wait for the user, if any.
-    pub fn unfinished_command(&self) -> Option<&'static str> {
+    pub(super) fn unfinished_command(&self) -> Option<&'static str> {
         let signs = [
             ("rebase-merge", "rebase"),
             ("rebase-apply", "rebase or am"),
@@ -83,11 +83,13 @@ impl Checkout {
         path_in(&self.git_dir.join("commondir"), "").unwrap_or_else(|| self.git_dir.clone())
     }
 
-    pub fn was_made_for_a_task(&self) -> bool {
-        self.git_dir.join(PROJECT_NOTE).exists()
+    /// The project that coyard made this worktree for, or made the worktree for that has this submodule.
+    pub fn made_for(&self) -> Option<PathBuf> {
+        let mut git_dirs = self.git_dir.ancestors().take_while(|it| !it.ends_with(".git"));
+        git_dirs.find_map(|it| path_in(&it.join(PROJECT_NOTE), ""))
     }
 
-    fn main_root(&self) -> PathBuf {
+    pub fn main_root(&self) -> PathBuf {
         let common = self.common_dir();
         let leads_here = |parent: &Path| Self::at(parent).is_some_and(|it| it.git_dir == common);
         match common.parent() {
@@ -97,11 +99,15 @@ impl Checkout {
         }
     }
 
-    fn is_bare(&self) -> bool {
+    pub fn is_bare(&self) -> bool {
         self.root == self.git_dir || !self.git_dir.join("index").exists()
     }
 
-    /// The root of the user's own linked worktree that is on this branch.
+    /// The root of the user's own linked worktree that is on `branch`, or else on the default branch.
+    pub fn linked_root_on(&self, branch: Option<&str>) -> Option<PathBuf> {
+        branch.and_then(|it| self.root_on(it)).or_else(|| self.root_on(&current_branch(&self.git_dir)?))
+    }
+
     fn root_on(&self, branch: &str) -> Option<PathBuf> {
         let mut own = self.git_dirs().filter(|it| !it.join(PROJECT_NOTE).exists());
         let git_dir = own.find(|it| current_branch(it).is_some_and(|it| it == branch))?;
@@ -122,24 +128,4 @@ impl Checkout {
     pub fn counterpart(&self, directory: &Path, root: &Path) -> PathBuf {
         root.components().chain(directory.components().skip(self.root.components().count())).collect()
     }
-}
-
-/// The project that holds the tasks, agents and messages of `project`: its counterpart in the main worktree, or
-/// anywhere in a task's worktree, that task's.
-pub fn main_project(project: PathBuf) -> PathBuf {
-    let Some(checkout) = Checkout::holding(&project) else { return project };
-    // A submodule's git directory is inside the worktree's.
-    let mut git_dirs = checkout.git_dir.ancestors().take_while(|it| !it.ends_with(".git"));
-    let noted = git_dirs.find_map(|it| path_in(&it.join(PROJECT_NOTE), ""));
-    noted.unwrap_or_else(|| checkout.counterpart(&project, &checkout.main_root()))
-}
-
-/// Where the project file is that governs the tasks of `project`. A bare repository with none of its own uses the
-/// checkout of `base` or else of its default branch, and may have neither.
-pub fn configured_in(project: &Path, base: Option<&str>) -> Option<PathBuf> {
-    let bare = Checkout::holding(project).filter(|it| it.is_bare() && !project.join(PROJECT_FILE).exists());
-    let Some(bare) = bare else { return Some(project.to_owned()) };
-    let root =
-        base.and_then(|base| bare.root_on(base)).or_else(|| bare.root_on(&current_branch(&bare.git_dir)?))?;
-    Some(bare.counterpart(project, &root))
 }

@@ -5,16 +5,12 @@ use std::path::Path;
 
 use super::{Claim, held_by};
 use crate::contract::task::{Assignment, AssignmentState};
-use crate::contract::{Context, OsText};
+use crate::contract::{Context, FailureCode};
 use crate::executor::run::Command;
-use crate::executor::tasks::copies::Listing;
-use crate::executor::tasks::git::{self, branch_ref};
-use crate::executor::tasks::repository::Checkout;
-use crate::executor::tasks::worktree::{self, Turn};
-use crate::executor::tasks::{diff, tidy};
+use crate::executor::tasks::{diff, tidy, worktree};
 use crate::executor::{Halt, Run};
+use crate::git::{self, Checkout, CopyList, PathLock, Start, branch_ref};
 use crate::hooks;
-use crate::platform::files;
 
 /// In a worktree's git directory, once it is ready to be worked in.
 const PREPARED: &str = "coyard-prepared";
@@ -22,7 +18,7 @@ const PREPARED: &str = "coyard-prepared";
 impl Claim {
     /// Makes the worktree, unless a resumed assignment still has it. A failure leaves none behind.
     pub fn prepare(&self, run: &mut Run) -> Result<Assignment, Halt> {
-        git::forget_callers_repository(run.env_mut());
+        git::clear_repository_variables(run.env_mut());
         let assignment = run.host().store.read(|db| held_by(db, run.operation().id))?;
         let (Some(root), Some(branch)) = (&assignment.worktree, &assignment.branch) else {
             return Ok(assignment);
@@ -32,15 +28,15 @@ impl Claim {
         if !is_new && root.exists() && found.as_ref().is_none_or(|it| it.git_dir.join(PREPARED).exists()) {
             return Ok(assignment);
         }
-        let (main, _turn) = (Checkout::of(&assignment.project)?, Turn::at(root));
+        let (main, _lock) = (Checkout::of(&assignment.project)?, PathLock::acquire(root));
         // Checking out writes the index last. From then on, someone may have worked there.
         if let Some(interrupted) = found.filter(|it| it.git_dir.join("index").exists()) {
-            let (commit, hook) = locate_start(run, &interrupted, "HEAD")?;
-            return self.furnish(run, &assignment, &interrupted, commit, hook);
+            let commit = interrupted.commit(run, "HEAD")?;
+            return self.set_up(run, &assignment, &main, &interrupted, commit);
         }
         let clear = |run: &mut Run| match is_new {
             true => tidy::delete(run, &main, &assignment),
-            false => worktree::discard(run, &main, root),
+            false => worktree::remove(run, &main, root),
         };
         if !is_new || run.operation().retry_of.is_some() {
             clear(run)?;
@@ -60,33 +56,43 @@ impl Claim {
         root: &Path,
         branch: &str,
     ) -> Result<Assignment, Halt> {
-        let has_branch = assignment.state != AssignmentState::Preparing
-            && main.git(["show-ref", "--verify", &branch_ref(branch)]).succeeds(run)?;
-        let base = branch_ref(assignment.base.as_deref().unwrap_or_default());
-        let own = has_branch.then(|| branch_ref(branch));
-        let (commit, hook) =
-            locate_start(run, main, own.as_deref().or(assignment.submitted_commit()).unwrap_or(&base))?;
+        let has_branch = assignment.state != AssignmentState::Preparing && main.is_branch(run, branch)?;
+        let base = assignment.base.as_deref().unwrap_or_default();
+        let commit = match assignment.submitted_commit() {
+            _ if has_branch => main.commit(run, &branch_ref(branch))?,
+            Some(submitted) => submitted.to_owned(),
+            None => main.find_commit(run, &branch_ref(base))?.ok_or_else(|| {
+                Halt::failed(
+                    FailureCode::GitFailed,
+                    format!("work cannot start from {base}, which has no commits"),
+                )
+            })?,
+        };
         hooks::point("claim.before_worktree");
-        let start = if has_branch { vec![branch] } else { vec!["-b", branch, &commit] };
-        let new = worktree::add(run, main, root, &start, false)?;
-        self.furnish(run, assignment, &new, commit, hook)
+        let start = if has_branch {
+            Start::Branch(branch)
+        } else {
+            Start::NewBranch { name: branch, commit: &commit }
+        };
+        let new = main.add_worktree(run, root, start, &assignment.project)?;
+        self.set_up(run, assignment, main, &new, commit)
     }
 
-    fn furnish(
+    fn set_up(
         &self,
         run: &mut Run,
         assignment: &Assignment,
+        main: &Checkout,
         new: &Checkout,
         commit: String,
-        hook: OsText,
     ) -> Result<Assignment, Halt> {
         diff::note_settings(new, run.env())?;
         hooks::point("claim.after_worktree");
-        if hook.path().is_file() && files::is_executable(hook.path()) {
+        if let Some(hook) = main.hook(run, "post-checkout")? {
             let argv = [hook, "0".repeat(commit.len()).into(), (&commit).into(), "1".into()];
             run.step("post-checkout hook", |run| run.command(Command::new(&argv, &new.root)))?;
         }
-        let (listing, directory) = (Listing::begin(new), assignment.directory.path());
+        let (listing, directory) = (CopyList::begin(new), assignment.directory.path());
         self.preparation.copy_into(run, new, directory)?;
         let copied = listing.update()?;
         if self.preparation.sets_up() {
@@ -108,20 +114,4 @@ impl Claim {
         fs::write(new.git_dir.join(PREPARED), "").cannot("mark the worktree")?;
         Ok(prepared)
     }
-}
-
-/// The commit that `revision` names, and where the hook is that `git worktree add` would run.
-fn locate_start(run: &mut Run, main: &Checkout, revision: &str) -> Result<(String, OsText), Halt> {
-    let commit = format!("{revision}^{{commit}}");
-    let found =
-        main.git(["rev-parse", "--git-path", "hooks/post-checkout", "--verify", &commit]).attempt(run)?;
-    let found = found.map_err(|complaint| match revision.strip_prefix("refs/heads/") {
-        Some(branch) => {
-            git::failed(format!("work cannot start from {branch}, which has no commits ({complaint})"))
-        }
-        None => git::failed(complaint),
-    })?;
-    let mut lines = found.trim_ascii_end().rsplitn(2, |&byte| byte == b'\n').map(OsText::from_bytes);
-    let (commit, hook) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
-    Ok((commit.to_string(), main.root.join(hook.path()).into()))
 }

@@ -9,33 +9,32 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::git::{Git, name_files, records};
-use super::repository::Checkout;
-use crate::contract::{Context, Error, FailureCode, OperationId, OsText};
-use crate::executor::{Halt, Run};
+use super::command::{Git, pathspec};
+use super::{BranchMove, Checkout, Error, Result, Runner, name_files};
+use crate::contract::{self, Context, OsText};
 use crate::hooks;
 
 /// An editor's `git status` holds the lock for a moment, and git gives no event when it is free.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 const LOCK: &str = "index.lock";
 const DRAFT: &str = "index.coyard";
 
 pub struct CheckoutUpdate {
     checkout: Checkout,
-    owner: OperationId,
+    owner: String,
     draft: PathBuf,
     old: String,
     new: String,
 }
 
-fn lock_text(owner: OperationId) -> String {
+fn lock_text(owner: &str) -> String {
     format!(
         "coyard is updating this checkout for {owner}. If it has stopped, `coyard daemon start` finishes that.\n"
     )
 }
 
 /// The lock appears with its text, so that a crash never leaves one that looks like another program's.
-fn create_lock(git_dir: &Path, owner: OperationId) -> io::Result<()> {
+fn create_lock(git_dir: &Path, owner: &str) -> io::Result<()> {
     let (lock, text) = (git_dir.join(LOCK), lock_text(owner));
     let written = git_dir.join(format!("{owner}.lock"));
     let linked = fs::write(&written, &text).and_then(|()| fs::hard_link(&written, &lock));
@@ -49,7 +48,7 @@ fn create_lock(git_dir: &Path, owner: OperationId) -> io::Result<()> {
     }
 }
 
-fn is_locked_by(git_dir: &Path, owner: OperationId) -> bool {
+fn is_locked_by(git_dir: &Path, owner: &str) -> bool {
     fs::read(git_dir.join(LOCK)).is_ok_and(|text| text == lock_text(owner).as_bytes())
 }
 
@@ -60,7 +59,7 @@ fn remove_drafts(git_dir: &Path) {
 }
 
 /// Unlocks an index, if it is locked for `owner`.
-pub fn release_abandoned_lock(git_dir: &Path, owner: OperationId) {
+pub fn unlock(git_dir: &Path, owner: &str) {
     fs::remove_file(git_dir.join(format!("{owner}.lock"))).ok();
     if is_locked_by(git_dir, owner) {
         remove_drafts(git_dir);
@@ -70,52 +69,49 @@ pub fn release_abandoned_lock(git_dir: &Path, owner: OperationId) {
 
 impl Drop for CheckoutUpdate {
     fn drop(&mut self) {
-        // After a panic, as after a crash, the lock stays until the plan is settled.
+        // After a panic, as after a crash, the lock stays until the move is finished.
         if !std::thread::panicking() {
-            release_abandoned_lock(&self.checkout.git_dir, self.owner);
+            unlock(&self.checkout.git_dir, &self.owner);
         }
     }
 }
 
-fn in_the_way(message: String) -> Halt {
-    Halt::failed(FailureCode::LocalChanges, message)
-}
-
 impl CheckoutUpdate {
-    /// Takes the lock, or takes over the one that `owner` left.
-    pub fn lock(
-        run: &Run,
-        checkout: Checkout,
-        owner: OperationId,
-        old: &str,
-        new: &str,
-    ) -> Result<Self, Halt> {
-        let (lock, deadline) = (checkout.git_dir.join(LOCK), Instant::now() + LOCK_PATIENCE);
+    /// Takes the lock, or takes over the one that an earlier attempt at the same move left.
+    pub fn lock(checkout: Checkout, BranchMove { old, new, owner, .. }: &BranchMove) -> Result<Self> {
+        let (lock, deadline) = (checkout.git_dir.join(LOCK), Instant::now() + LOCK_TIMEOUT);
         loop {
             match create_lock(&checkout.git_dir, owner) {
                 Ok(()) => break,
                 Err(cause) if cause.kind() != ErrorKind::AlreadyExists => {
-                    return Err(Error::io(format_args!("create {}", lock.display()), &cause).into());
+                    return Err(contract::Error::io(format_args!("create {}", lock.display()), &cause).into());
                 }
                 Err(_) if is_locked_by(&checkout.git_dir, owner) => break,
-                Err(_) if Instant::now() < deadline => {
-                    run.pause(Instant::now() + Duration::from_millis(20))?
-                }
+                Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(20)),
                 Err(_) => {
                     let lock = lock.display();
-                    return Err(in_the_way(format!(
+                    return Err(Error::local_changes(format!(
                         "another git command holds {lock}; if none is running, delete it"
                     )));
                 }
             }
         }
-        let update =
-            Self { draft: checkout.git_dir.join(DRAFT), checkout, owner, old: old.into(), new: new.into() };
+        let update = Self {
+            draft: checkout.git_dir.join(DRAFT),
+            checkout,
+            owner: owner.into(),
+            old: old.into(),
+            new: new.into(),
+        };
         update.start_draft()?;
         Ok(update)
     }
 
-    fn start_draft(&self) -> Result<(), Halt> {
+    pub fn checkout(&self) -> &Checkout {
+        &self.checkout
+    }
+
+    fn start_draft(&self) -> Result<()> {
         remove_drafts(&self.checkout.git_dir);
         Ok(self.checkout.copy_index(&self.draft)?)
     }
@@ -124,12 +120,12 @@ impl CheckoutUpdate {
         self.checkout.git(words).with_index(&self.draft).without_hooks().shielded()
     }
 
-    fn paths(&self, run: &mut Run, words: &[&str]) -> Result<BTreeSet<OsText>, Halt> {
-        Ok(records(&self.git(words).output(run)?).collect())
+    fn paths(&self, run: &mut dyn Runner, words: &[&str]) -> Result<BTreeSet<OsText>> {
+        self.git(words).records(run)
     }
 
     /// The paths that differ between the two commits in one of these ways.
-    fn changed(&self, run: &mut Run, ways: &str) -> Result<BTreeSet<OsText>, Halt> {
+    fn changed(&self, run: &mut dyn Runner, ways: &str) -> Result<BTreeSet<OsText>> {
         let filter = format!("--diff-filter={ways}");
         self.paths(
             run,
@@ -137,84 +133,81 @@ impl CheckoutUpdate {
         )
     }
 
-    fn staged(&self, run: &mut Run) -> Result<BTreeSet<OsText>, Halt> {
+    fn staged(&self, run: &mut dyn Runner) -> Result<BTreeSet<OsText>> {
         self.paths(run, &["diff-index", "--cached", "-z", "--name-only", &self.old, "--"])
     }
 
-    fn refresh(&self, run: &mut Run) -> Result<(), Halt> {
+    fn refresh(&self, run: &mut dyn Runner) -> Result<()> {
         self.git(&["update-index", "-q", "--unmerged", "--refresh"]).succeeds(run).map(drop)
     }
 
     /// Fails if updating would touch anything of the user's.
-    pub fn check(&self, run: &mut Run) -> Result<(), Halt> {
+    pub fn check(&self, run: &mut dyn Runner) -> Result<()> {
         let root = self.checkout.root.display().to_string();
         if let Some(command) = self.checkout.unfinished_command() {
-            return Err(in_the_way(format!("a {command} is under way in {root}; finish or abort it first")));
+            return Err(Error::local_changes(format!(
+                "a {command} is under way in {root}; finish or abort it first"
+            )));
         }
         let mut obstacles = self.untracked_obstacles(run)?;
-        let rehearse = |run: &mut Run| {
+        let dry_run = |run: &mut dyn Runner| {
             self.git(&["read-tree", "-m", "-u", "--dry-run", &self.old, &self.new]).attempt(run)
         };
         // A file that was only touched looks edited until the index is refreshed.
-        let rehearsal = match rehearse(run)? {
-            Err(_) => self.refresh(run).and_then(|()| rehearse(run))?,
+        let outcome = match dry_run(run)? {
+            Err(_) => self.refresh(run).and_then(|()| dry_run(run))?,
             passed => passed,
         };
-        if let Err(complaint) = rehearsal {
+        if let Err(message) = outcome {
             let edited = &self.paths(run, &["diff-files", "-z", "--name-only"])? | &self.staged(run)?;
             obstacles.extend(&edited & &self.changed(run, "ADMT")?);
             if obstacles.is_empty() {
-                return Err(in_the_way(complaint));
+                return Err(Error::local_changes(message));
             }
         }
         if obstacles.is_empty() {
             return Ok(());
         }
         let files = name_files(&obstacles);
-        Err(in_the_way(format!(
+        Err(Error::local_changes(format!(
             "local changes in {root} are in the way: {files}; commit, stash or move them"
         )))
     }
 
     /// Untracked files where the new commit has something. Git would overwrite those that it ignores.
-    fn untracked_obstacles(&self, run: &mut Run) -> Result<BTreeSet<OsText>, Halt> {
-        let mut suspects = BTreeSet::new();
+    fn untracked_obstacles(&self, run: &mut dyn Runner) -> Result<BTreeSet<OsText>> {
+        let mut candidates = BTreeSet::new();
         for added in self.changed(run, "A")? {
             let mut existing = added.path().ancestors().filter_map(|path| {
                 let found = fs::symlink_metadata(self.checkout.root.join(path)).ok()?;
                 Some((path, found.is_dir()))
             });
             let nearest = existing.next().filter(|&(path, is_dir)| !is_dir || path == added.path());
-            suspects.extend(
-                nearest.map(|(path, _)| {
-                    OsText::from_bytes([b":(literal)", OsText::from(path).bytes()].concat()).0
-                }),
-            );
+            candidates.extend(nearest.map(|(path, _)| pathspec("", path)));
         }
         let mut obstacles = BTreeSet::new();
-        for some in Vec::from_iter(suspects).chunks(200) {
-            obstacles
-                .extend(records(&self.git(&["ls-files", "-z", "--others", "--"]).args(some).output(run)?));
+        for some in Vec::from_iter(candidates).chunks(200) {
+            obstacles.append(&mut self.git(&["ls-files", "-z", "--others", "--"]).args(some).records(run)?);
         }
         Ok(obstacles)
     }
 
     /// Updates the files, and then the index.
-    pub fn write(&self, run: &mut Run) -> Result<(), Halt> {
+    pub fn write(&self, run: &mut dyn Runner) -> Result<()> {
         self.git(&["read-tree", "-m", "-u", &self.old, &self.new]).run(run)?;
         hooks::point("integrate.after_files");
         Ok(fs::rename(&self.draft, self.checkout.git_dir.join("index")).cannot("replace the index")?)
     }
 
     /// Finishes an update that may have been cut short at any point.
-    pub fn resume(&self, run: &mut Run) -> Result<(), Halt> {
+    pub fn resume(&self, run: &mut dyn Runner) -> Result<()> {
         self.adopt_written_files(run)?;
         self.check(run)?;
         self.write(run)
     }
 
     /// Puts back the files of an update that failed.
-    pub fn undo(&self, run: &mut Run) -> Result<(), Halt> {
+    pub fn undo(&self, run: &mut dyn Runner) -> Result<()> {
         self.start_draft()?;
         let original = self.git(&["write-tree"]).text(run)?;
         self.adopt_written_files(run)?;
@@ -227,7 +220,7 @@ impl CheckoutUpdate {
 
     /// Starts a new draft that takes in the files which already have their new contents, so that they do not look
     /// like the user's edits.
-    fn adopt_written_files(&self, run: &mut Run) -> Result<(), Halt> {
+    fn adopt_written_files(&self, run: &mut dyn Runner) -> Result<()> {
         self.git(&["read-tree", &self.new]).run(run)?;
         self.refresh(run)?;
         let unlike_new = self.paths(run, &["diff-files", "-z", "--name-only"])?;
