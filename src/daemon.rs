@@ -61,7 +61,7 @@ pub fn stop_after_crash(home: &Home) -> Result<()> {
     }
     let lock = files::private().open(home.lock()).cannot("lock the data directory")?;
     if lock.try_lock().is_ok() {
-        write_note(&lock, Home::STOPPED);
+        write_lock_file(&lock, Home::STOPPED);
         fs::remove_file(home.sign_ins()).ok();
         Survivors::find(home)
             .stop(Settings::read(home::settings_file().as_deref()).unwrap_or_default().cancel_grace);
@@ -96,7 +96,7 @@ struct Daemon {
 
 impl Daemon {
     /// `None` if another daemon is serving.
-    fn start(home: &Home, only_to_stop: bool) -> Result<Option<Self>> {
+    fn start(home: &Home, stop_at_once: bool) -> Result<Option<Self>> {
         background::normalize();
         home.create()?;
         let lock_file = |path: std::path::PathBuf| {
@@ -112,7 +112,7 @@ impl Daemon {
             Err(cause) => return Err(Error::io("look for a running daemon", &cause)),
         }
         let lock = lock_file(home.lock())?;
-        write_note(&lock, &format!("{:<10}\n", std::process::id()));
+        write_lock_file(&lock, &format!("{:<10}\n", std::process::id()));
 
         let settings = SettingsFile::open(home::settings_file())?;
         std::env::set_current_dir("/").cannot("leave the working directory")?;
@@ -129,7 +129,7 @@ impl Daemon {
         let socket = endpoint::bind(home).cannot(format_args!("listen on {}", home.socket().display()))?;
         let own_files = own_files(home);
         let lifecycle = Lifecycle::new(Arc::clone(&waker));
-        if only_to_stop {
+        if stop_at_once {
             // A drain keeps the queues still, and leaves interrupted operations for recovery to settle.
             engine.begin_stop(StopDaemon { drain: true, restart: false });
             lifecycle.request(StopDaemon::default());
@@ -157,35 +157,35 @@ impl Daemon {
     }
 
     fn run(self) {
-        let stop = self.run_until_at_rest();
+        let stop = self.run_until_idle();
         let Self { api, server, writer, lock, own_files: [.., socket], .. } = self;
-        let (host, patience) = (&api.host, Duration::from_secs(2));
+        let (host, timeout) = (&api.host, Duration::from_secs(2));
         host.services.shut_down(stop.restart);
         if !stop.restart {
-            write_note(&lock, Home::STOPPED);
+            write_lock_file(&lock, Home::STOPPED);
         }
         // The name goes first, so that a waiter who is told of a restart does not come straight back here.
         if FileId::of(&host.home.socket()) == socket {
             fs::remove_file(host.home.socket()).ok();
         }
         host.store.bus.close(stop);
-        server.finish_replies(api.lifecycle.askers(), patience);
+        server.finish_replies(api.lifecycle.askers(), timeout);
         server.close();
         host.store.close();
         writer.join().ok();
         log!("stopped");
         drop(lock);
         api.lifecycle.announce_stopped();
-        server.finish_replies(0, patience);
+        server.finish_replies(0, timeout);
     }
 
     /// Sleeps until asked to stop, then until no operation is running.
-    fn run_until_at_rest(&self) -> StopDaemon {
+    fn run_until_idle(&self) -> StopDaemon {
         let lifecycle = &self.api.lifecycle;
-        let mut under_way = None;
+        let mut stopping = None;
         loop {
             if let Some(stop) = lifecycle.wanted() {
-                if under_way.replace(stop) != Some(stop) {
+                if stopping.replace(stop) != Some(stop) {
                     self.engine.begin_stop(stop);
                 }
                 if self.engine.is_at_rest() {
@@ -224,8 +224,8 @@ fn own_files(home: &Home) -> [Option<FileId>; 3] {
 }
 
 /// Overwrites in place, which works on a full disk.
-fn write_note(lock: &File, note: &str) {
-    lock.write_all_at(note.as_bytes(), 0).and_then(|()| lock.set_len(note.len() as u64)).ok();
+fn write_lock_file(lock: &File, text: &str) {
+    lock.write_all_at(text.as_bytes(), 0).and_then(|()| lock.set_len(text.len() as u64)).ok();
 }
 
 /// A socket that becomes readable on a signal to stop.

@@ -5,7 +5,7 @@
 //! A request walks one line, and imports run the same way:
 //!
 //! ```text
-//! mcp → cli → client ⇢ (socket) ⇢ http → api → engine → executor → store
+//! cli, mcp → commands → client ⇢ (socket) ⇢ http → api → engine → executor → store
 //! ```
 //!
 //! | Module | Its job | What it must not know |
@@ -25,10 +25,12 @@
 //! | [`http`] | listeners and routers | any kind of operation |
 //! | [`daemon`] | the order of starting and stopping | |
 //! | [`client`] | requests, autostart, reconnection | the daemon's insides |
-//! | [`mcp`] | the command table as MCP tools | the daemon's insides |
-//! | [`cli`] | one table of commands: parsing, help, manual, rendering | the daemon's insides |
+//! | [`console`] | messages, tables and progress lines for people | any command |
+//! | [`commands`] | the command table: each command's arguments, help text and handler | the daemon's insides |
+//! | [`cli`] | the table as a command line: parsing, help, exit statuses | `mcp` |
+//! | [`mcp`] | the table as MCP tools | `cli` |
 //!
-//! `mcp` and `cli` import each other: `coyard mcp` is a row of the table that it serves. Only `daemon serve` and the
+//! Only `daemon serve` and the
 //! commands that must work with no daemon cross to the daemon's side. Of those, `doctor` and `backup` only read, and
 //! `restore` and `daemon stop` after a crash hold the daemon's lock.
 //!
@@ -50,7 +52,9 @@ mod api;
 mod bus;
 mod cli;
 mod client;
+mod commands;
 mod config;
+mod console;
 mod contract;
 mod daemon;
 mod embedded;
@@ -79,5 +83,5 @@ use log;
 
 fn main() -> std::process::ExitCode {
     let words = Vec::from_iter(std::env::args_os().skip(1));
-    cli::main(&words).into()
+    cli::main(&words, mcp::serve).into()
 }

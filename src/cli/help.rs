@@ -1,7 +1,8 @@
 //! `--help`, from the command table.
 
-use super::commands::{self, AREAS};
-use super::table::{Command, Param, Place};
+use crate::commands::args::{Param, Place};
+use crate::commands::table::Command;
+use crate::commands::{self, SECTIONS};
 
 const WIDTH: usize = 100;
 
@@ -18,7 +19,7 @@ pub fn overview() -> String {
     let mut text = format!("coyard: {TAGLINE}\n\nUsage: coyard [--json] [--project PATH] COMMAND ...\n");
     text += &examples(FIRST_STEPS);
     let indent = commands::all().map(|command| command.name.len()).max().unwrap_or(0);
-    for (area, groups) in AREAS {
+    for (area, groups) in SECTIONS {
         let rows = groups
             .iter()
             .copied()
@@ -36,34 +37,20 @@ pub fn of_family(family: &str) -> String {
 }
 
 pub fn of_command(command: &Command) -> String {
-    let mut text = format!("{}.\n\nUsage: {}\n", command.summary, synopsis(command));
+    let mut text = format!("{}.\n\nUsage: {}\n", command.summary, command.synopsis());
     for paragraph in command.about.split("\n\n").filter(|paragraph| !paragraph.is_empty()) {
         text += &format!("\n{}\n", wrap(paragraph, 0));
     }
     let rows = |are_flags: bool| {
-        let params = command.all_params().filter(move |param| (param.place == Place::Flag) == are_flags);
-        params.map(|param| (heading(param), param.help))
+        let params =
+            command.params().into_iter().filter(move |param| (param.place == Place::Flag) == are_flags);
+        params.map(|param| (heading(&param), param.help))
     };
     text + &examples(command.examples) + &section("Arguments", rows(false)) + &section("Options", rows(true))
 }
 
-/// `coyard op show [OPTIONS] OP`
-pub fn synopsis(command: &Command) -> String {
-    let shown = command.own_params().filter(|param| param.place != Place::Flag || param.is_required);
-    let words = shown.map(|param| {
-        let more = if param.repeats { "..." } else { "" };
-        let word = match param.place {
-            Place::Flag => format!("{} {}", param.spelling(), param.placeholder),
-            Place::Operand => format!("{}{more}", param.placeholder),
-            Place::Rest => format!("-- {}{more}", param.placeholder),
-        };
-        if param.is_required { format!(" {word}") } else { format!(" [{word}]") }
-    });
-    format!("coyard {} [OPTIONS]{}", command.name, words.collect::<String>())
-}
-
 /// `-d, --detach` or `    --label TEXT`
-pub fn heading(param: &Param) -> String {
+fn heading(param: &Param) -> String {
     if param.place != Place::Flag {
         return param.spelling();
     }

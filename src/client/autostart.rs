@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use super::Fault;
+use super::CallError;
 use crate::contract::Context;
 use crate::contract::envelope;
 use crate::hooks;
@@ -15,7 +15,7 @@ use crate::platform::{interrupt, manager};
 const INHERITED: [&str; 5] = ["PATH", "HOME", "USER", "LANG", hooks::VARIABLE];
 
 /// Returns once a daemon is accepting connections.
-pub(super) fn start(home: &Home) -> Result<(), Fault> {
+pub(super) fn start(home: &Home) -> Result<(), CallError> {
     interrupt::attend();
     // If that works, what follows finds a daemon serving and leaves it be.
     manager::start(home);
@@ -32,6 +32,6 @@ pub(super) fn start(home: &Home) -> Result<(), Fault> {
     starter.wait().ok();
     match envelope::open(report.as_bytes()) {
         Ok(outcome) => Ok(outcome.map(drop)?),
-        Err(_) => Err(Fault::Broken(io::Error::other("it died while starting"))),
+        Err(_) => Err(CallError::Disconnected(io::Error::other("it died while starting"))),
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
-use super::{Call, Client, Fault, Mutation, encode, unintelligible};
+use super::{Call, CallError, Client, Mutation, encode, unreadable_reply};
 use crate::contract::daemon::StopDaemon;
 use crate::contract::request::Receipt;
 use crate::contract::stream::{Frame, Notice, SubmitOptions, Watch};
@@ -26,30 +26,30 @@ impl Client {
     ) -> Result<Receipt> {
         let (body, SubmitOptions { format, explain, .. }) = (encode(&mutation.submission)?, options);
         let watch = Watch { format, explain, attached: true, ..Watch::default() };
-        let mut progress = Progress { watch, replayed: None, on_frame };
-        self.persist(|| match progress.replayed {
+        let mut follower = Follower { watch, replayed: None, on_frame };
+        self.with_retries(|| match follower.replayed {
             None => match self.send(&mutation.call(&body, options, Some(deadline))) {
-                Err(Fault::Refused(error))
+                Err(CallError::Refused(error))
                     if StopDaemon::is_restart(&error)
                         && (Instant::now() >= deadline || !is_still_wanted()) =>
                 {
                     Err(Error::unavailable("the daemon is restarting, and has not accepted this").into())
                 }
-                reply => progress.read(reply?),
+                reply => follower.read(reply?),
             },
             // Once it is acknowledged it is only looked up, so not even a lost database could run it again.
-            Some(_) => progress.resume(self, Some(deadline), mutation.input),
+            Some(_) => follower.resume(self, Some(deadline), mutation.input),
         })
     }
 
     /// Follows an operation until it ends or `deadline` comes. Without one, it reads what there is.
     pub fn follow(&self, watch: Watch, deadline: Option<Instant>, on_frame: OnFrame) -> Result<Receipt> {
-        let mut progress = Progress { watch, replayed: None, on_frame };
-        self.persist(|| progress.resume(self, deadline, None))
+        let mut follower = Follower { watch, replayed: None, on_frame };
+        self.with_retries(|| follower.resume(self, deadline, None))
     }
 }
 
-struct Progress<'a> {
+struct Follower<'a> {
     /// What to ask for to go on from here.
     watch: Watch,
     /// What the first acknowledgement said.
@@ -57,13 +57,13 @@ struct Progress<'a> {
     on_frame: OnFrame<'a>,
 }
 
-impl Progress<'_> {
+impl Follower<'_> {
     fn resume(
         &mut self,
         client: &Client,
         deadline: Option<Instant>,
         input: Option<BorrowedFd<'static>>,
-    ) -> Result<Receipt, Fault> {
+    ) -> Result<Receipt, CallError> {
         self.watch.wait = deadline.map(Span::until);
         self.read(client.send(&Call {
             input,
@@ -72,11 +72,11 @@ impl Progress<'_> {
         })?)
     }
 
-    fn read(&mut self, mut body: impl io::Read) -> Result<Receipt, Fault> {
+    fn read(&mut self, mut body: impl io::Read) -> Result<Receipt, CallError> {
         loop {
             let frame = Frame::read(&mut body).map_err(|cause| match cause.kind() {
-                io::ErrorKind::InvalidData => unintelligible(cause).into(),
-                _ => Fault::from(cause),
+                io::ErrorKind::InvalidData => unreadable_reply(cause).into(),
+                _ => CallError::from(cause),
             })?;
             let advance = match frame {
                 Frame::Notice(Notice::Done(receipt)) => {

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use ureq::http::{self, Method};
 
 use crate::contract::daemon::StopDaemon;
+use crate::contract::error::DaemonState;
 use crate::contract::request::{self, API_ROOT, Door, Receipt, Submission, TOKEN_VARIABLE};
 use crate::contract::stream::SubmitOptions;
 use crate::contract::{Code, Context, Error, Query, Result, Span, VERSION, envelope, fields, json};
@@ -21,7 +22,7 @@ use crate::platform::home::Home;
 use crate::platform::socket::Socket;
 
 /// How many connections in a row may break at once before the caller gives up.
-const MOST_BREAKS: u32 = 10;
+const MAX_DISCONNECTS: u32 = 10;
 
 pub struct Client {
     pub home: Home,
@@ -55,23 +56,23 @@ impl Call<'_> {
     }
 }
 
-enum Fault {
+enum CallError {
     /// No whole reply came, so the request may or may not have been acted on.
-    Broken(io::Error),
+    Disconnected(io::Error),
     Refused(Error),
 }
 
-impl From<Error> for Fault {
+impl From<Error> for CallError {
     fn from(error: Error) -> Self {
         Self::Refused(error)
     }
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for CallError {
     fn from(cause: io::Error) -> Self {
         match cause.kind() {
             io::ErrorKind::WouldBlock => Error::unavailable("the daemon has not answered in time").into(),
-            _ => Self::Broken(cause),
+            _ => Self::Disconnected(cause),
         }
     }
 }
@@ -111,26 +112,26 @@ impl Client {
     }
 
     fn fetch<'a, T: DeserializeOwned>(&self, call: &dyn Fn() -> Call<'a>) -> Result<T> {
-        json::read(&self.fetch_data(call)?).map_err(unintelligible)
+        json::read(&self.fetch_data(call)?).map_err(unreadable_reply)
     }
 
     fn fetch_data<'a>(&self, call: &dyn Fn() -> Call<'a>) -> Result<serde_json::Value> {
-        self.persist(|| open_envelope(&mut self.send(&call())?))
+        self.with_retries(|| open_envelope(&mut self.send(&call())?))
     }
 
     /// Repeats `attempt` when its connection breaks or the daemon restarts. Every request is safe to repeat.
-    fn persist<T>(&self, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T> {
-        let mut breaks = 0;
+    fn with_retries<T>(&self, mut attempt: impl FnMut() -> Result<T, CallError>) -> Result<T> {
+        let mut disconnects = 0;
         loop {
             let began = Instant::now();
             let cause = match attempt() {
                 Ok(answer) => return Ok(answer),
-                Err(Fault::Refused(error)) if !StopDaemon::is_restart(&error) => return Err(error),
-                Err(Fault::Refused(restarting)) => restarting.to_string(),
-                Err(Fault::Broken(cause)) => cause.to_string(),
+                Err(CallError::Refused(error)) if !StopDaemon::is_restart(&error) => return Err(error),
+                Err(CallError::Refused(restarting)) => restarting.to_string(),
+                Err(CallError::Disconnected(cause)) => cause.to_string(),
             };
-            breaks = if began.elapsed() > Duration::from_secs(1) { 1 } else { breaks + 1 };
-            if breaks == MOST_BREAKS {
+            disconnects = if began.elapsed() > Duration::from_secs(1) { 1 } else { disconnects + 1 };
+            if disconnects == MAX_DISCONNECTS {
                 let log = self.home.daemon_log();
                 return Err(Error::unavailable(format!(
                     "the daemon keeps hanging up ({cause}); see {}",
@@ -140,18 +141,14 @@ impl Client {
         }
     }
 
-    fn connect(&self) -> Result<Socket, Fault> {
+    fn connect(&self) -> Result<Socket, CallError> {
         let connected = match endpoint::connect(&self.home) {
             Err(cause) if endpoint::is_absent(&cause) => {
                 if !self.may_start {
-                    return Err(Error::unavailable("the daemon is not running")
-                        .with("daemon", "absent")
-                        .into());
+                    return Err(Error::daemon(DaemonState::Absent).into());
                 }
                 if self.has_connected.get() && !self.home.may_restart() {
-                    return Err(Error::unavailable("the daemon has been stopped")
-                        .with("daemon", "stopped")
-                        .into());
+                    return Err(Error::daemon(DaemonState::Stopped).into());
                 }
                 autostart::start(&self.home)?;
                 endpoint::connect(&self.home)
@@ -160,12 +157,12 @@ impl Client {
         };
         let path = self.home.socket();
         let socket = connected.and_then(Socket::unix).map_err(|cause| match cause.kind() {
-            io::ErrorKind::PermissionDenied => Fault::Refused(Error::denied(format!(
+            io::ErrorKind::PermissionDenied => CallError::Refused(Error::denied(format!(
                 "cannot connect to {}: {cause}. Inside an agent's sandbox, use the MCP server, `coyard mcp`, \
                  which runs outside it",
                 path.display()
             ))),
-            _ if endpoint::is_absent(&cause) => Fault::Broken(cause),
+            _ if endpoint::is_absent(&cause) => CallError::Disconnected(cause),
             _ => Error::io(format_args!("connect to {}", path.display()), &cause).into(),
         })?;
         self.has_connected.set(true);
@@ -173,7 +170,7 @@ impl Client {
     }
 
     /// Returns the body of a successful reply.
-    fn send(&self, call: &Call) -> Result<ureq::BodyReader<'static>, Fault> {
+    fn send(&self, call: &Call) -> Result<ureq::BodyReader<'static>, CallError> {
         let parent = std::env::var(request::OPERATION_VARIABLE)
             .ok()
             .filter(|id| id.bytes().all(|b| b.is_ascii_graphic()));
@@ -203,7 +200,7 @@ impl Client {
         let version =
             reply.headers().get(request::VERSION_HEADER).and_then(|it| it.to_str().ok()).map(str::to_owned);
         match open_envelope(&mut reply.into_body().into_reader()) {
-            Err(Fault::Refused(error)) => Err(explain_skew(error, version.as_deref()).into()),
+            Err(CallError::Refused(error)) => Err(explain_version_mismatch(error, version.as_deref()).into()),
             Err(broken) => Err(broken),
             Ok(_) => Err(Error::internal("the daemon refused without saying why").into()),
         }
@@ -222,7 +219,7 @@ impl Mutation {
 
 /// Whether this is the error of a client that may not start the daemon and found none.
 pub fn is_not_running(error: &Error) -> bool {
-    error.details.get("daemon").is_some_and(|word| word == "absent")
+    error.details.daemon == Some(DaemonState::Absent)
 }
 
 fn bearer(token_file: &std::path::Path) -> Result<String> {
@@ -256,22 +253,22 @@ fn encode(body: &impl serde::Serialize) -> Result<Vec<u8>> {
     Ok(body)
 }
 
-fn open_envelope(body: &mut dyn io::Read) -> Result<serde_json::Value, Fault> {
+fn open_envelope(body: &mut dyn io::Read) -> Result<serde_json::Value, CallError> {
     let mut text = Vec::new();
     body.read_to_end(&mut text)?;
-    Ok(envelope::open(&text).map_err(unintelligible)??)
+    Ok(envelope::open(&text).map_err(unreadable_reply)??)
 }
 
 const RESTART_ADVICE: &str = "`coyard daemon restart --drain` replaces it without disturbing any work";
 
-fn unintelligible(fault: impl std::fmt::Display) -> Error {
+fn unreadable_reply(fault: impl std::fmt::Display) -> Error {
     Error::unavailable(format!(
         "the daemon's reply is not one that coyard {VERSION} can read ({fault}); {RESTART_ADVICE}"
     ))
 }
 
 /// A daemon of another version may refuse what it does not know.
-fn explain_skew(mut error: Error, version: Option<&str>) -> Error {
+fn explain_version_mismatch(mut error: Error, version: Option<&str>) -> Error {
     if version != Some(VERSION) && matches!(error.code, Code::InvalidArgument | Code::NotFound) {
         let version = version.unwrap_or("unknown");
         error.message =

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::error::DaemonState;
 use super::{Error, OperationId, OsText, Query, State, Timestamp, words};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -46,12 +47,11 @@ impl StopDaemon {
 
     /// What callers are told once this stop has begun.
     pub fn refusal(self) -> Error {
-        let word = if self.restart { "restarting" } else { "stopping" };
-        Error::unavailable(format!("the daemon is {word}")).with("daemon", word)
+        Error::daemon(if self.restart { DaemonState::Restarting } else { DaemonState::Stopping })
     }
 
     pub fn is_restart(refusal: &Error) -> bool {
-        refusal.details.get("daemon").is_some_and(|word| word == "restarting")
+        refusal.details.daemon == Some(DaemonState::Restarting)
     }
 }
 

@@ -6,7 +6,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{to_json, words};
+use super::{Operation, to_json, words};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -91,7 +91,30 @@ pub struct Report {
     pub code: Code,
     pub message: String,
     #[serde(default)]
-    pub details: Map<String, Value>,
+    #[cfg_attr(test, schemars(with = "Map<String, Value>"))]
+    pub details: Details,
+}
+
+/// One JSON object. What coyard itself acts on has a field.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub daemon: Option<DaemonState>,
+    /// The awaited operation, which did not succeed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
+    /// The reader of this process's output has closed it.
+    #[serde(skip)]
+    pub closed_pipe: bool,
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+words! {
+    /// Why the daemon cannot serve a request.
+    DaemonState { Absent = "absent", Stopped = "stopped", Stopping = "stopping", Restarting = "restarting" }
 }
 
 impl Deref for Error {
@@ -110,7 +133,7 @@ impl DerefMut for Error {
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self(Box::new(Report { code, message: message.into(), details: Map::new() }))
+        Self(Box::new(Report { code, message: message.into(), details: Details::default() }))
     }
 
     pub fn coded(mut self, code: Code) -> Self {
@@ -142,8 +165,19 @@ impl Error {
         Self::new(Code::Unavailable, message)
     }
 
+    pub fn daemon(state: DaemonState) -> Self {
+        let mut error = Self::unavailable(match state {
+            DaemonState::Absent => "the daemon is not running".to_owned(),
+            DaemonState::Stopped => "the daemon has been stopped".to_owned(),
+            _ => format!("the daemon is {state}"),
+        });
+        error.details.daemon = Some(state);
+        error
+    }
+
+    /// Adds a detail for callers to read.
     pub fn with(mut self, detail: &str, value: impl Serialize) -> Self {
-        self.details.insert(detail.to_owned(), to_json(&value));
+        self.details.other.insert(detail.to_owned(), to_json(&value));
         self
     }
 
@@ -154,12 +188,18 @@ impl Error {
 
     /// Says how to go on, in the details and in the message. The first advice given stands.
     pub fn advise(mut self, retry: Retry) -> Self {
-        if self.details.contains_key("retry") {
+        if self.details.retry.is_some() {
             return self;
         }
         let is_refusal = !matches!(self.code, Code::Internal | Code::CorruptState | Code::Unavailable);
         self.message += if retry == Retry::SameId && is_refusal { STILL_FREE } else { retry.advice() };
-        self.with("retry", retry)
+        self.with_retry(retry)
+    }
+
+    /// Says how to go on, where the message already does.
+    pub fn with_retry(mut self, retry: Retry) -> Self {
+        self.details.retry = Some(retry);
+        self
     }
 
     /// The message as it was before [`Self::advise`].

@@ -59,6 +59,10 @@ macro_rules! words {
             }
         }
 
+        impl $crate::contract::Words for $name {
+            const WORDS: &[&str] = &[$($word),+];
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
                 f.pad(self.as_str())
@@ -79,6 +83,11 @@ macro_rules! words {
     };
 }
 pub(crate) use words;
+
+/// An enum that [`words!`] declared.
+pub trait Words: std::str::FromStr<Err = Error> {
+    const WORDS: &[&str];
+}
 
 /// Gives a type that has `Display` and `FromStr` the same text form in JSON.
 macro_rules! json_as_text {

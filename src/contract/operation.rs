@@ -152,7 +152,9 @@ impl Operation {
             }
             State::Failed => (Code::Conflict, "failed".to_owned()),
         };
-        Err(Error::new(code, format!("{} {what}{why}", self.named())).with("operation", self))
+        let mut error = Error::new(code, format!("{} {what}{why}", self.named()));
+        error.details.operation = Some(self.clone());
+        Err(error)
     }
 
     /// How the caller of a mutation goes on when [`Self::verdict`] is an error.

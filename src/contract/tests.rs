@@ -57,7 +57,7 @@ proptest! {
         query in "((id|after|offset|tail|wait|limit|project|é)(=[%0-9a-f+,.eé-]{0,25})?&){0,4}"
     ) {
         let read = fields::from_target::<ReadLog>(ReadLog::PATH, &format!("/operations/x/logs?{query}")).unwrap();
-        prop_assert!(read.err().is_none_or(|error| query.contains(error.details["argument"].as_str().unwrap())));
+        prop_assert!(read.err().is_none_or(|error| query.contains(error.details.other["argument"].as_str().unwrap())));
     }
 
     #[test]

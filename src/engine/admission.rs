@@ -156,7 +156,7 @@ impl Admission {
         );
         let conflict =
             Error::conflict(message).with("existing_operation_id", precedent.answer).with("differs", field);
-        Err(conflict.with("retry", Retry::NewId))
+        Err(conflict.with_retry(Retry::NewId))
     }
 
     /// Writes the operation. Returns the one that answers the request, and whether that may not wait.

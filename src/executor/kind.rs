@@ -88,7 +88,7 @@ pub fn needs_rerun(last: &Operation, unknown: &str) -> Error {
         "{} was interrupted, and coyard cannot tell {unknown}; check, and pass --rerun to run it again",
         last.named()
     );
-    Error::conflict(message).with("needs", "rerun").with("retry", crate::contract::error::Retry::Reconcile)
+    Error::conflict(message).with("needs", "rerun").with_retry(crate::contract::error::Retry::Reconcile)
 }
 
 /// A kind that only writes to the database, in the transaction that accepts it.

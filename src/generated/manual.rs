@@ -1,9 +1,10 @@
 //! Section 1 of the manual, from the command table.
 
 use super::Files;
-use crate::cli::commands::{self, AREAS};
 use crate::cli::help;
-use crate::cli::table::{Command, Effect, Param, Place};
+use crate::commands::args::{Param, Place};
+use crate::commands::table::{Command, Effect};
+use crate::commands::{self, SECTIONS};
 use crate::contract::VERSION;
 
 /// The first line of each generated page.
@@ -78,7 +79,7 @@ fn head(name: &str, summary: &str) -> String {
     )
 }
 
-fn param(param: &Param) -> String {
+fn param(param: Param) -> String {
     let term = match (param.place, param.placeholder) {
         (Place::Flag, placeholder) => {
             let short = param.short.map(|letter| format!(r"\fB\-{letter}\fR, ")).unwrap_or_default();
@@ -109,13 +110,14 @@ fn section(title: &str, body: String) -> String {
 
 fn of_command(command: &Command) -> String {
     let name = page_name(command);
-    let usage = help::synopsis(command);
+    let usage = command.synopsis();
     let (words, rest) = usage.split_at("coyard ".len() + command.name.len());
     let paragraphs = command.about.split("\n\n").filter(|paragraph| !paragraph.is_empty()).map(prose);
     let description: Vec<_> = [sentence(command.summary)].into_iter().chain(paragraphs).collect();
-    let params = |are_flags| command.all_params().filter(move |it| (it.place == Place::Flag) == are_flags);
-    let standing_in = match command.effect {
-        Effect::StandsIn => prose(
+    let params =
+        |are_flags| command.params().into_iter().filter(move |it| (it.place == Place::Flag) == are_flags);
+    let passed_on = match command.effect {
+        Effect::RunsCommand => prose(
             "Without `--json`, a command that fails passes on its own status: as in a shell, 126 or 127 if it could \
              not start and 128+N after signal N, and 124 after `--timeout`. Otherwise:",
         ),
@@ -132,7 +134,7 @@ fn of_command(command: &Command) -> String {
         section("DESCRIPTION", description.join(".PP\n")),
         section("ARGUMENTS", params(false).map(param).collect()),
         section("OPTIONS", params(true).map(param).collect()),
-        section("EXIT STATUS", standing_in + &exit_statuses()),
+        section("EXIT STATUS", passed_on + &exit_statuses()),
         section("EXAMPLES", command.examples.iter().map(example).collect::<Vec<_>>().join(".PP\n")),
         section("JSON", prose(&format!("With `--json`, the reply's `data` follows {schema}."))),
         section("SEE ALSO", format!(".BR coyard (1),\n{siblings}.BR coyard\\-api (7)\n")),
@@ -147,7 +149,7 @@ fn overview() -> String {
         if entries.is_empty() { entries } else { format!(".SS {title}\n{entries}") }
     };
     let body = OVERVIEW
-        .replace("@COMMANDS@\n", &AREAS.iter().map(area).collect::<String>())
+        .replace("@COMMANDS@\n", &SECTIONS.iter().map(area).collect::<String>())
         .replace("@EXIT STATUSES@\n", &exit_statuses());
     head("coyard", help::TAGLINE) + &body
 }

@@ -7,7 +7,7 @@ use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use crate::cli::commands;
+use crate::commands;
 use crate::config::project::ProjectFile;
 use crate::config::settings::Settings;
 use crate::contract::browser::SystemMessage;

@@ -5,11 +5,12 @@ use std::ffi::OsString;
 use serde_json::{Map, Value as Json, json};
 
 use super::tools::{Offer, is_required, tool_name};
-use crate::cli::args::Args;
-use crate::cli::commands::operations;
-use crate::cli::failure_envelope;
-use crate::cli::session::Session;
-use crate::cli::table::{Command, Param, Value};
+
+use crate::commands::operations::{self, RetryArgs};
+
+use crate::commands::args::{Args, Kind, Param, Values};
+use crate::commands::session::{Session, failure_envelope};
+use crate::commands::table::Command;
 use crate::contract::agent::Prime;
 use crate::contract::request::Door;
 use crate::contract::text::{clip, suggestion};
@@ -33,12 +34,14 @@ const INBOX_CHARACTERS: usize = 16_000;
 /// The result of `tools/call`. Its text and its structured content are the same envelope.
 pub fn call(offer: &Offer, command: &'static Command, arguments: &Map<String, Json>) -> Json {
     let refuse = |error| failure_envelope(command.effect.mutates().then(OperationId::generate), error);
-    let run = |args| {
-        let session = Session::new(args, Door::Mcp);
-        let reply = check_reach(offer, &session).and_then(|()| (command.run)(&session));
-        reply.map_or_else(|error| failure_envelope(session.operation_id(), error), |reply| reply.text)
+    let run = || {
+        let values = to_values(offer, command, arguments)?;
+        let (invocation, action) = command.parse(values.clone())?;
+        let session = Session::new(invocation, Door::Mcp);
+        let reply = check_reach(offer, &session, &values).and_then(|()| action(&session));
+        Ok(reply.map_or_else(|error| failure_envelope(session.operation_id(), error), |reply| reply.text))
     };
-    let text = threads::contain(|| to_args(offer, command, arguments).map_or_else(refuse, run))
+    let text = threads::contain(|| run().unwrap_or_else(refuse))
         .unwrap_or_else(|panic| refuse(Error::internal(format!("the tool panicked: {panic}"))));
     let mut envelope: Json = serde_json::from_str(&text).unwrap_or_default();
     if command.name != "op show" {
@@ -56,11 +59,11 @@ pub fn call(offer: &Offer, command: &'static Command, arguments: &Map<String, Js
     })
 }
 
-fn to_args(offer: &Offer, command: &'static Command, arguments: &Map<String, Json>) -> Result<Args> {
+fn to_values(offer: &Offer, command: &'static Command, arguments: &Map<String, Json>) -> Result<Values> {
     let params: Vec<_> = offer.params(command).collect();
-    let mut values = Vec::new();
+    let mut values = Values::default();
     for (name, given) in arguments.iter().filter(|(_, given)| !given.is_null()) {
-        let Some(&param) = params.iter().find(|param| param.name == name) else {
+        let Some(param) = params.iter().find(|param| param.name == name) else {
             let names: Vec<_> = params.iter().map(|param| param.name).collect();
             let (tool, hint) = (tool_name(command), suggestion(name, names.iter().copied()));
             let message =
@@ -70,33 +73,35 @@ fn to_args(offer: &Offer, command: &'static Command, arguments: &Map<String, Jso
         let items =
             given.as_array().filter(|_| param.repeats).map_or(std::slice::from_ref(given), Vec::as_slice);
         for item in items {
-            values.extend(to_word(param, item)?.map(|word| (param, word)));
+            to_word(param, item)?.into_iter().for_each(|word| values.push(param, word));
         }
     }
-    let has = |values: &[(&Param, OsString)], name: &str| values.iter().any(|(param, _)| param.name == name);
-    if let Some(param) = params.iter().find(|param| is_required(param) && !has(&values, param.name)) {
+    let has = |values: &Values, name: &str| params.iter().any(|it| it.name == name && values.has(it));
+    if let Some(param) = params.iter().find(|param| is_required(param) && !values.has(param)) {
         return Err(Error::invalid(format!("`{}` is required", param.name)).argument(param.name));
     }
     let unset =
         DEFAULTS.iter().filter(|it| it.0 == command.name && !it.3.iter().any(|name| has(&values, name)));
     let mut assumed: Vec<_> = unset.map(|&(_, name, value, _)| (name, OsString::from(value))).collect();
-    assumed.extend((!has(&values, "project")).then(|| ("project", offer.project.0.clone())));
+    assumed.extend((!has(&values, "project")).then(|| ("project", offer.0.project.0.clone())));
     for (name, value) in assumed {
-        values.extend(command.all_params().find(|param| param.name == name).map(|param| (param, value)));
+        if let Some(param) = command.params().iter().find(|param| param.name == name) {
+            values.push(param, value);
+        }
     }
-    Args::new(command, values)
+    Ok(values)
 }
 
 /// The word that would be typed for `item`. A switch that is off has none.
 fn to_word(param: &Param, item: &Json) -> Result<Option<OsString>> {
-    let expected = match (param.value, item) {
-        (Value::Switch, Json::Bool(is_on)) => return Ok(is_on.then(OsString::new)),
-        (Value::Switch, _) => "true or false",
-        (Value::Number | Value::Duration, Json::Number(number)) => {
+    let expected = match (param.kind, item) {
+        (Kind::Switch, Json::Bool(is_on)) => return Ok(is_on.then(OsString::new)),
+        (Kind::Switch, _) => "true or false",
+        (Kind::Number | Kind::Duration, Json::Number(number)) => {
             return Ok(Some(number.to_string().into()));
         }
         (_, Json::String(text)) => return Ok(Some(text.into())),
-        (Value::Number, _) => "a whole number",
+        (Kind::Number, _) => "a whole number",
         _ if param.repeats => "an array of strings",
         _ => "a string",
     };
@@ -104,13 +109,13 @@ fn to_word(param: &Param, item: &Json) -> Result<Option<OsString>> {
 }
 
 /// Refuses the indirect ways to a command that this server does not offer.
-fn check_reach(offer: &Offer, session: &Session) -> Result<()> {
-    if offer.allows_run {
+fn check_reach(offer: &Offer, session: &Session, values: &Values) -> Result<()> {
+    if offer.0.allows_run {
         return Ok(());
     }
     check_project(offer, session)?;
-    if session.args.command.name == "op retry" {
-        let lookup = operations::lookup(session, session.args.text("operation").unwrap_or_default())?;
+    if session.command.name == "op retry" {
+        let lookup = operations::lookup(session, RetryArgs::parse(values)?.operation, false)?;
         let operation = session.query(&lookup)?.operation;
         let made_by = match operation.kind.as_str() {
             kind if kind.starts_with("command.") || operation.request.contains_key("args") => "run",
@@ -127,13 +132,13 @@ fn check_reach(offer: &Offer, session: &Session) -> Result<()> {
 /// Any directory can be given a coyard.toml, so only the worktrees of this server's own tasks may stand in for it.
 fn check_project(offer: &Offer, session: &Session) -> Result<()> {
     let project = session.project()?;
-    if project == offer.project {
+    if project == offer.0.project {
         return Ok(());
     }
     let repository =
         |it: &OsText| session.query(&Prime { project: Some(it.clone()) }).map(|found| found.project);
     let is_made_by_coyard = project.path().starts_with(home::canonical(session.client()?.home.root()));
-    if is_made_by_coyard && repository(&project)? == repository(&offer.project)? {
+    if is_made_by_coyard && repository(&project)? == repository(&offer.0.project)? {
         return Ok(());
     }
     let message = format!("{project} is neither this server's project nor the directory of one of its tasks");

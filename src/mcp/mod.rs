@@ -5,7 +5,7 @@
 
 mod call;
 mod protocol;
-pub mod registration;
+
 mod tools;
 
 use std::collections::HashMap;
@@ -17,8 +17,9 @@ use parking_lot::{Condvar, Mutex};
 use serde_json::{Map, Value, json};
 
 use self::protocol::{Fault, Incoming, Request};
-pub use self::tools::Offer;
-use crate::cli;
+use self::tools::Offer;
+use crate::commands::agents::mcp::McpOptions;
+use crate::console;
 use crate::contract::request::LARGEST_BODY;
 use crate::contract::{Context, Result};
 use crate::platform::threads::Pool;
@@ -40,9 +41,15 @@ struct Server {
 }
 
 /// Answers requests until standard input ends.
-pub fn serve(offer: Offer) -> Result<()> {
+pub fn serve(options: McpOptions) -> Result<()> {
     let (calls, on_call_ended, output) = Default::default();
-    let server = Arc::new(Server { offer, threads: Pool::new("call", 2), calls, on_call_ended, output });
+    let server = Arc::new(Server {
+        offer: Offer(options),
+        threads: Pool::new("call", 2),
+        calls,
+        on_call_ended,
+        output,
+    });
     let mut input = io::stdin().lock();
     while let Some(line) = read_line(&mut input).cannot("read standard input")? {
         match line.map_or_else(|fault| Incoming::Malformed(None, fault), |line| Incoming::parse(&line)) {
@@ -118,7 +125,7 @@ impl Server {
         let is_wanted = self.calls.lock().remove(&request.id.to_string());
         self.on_call_ended.notify_one();
         if is_wanted == Some(true) {
-            cli::print(format!("{}\n", request.reply(Ok(result)))).ok();
+            console::print(format!("{}\n", request.reply(Ok(result)))).ok();
         }
     }
 
@@ -128,6 +135,6 @@ impl Server {
 
     fn write(&self, message: &Value) -> Result<()> {
         let _whole_line = self.output.lock();
-        cli::print(format!("{message}\n"))
+        console::print(format!("{message}\n"))
     }
 }

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::registration::INSTRUCTIONS;
+use crate::commands::agents::registration::INSTRUCTIONS;
 use crate::contract::VERSION;
 use crate::contract::text::clip;
 use crate::platform::files;

@@ -2,10 +2,12 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use crate::cli::commands;
-use crate::cli::table::{Command, Param, Value};
+use crate::commands;
+use crate::commands::agents::mcp::McpOptions;
+use crate::commands::args::{Kind, Param};
+use crate::commands::table::Command;
 use crate::contract::text::{clip, suggestion};
-use crate::contract::{Error, OsText, Result};
+use crate::contract::{Error, Result};
 
 /// These act in one checkout, which for an agent that claimed a task through this server is not the server's own.
 const IN_A_CHECKOUT: &[&str] = &["do", "up", "down", "restart", "ps", "logs", "status", "op list", "run"];
@@ -41,13 +43,7 @@ const OTHERS: &[&str] = &[
 const WITHHELD: &[&str] = &["json", "help", "follow", "operation_id", "no_input", "all_projects"];
 
 /// What one server lets its client do.
-pub struct Offer {
-    pub project: OsText,
-    /// Command lines of the client's choosing may be run, outside whatever sandbox the client is in.
-    pub allows_run: bool,
-    /// Providers may be started, with prompts of the client's choosing.
-    pub allows_spawn: bool,
-}
+pub struct Offer(pub McpOptions);
 
 pub fn tool_name(command: &Command) -> String {
     command.name.replace(' ', "_")
@@ -57,8 +53,8 @@ impl Offer {
     /// The flag of `coyard mcp` that this server lacks for the command of this name.
     pub(super) fn missing_flag(&self, command: &str) -> Option<&'static str> {
         match command {
-            "run" if !self.allows_run => Some("--allow-run"),
-            "spawn" if !self.allows_run && !self.allows_spawn => Some("--allow-spawn"),
+            "run" if !self.0.allows_run => Some("--allow-run"),
+            "spawn" if !self.0.allows_run && !self.0.allows_spawn => Some("--allow-spawn"),
             _ => None,
         }
     }
@@ -84,20 +80,19 @@ impl Offer {
         }
     }
 
-    pub(super) fn params(&self, command: &'static Command) -> impl Iterator<Item = &'static Param> {
-        command.all_params().filter(move |param| match param.name {
+    pub(super) fn params(&self, command: &'static Command) -> impl Iterator<Item = Param> {
+        command.params().into_iter().filter(move |param| match param.name {
             "project" => IN_A_CHECKOUT.contains(&command.name),
             // Bytes are the name of a file to read, or arguments for a program.
-            name => !WITHHELD.contains(&name) && (param.value != Value::Bytes || self.allows_run),
+            name => !WITHHELD.contains(&name) && (param.kind != Kind::Bytes || self.0.allows_run),
         })
     }
 
     pub(super) fn describe(&self) -> Vec<Json> {
         let describe = |command: &'static Command| {
             let properties: Map<_, _> =
-                self.params(command).map(|it| (it.name.to_owned(), schema(it))).collect();
-            let required: Vec<_> =
-                self.params(command).filter(|it| is_required(it)).map(|it| it.name).collect();
+                self.params(command).map(|it| (it.name.to_owned(), schema(&it))).collect();
+            let required: Vec<_> = self.params(command).filter(is_required).map(|it| it.name).collect();
             json!({
                 "name": tool_name(command),
                 "description": command.summary,
@@ -120,10 +115,10 @@ pub fn is_required(param: &Param) -> bool {
 }
 
 fn schema(param: &Param) -> Json {
-    let one = match param.value {
-        Value::Switch => json!({ "type": "boolean" }),
-        Value::Number => json!({ "type": "integer", "minimum": 0 }),
-        Value::Text | Value::Bytes | Value::Duration => json!({ "type": "string" }),
+    let one = match param.kind {
+        Kind::Switch => json!({ "type": "boolean" }),
+        Kind::Number => json!({ "type": "integer", "minimum": 0 }),
+        Kind::Text | Kind::Choice(_) | Kind::Bytes | Kind::Duration => json!({ "type": "string" }),
     };
     let mut schema = if param.repeats { json!({ "type": "array", "items": one }) } else { one };
     schema["description"] = match param.name {

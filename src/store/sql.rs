@@ -102,7 +102,7 @@ pub(super) fn corrupt(cause: impl std::fmt::Display) -> Error {
 
 /// Whether freeing disk space might help.
 pub(super) fn is_storage_failure(error: &Error) -> bool {
-    error.details.contains_key("storage")
+    error.details.other.contains_key("storage")
 }
 
 /// Stores types as the text of their `Display` and `FromStr`.

@@ -26,15 +26,17 @@ const IMPORTS: &[(&str, &[&str])] = &[
     ("http", &["api", "bus", "embedded", "platform"]),
     ("daemon", &["http", "api", "engine", "executor", "store", "config", "platform"]),
     ("client", &["platform"]),
-    ("mcp", &["cli", "client", "config", "embedded", "platform"]),
-    ("cli", &["client", "mcp", "config", "platform"]),
+    ("console", &["platform"]),
+    ("commands", &["client", "console", "config", "platform"]),
+    ("mcp", &["commands", "console", "embedded", "platform"]),
+    ("cli", &["commands", "console", "platform"]),
 ];
 
 /// Where the CLI reaches into the daemon's half: to be the daemon, and to look at what it left.
 const CROSSINGS: &[(&str, &str)] = &[
-    ("cli/commands/daemon.rs", "daemon::"),
-    ("cli/commands/upkeep/", "daemon::Survivors"),
-    ("cli/commands/upkeep/", "store::upkeep"),
+    ("commands/daemon.rs", "daemon::"),
+    ("commands/upkeep/", "daemon::Survivors"),
+    ("commands/upkeep/", "store::upkeep"),
 ];
 
 /// Each file of the product by its path below `src`, without comments or unit tests.

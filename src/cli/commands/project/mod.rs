@@ -1,9 +1,0 @@
-//! Commands for a project's file, actions and services.
-
-mod actions;
-mod config;
-mod services;
-
-use crate::cli::table::Command;
-
-pub const COMMANDS: &[&[Command]] = &[actions::COMMANDS, services::COMMANDS, config::COMMANDS];
