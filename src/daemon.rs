@@ -1,4 +1,4 @@
-//! The daemon's wiring: the order in which it starts, and the order in which it stops.
+//! The order in which the daemon starts and stops.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -8,6 +8,8 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
+
+use rustix::stdio::{dup2_stderr, dup2_stdout};
 
 use crate::api::Api;
 use crate::api::lifecycle::Lifecycle;
@@ -44,7 +46,7 @@ pub fn serve_detached(home: &Home) -> Result<()> {
         Err(error) => envelope::failure(None, error.clone()),
     };
     stdio::write_all(&io::stdout(), report.as_bytes()).ok();
-    background::redirect(1, &io::stderr()).cannot("close the daemon's standard output")?;
+    dup2_stdout(io::stderr()).map_err(io::Error::from).cannot("close the daemon's standard output")?;
     started?.into_iter().for_each(Daemon::run);
     Ok(())
 }
@@ -52,12 +54,12 @@ pub fn serve_detached(home: &Home) -> Result<()> {
 /// Finishes the stop that a daemon which died never made. If another has taken over meanwhile, this does nothing.
 pub fn stop_after_crash(home: &Home) -> Result<()> {
     if !home.was_stopped() && !Survivors::find(home).has_no_leads() {
-        // A successor stops services in order and by their own signals, and starts nothing. With ruined settings or a
-        // ruined database there can be none.
+        // A successor stops services in order and by their own signals, and starts nothing. With invalid settings or a
+        // damaged database there can be none.
         let stderr = io::stderr().as_fd().try_clone_to_owned().cannot("keep standard error")?;
         let successor = open_log(home).and_then(|()| Daemon::start(home, true));
         successor.into_iter().flatten().for_each(Daemon::run);
-        background::redirect(2, &stderr).ok();
+        dup2_stderr(stderr).ok();
     }
     let lock = files::private().open(home.lock()).cannot("lock the data directory")?;
     if lock.try_lock().is_ok() {
@@ -76,7 +78,7 @@ fn open_log(home: &Home) -> Result<()> {
         fs::rename(&path, path.with_extension("log.old")).ok();
     }
     // A full disk must not keep the daemon from starting, so without a log it stays silent.
-    files::private().append(true).open(&path).and_then(|log| background::redirect(2, &log)).ok();
+    files::private().append(true).open(&path).and_then(|log| Ok(dup2_stderr(log)?)).ok();
     Ok(())
 }
 
@@ -103,8 +105,8 @@ impl Daemon {
             let locked = files::private().open(&path).and_then(|file| file.lock().map(|()| file));
             locked.cannot(format_args!("lock {}", path.display()))
         };
-        // While this is held no other daemon is starting, so one that holds the lock and does not answer is on
-        // its way out, and can be waited for.
+        // While this is held no other daemon is starting, so one that holds the lock and does not answer is
+        // stopping, and can be waited for.
         let _starting = lock_file(home.start_lock())?;
         match endpoint::connect(home) {
             Ok(_) => return Ok(None),
@@ -130,7 +132,7 @@ impl Daemon {
         let own_files = own_files(home);
         let lifecycle = Lifecycle::new(Arc::clone(&waker));
         if stop_at_once {
-            // A drain keeps the queues still, and leaves interrupted operations for recovery to settle.
+            // A drain starts nothing, and leaves interrupted operations to recovery.
             engine.begin_stop(StopDaemon { drain: true, restart: false });
             lifecycle.request(StopDaemon::default());
         }

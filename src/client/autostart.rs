@@ -8,15 +8,14 @@ use crate::contract::Context;
 use crate::contract::envelope;
 use crate::hooks;
 use crate::platform::home::{self, Home};
+use crate::platform::manager;
 use crate::platform::process::own_program;
-use crate::platform::{interrupt, manager};
 
 /// All that the daemon keeps of its starter's environment, which would otherwise stay readable for its whole life.
 const INHERITED: [&str; 5] = ["PATH", "HOME", "USER", "LANG", hooks::VARIABLE];
 
 /// Returns once a daemon is accepting connections.
 pub(super) fn start(home: &Home) -> Result<(), CallError> {
-    interrupt::attend();
     // If that works, what follows finds a daemon serving and leaves it be.
     manager::start(home);
     let mut command = Command::new(own_program().cannot("find coyard's own program")?);

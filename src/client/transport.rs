@@ -1,21 +1,19 @@
 //! ureq over a Unix socket that is already connected.
 
 use std::io::{self, IoSlice, Read};
-use std::ops::Range;
+
 use std::os::fd::BorrowedFd;
 
 use parking_lot::Mutex;
 use ureq::config::{AutoHeaderValue, Config};
 use ureq::http::{Request, Response, Uri};
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, NextTimeout, Transport};
+use ureq::unversioned::transport::{
+    Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport,
+};
 use ureq::{Agent, Body};
 
-use crate::platform::interrupt;
 use crate::platform::socket::Socket;
-
-/// Sending more than this may block, on a daemon that is not reading.
-const SURELY_BUFFERED: usize = 64 << 10;
 
 /// Sends one request, lending `input` along with it, and reads the reply's head.
 pub fn exchange(
@@ -28,9 +26,15 @@ pub fn exchange(
     let config =
         Config::builder().proxy(None).http_status_as_error(false).max_redirects(0).max_idle_connections(0);
     let config = config.user_agent(AutoHeaderValue::None).accept(AutoHeaderValue::None).build();
+    // The request line has to fit whole in the output buffer.
     let target = head.uri().path_and_query().map_or(0, |target| target.as_str().len());
-    let wire = Wire { socket, input, unsent: Vec::new(), buffers: UntouchedBuffers::new(target) };
-    let agent = Agent::with_parts(config, Connected(Some(wire).into()), NoLookup);
+    let transport = UnixTransport {
+        socket,
+        input,
+        unsent: Vec::new(),
+        buffers: LazyBuffers::new(64 << 10, target + (16 << 10)),
+    };
+    let agent = Agent::with_parts(config, Connected(Some(transport).into()), NoLookup);
     let reply = match body {
         Some(body) => agent.run(head.map(|()| body)),
         None => agent.run(head),
@@ -38,21 +42,21 @@ pub fn exchange(
     reply.map_err(ureq::Error::into_io)
 }
 
-struct Wire {
+struct UnixTransport {
     socket: Socket,
     input: Option<BorrowedFd<'static>>,
     /// The request is gathered here and sent whole, which wakes the daemon once.
     unsent: Vec<u8>,
-    buffers: UntouchedBuffers,
+    buffers: LazyBuffers,
 }
 
-impl std::fmt::Debug for Wire {
+impl std::fmt::Debug for UnixTransport {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("Wire")
+        f.write_str("UnixTransport")
     }
 }
 
-impl Transport for Wire {
+impl Transport for UnixTransport {
     fn buffers(&mut self) -> &mut dyn Buffers {
         &mut self.buffers
     }
@@ -63,14 +67,12 @@ impl Transport for Wire {
     }
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
-        if self.unsent.len() > SURELY_BUFFERED {
-            interrupt::attend();
-        }
         // A daemon that refuses early closes early, and its reason is still there to read.
-        let sent =
-            self.socket.send_all(&mut [IoSlice::new(&std::mem::take(&mut self.unsent))], self.input.take());
+        let sent = self
+            .socket
+            .send_all(&mut [IoSlice::new(&std::mem::take(&mut self.unsent))], self.input.take().as_slice());
         sent.or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) })?;
-        interrupt::attend_unless_readable(&self.socket);
+
         let amount = self.socket.read(self.buffers.input_append_buf())?;
         self.buffers.input_appended(amount);
         Ok(amount > 0)
@@ -81,67 +83,13 @@ impl Transport for Wire {
     }
 }
 
-/// ureq's own buffers are filled with zeroes before use, which faults in every page of them. One as large as this
-/// input is mapped afresh instead.
-struct UntouchedBuffers {
-    output: Vec<u8>,
-    input: Vec<u8>,
-    unread: Range<usize>,
-    has_progressed: bool,
-}
-
-impl UntouchedBuffers {
-    /// The request line has to fit whole.
-    fn new(target: usize) -> Self {
-        Self {
-            output: vec![0; target + (4 << 10)],
-            input: vec![0; 256 << 10],
-            unread: 0..0,
-            has_progressed: false,
-        }
-    }
-}
-
-impl Buffers for UntouchedBuffers {
-    fn output(&mut self) -> &mut [u8] {
-        &mut self.output
-    }
-
-    fn input(&self) -> &[u8] {
-        &self.input[self.unread.clone()]
-    }
-
-    fn input_append_buf(&mut self) -> &mut [u8] {
-        self.tmp_and_output().0
-    }
-
-    fn input_appended(&mut self, amount: usize) {
-        self.unread.end += amount;
-    }
-
-    fn input_consume(&mut self, amount: usize) {
-        self.has_progressed = amount > 0;
-        self.unread.start += amount;
-    }
-
-    fn tmp_and_output(&mut self) -> (&mut [u8], &mut [u8]) {
-        self.input.copy_within(self.unread.clone(), 0);
-        self.unread = 0..self.unread.len();
-        (&mut self.input[self.unread.end..], &mut self.output)
-    }
-
-    fn can_use_input(&self) -> bool {
-        !self.unread.is_empty() && self.has_progressed
-    }
-}
-
 #[derive(Debug)]
-struct Connected(Mutex<Option<Wire>>);
+struct Connected(Mutex<Option<UnixTransport>>);
 
 impl Connector for Connected {
-    type Out = Wire;
+    type Out = UnixTransport;
 
-    fn connect(&self, _: &ConnectionDetails, _: Option<()>) -> Result<Option<Wire>, ureq::Error> {
+    fn connect(&self, _: &ConnectionDetails, _: Option<()>) -> Result<Option<UnixTransport>, ureq::Error> {
         Ok(self.0.lock().take())
     }
 }

@@ -1,7 +1,7 @@
 //! `op list`, `op show`, `op cancel` and `op retry`.
 
 use super::wait;
-use crate::commands::args::{Param, args, flag, switch};
+use crate::commands::args::{Param, args, flag, operand, switch};
 use crate::commands::session::{Reply, Session};
 use crate::commands::table::{ALL_PROJECTS, Command, Effect, Paging, Run, Waiting};
 use crate::console::views;

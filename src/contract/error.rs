@@ -108,6 +108,9 @@ pub struct Details {
     /// The reader of this process's output has closed it.
     #[serde(skip)]
     pub closed_pipe: bool,
+    /// Freeing disk space might help.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub storage: bool,
     #[serde(flatten)]
     pub other: Map<String, Value>,
 }
@@ -163,6 +166,12 @@ impl Error {
 
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(Code::Unavailable, message)
+    }
+
+    pub fn storage(message: impl Into<String>) -> Self {
+        let mut error = Self::unavailable(message);
+        error.details.storage = true;
+        error
     }
 
     pub fn daemon(state: DaemonState) -> Self {

@@ -42,7 +42,7 @@ pub fn query(api: &Api, exchange: &mut Exchange, actor: Actor) -> Result<Handled
         return Ok(Reply::wrong_method(&exchange.request, allowed).into());
     }
     if let Some(watch) = fields::from_target::<Watch>(Watch::PATH, &target).transpose()? {
-        let (input, format) = (exchange.socket.received.take(), watch.format.unwrap_or(Format::Raw));
+        let (input, format) = (exchange.socket.received.pop(), watch.format.unwrap_or(Format::Raw));
         let following = api.follow(&exchange.caller(actor.clone()), watch, input)?;
         return Ok(relay(api, exchange, actor, following, format, 200));
     }
@@ -69,7 +69,7 @@ pub fn mutate(
         let missing =
             || Error::invalid(format!("a mutation needs an {KEY_HEADER} header")).argument(KEY_HEADER);
         let key = exchange.request.header(KEY_HEADER).ok_or_else(missing)?.to_owned();
-        let mutation = Mutation { id, key, submission, input: exchange.socket.received.take(), joined, wait };
+        let mutation = Mutation { id, key, submission, input: exchange.socket.received.pop(), joined, wait };
         let caller = exchange.caller(actor.clone());
         let status = |replayed| if replayed { 200 } else { 202 };
         if let Some(format) = format {
@@ -94,7 +94,7 @@ fn relay(
     status: u16,
 ) -> Handled {
     // The reader may be a pager, which can stop reading for any time.
-    exchange.socket.write_patience = None;
+    exchange.socket.write_timeout = None;
     let content_type = if format == Format::Raw { "application/octet-stream" } else { stream::CONTENT_TYPE };
     let reply = Reply { status, ..Reply::new(content_type, &[][..]) }.with("Cache-Control", "no-store");
     let send = |caller: &Caller| {

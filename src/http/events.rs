@@ -67,7 +67,7 @@ struct Subscriber<'a>(WebSocket<&'a mut Socket>);
 impl<'a> Subscriber<'a> {
     fn new(socket: &'a mut Socket) -> Self {
         // A write waits or fails, so nothing piles up in the buffer. A read never waits.
-        (socket.write_patience, socket.read_deadline) = (Some(WRITE_TIMEOUT), Some(Instant::now()));
+        (socket.write_timeout, socket.read_deadline) = (Some(WRITE_TIMEOUT), Some(Instant::now()));
         let config = WebSocketConfig::default()
             .read_buffer_size(MAX_MESSAGE)
             .write_buffer_size(32 << 10)

@@ -111,7 +111,7 @@ pub fn send(
     head_only: bool,
 ) -> io::Result<()> {
     let head = reply.head(router, Some(reply.body.len()), is_last)?;
-    socket.send_all(&mut [IoSlice::new(&head), IoSlice::new(if head_only { &[] } else { &reply.body })], None)
+    socket.send_all(&mut [IoSlice::new(&head), IoSlice::new(if head_only { &[] } else { &reply.body })], &[])
 }
 
 pub struct Exchange<'a> {
@@ -150,7 +150,7 @@ impl Exchange<'_> {
 
     /// Begins a reply whose body is sent as it comes. The body of `reply` is ignored.
     pub fn stream(&self, reply: &Reply) -> io::Result<Streaming<'_>> {
-        self.socket.send_all(&mut [IoSlice::new(&reply.head(self.router, None, true)?)], None)?;
+        self.socket.send_all(&mut [IoSlice::new(&reply.head(self.router, None, true)?)], &[])?;
         Ok(Streaming { socket: self.socket, buffer: Vec::new() })
     }
 }
@@ -179,7 +179,7 @@ impl Streaming<'_> {
 
     fn send_chunk(&mut self) -> io::Result<()> {
         let size = format!("{:x}\r\n", self.buffer.len());
-        self.socket.send_all(&mut [size.as_bytes(), &self.buffer, b"\r\n"].map(IoSlice::new), None)?;
+        self.socket.send_all(&mut [size.as_bytes(), &self.buffer, b"\r\n"].map(IoSlice::new), &[])?;
         self.buffer.clear();
         Ok(())
     }

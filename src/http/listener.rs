@@ -147,7 +147,7 @@ impl Acceptor {
     }
 
     fn refuse_unread(&self, mut socket: Socket, why: String) {
-        socket.write_patience = Some(Duration::ZERO);
+        socket.write_timeout = Some(Duration::ZERO);
         send(&socket, &*self.router, Reply::error(Error::unavailable(why)), true, false).ok();
     }
 

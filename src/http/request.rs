@@ -104,8 +104,8 @@ impl Connection {
     }
 
     pub fn read_request(&mut self) -> Result<Request, ReadError> {
-        self.socket.write_patience = Some(WRITE_TIMEOUT);
-        self.socket.received = None;
+        self.socket.write_timeout = Some(WRITE_TIMEOUT);
+        self.socket.received.clear();
         let mut request = self.read_head()?;
         self.socket.read_deadline = Some(Instant::now() + BODY_TIMEOUT);
         request.body = self.read_body(&request).map_err(|error| match error {

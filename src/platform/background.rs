@@ -1,7 +1,6 @@
 //! Turning this process into a daemon that keeps nothing of its starter's.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
 
 use rustix::process::Resource;
 
@@ -35,12 +34,6 @@ pub fn detach() -> io::Result<()> {
     Ok(())
 }
 
-/// Makes descriptor `target` (1 or 2) another name for `file`.
-pub fn redirect(target: i32, file: &impl AsFd) -> io::Result<()> {
-    // SAFETY: both descriptors are open, and the standard streams have no owner to surprise.
-    checked(unsafe { libc::dup2(file.as_fd().as_raw_fd(), target) }).map(drop)
-}
-
 /// Undoes what the starter may have done to signals and limits that the daemon depends on.
 pub fn normalize() {
     // SAFETY: each call is given a valid pointer to a value of the type that it expects.
@@ -52,8 +45,8 @@ pub fn normalize() {
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         // A file size limit then gives an error to report instead of killing the daemon.
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-        libc::umask((attributes::umask() & 0o077) as _);
     }
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode((attributes::umask() & 0o077) as _));
     // Every connection may hold a socket, a waker and lent input.
     attributes::set_limit(Resource::Nofile, Some(attributes::open_files_limit().max(8192)));
 }

@@ -15,8 +15,6 @@ use rustix::thread::CpuSet;
 use super::poll::Interest;
 use super::tree::{Identity, Process};
 
-pub const RECEIVE_FLAGS: i32 = libc::MSG_CMSG_CLOEXEC;
-
 pub fn use_every_processor() {
     let mut every = CpuSet::new();
     (0..CpuSet::MAX_CPU).for_each(|processor| every.set(processor));

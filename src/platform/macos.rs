@@ -18,8 +18,6 @@ unsafe extern "C" {
     safe fn pthread_fchdir_np(fd: libc::c_int) -> libc::c_int;
 }
 
-pub const RECEIVE_FLAGS: i32 = 0;
-
 /// macOS does not pin processes.
 pub fn use_every_processor() {}
 

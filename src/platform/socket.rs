@@ -1,16 +1,31 @@
 //! A connected socket of either family, with deadlines and lent descriptors.
 
-use std::io::{self, IoSlice, Read, Write};
-use std::mem;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
 use std::net::{Shutdown, TcpStream};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::io::{Errno, FdFlags, retry_on_intr};
+use rustix::net::{
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+
+use super::os;
 use super::poll::{self, Interest, Waker};
 use super::stdio::PipeId;
-use super::{checked, os, uninterrupted};
+
+/// How many descriptors one message can carry.
+pub const MAX_DESCRIPTORS: usize = 64;
+const CONTROL_SIZE: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
+/// macOS cannot mark descriptors close-on-exec as it delivers them.
+const RECEIVE_FLAGS: RecvFlags = cfg_select! {
+    target_os = "linux" => RecvFlags::CMSG_CLOEXEC,
+    _ => RecvFlags::empty(),
+};
 
 pub struct Socket {
     fd: OwnedFd,
@@ -18,14 +33,10 @@ pub struct Socket {
     /// A read that finds nothing by then fails with `WouldBlock`.
     pub read_deadline: Option<Instant>,
     /// A write that makes no progress for this long fails with `TimedOut`.
-    pub write_patience: Option<Duration>,
-    /// The descriptor that came with the bytes last read.
-    pub received: Option<OwnedFd>,
+    pub write_timeout: Option<Duration>,
+    /// The descriptors that have come with the bytes read so far.
+    pub received: Vec<OwnedFd>,
 }
-
-/// Room for a control message with one descriptor, aligned as `cmsghdr` needs.
-#[repr(C, align(8))]
-struct Control([u8; 32]);
 
 impl Socket {
     pub fn unix(stream: UnixStream) -> io::Result<Self> {
@@ -40,7 +51,7 @@ impl Socket {
     }
 
     fn new(fd: OwnedFd, is_tcp: bool) -> Self {
-        Self { fd, is_tcp, read_deadline: None, write_patience: None, received: None }
+        Self { fd, is_tcp, read_deadline: None, write_timeout: None, received: Vec::new() }
     }
 
     /// The session of the process at the other end of a Unix socket.
@@ -56,40 +67,28 @@ impl Socket {
 
     pub fn shutdown(&self, how: Shutdown) {
         let how = match how {
-            Shutdown::Read => libc::SHUT_RD,
-            Shutdown::Write => libc::SHUT_WR,
-            Shutdown::Both => libc::SHUT_RDWR,
+            Shutdown::Read => net::Shutdown::Read,
+            Shutdown::Write => net::Shutdown::Write,
+            Shutdown::Both => net::Shutdown::Both,
         };
-        // SAFETY: the descriptor is open.
-        unsafe { libc::shutdown(self.fd.as_raw_fd(), how) };
+        net::shutdown(self, how).ok();
     }
 
-    /// Writes some of `parts`, giving the other end its own copy of `lent` along with the first byte.
-    pub fn send(&self, parts: &[IoSlice], lent: Option<BorrowedFd>) -> io::Result<usize> {
-        let mut control = Control([0; 32]);
-        // SAFETY: all zeroes is an empty `msghdr`.
-        let mut message: libc::msghdr = unsafe { mem::zeroed() };
-        message.msg_iov = parts.as_ptr().cast_mut().cast();
-        message.msg_iovlen = parts.len().min(1024) as _;
-        if let Some(lent) = lent {
-            message.msg_control = control.0.as_mut_ptr().cast();
-            // SAFETY: `control` is aligned and has room for one header and one descriptor.
-            unsafe {
-                message.msg_controllen = libc::CMSG_SPACE(size_of::<RawFd>() as _) as _;
-                let header = &mut *libc::CMSG_FIRSTHDR(&message);
-                header.cmsg_level = libc::SOL_SOCKET;
-                header.cmsg_type = libc::SCM_RIGHTS;
-                header.cmsg_len = libc::CMSG_LEN(size_of::<RawFd>() as _) as _;
-                libc::CMSG_DATA(header).cast::<RawFd>().write_unaligned(lent.as_raw_fd());
-            }
+    /// Writes some of `parts`, giving the other end its own copies of `lent` along with the first byte.
+    pub fn send(&self, parts: &[IoSlice], lent: &[BorrowedFd]) -> io::Result<usize> {
+        let mut space = [MaybeUninit::uninit(); CONTROL_SIZE];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !lent.is_empty() && !control.push(SendAncillaryMessage::ScmRights(lent)) {
+            return Err(Errno::TOOMANYREFS.into());
         }
         loop {
-            // SAFETY: `IoSlice` has the layout of `iovec`, and all that `message` points to is alive.
-            match uninterrupted(|| checked(unsafe { libc::sendmsg(self.fd.as_raw_fd(), &message, 0) })) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                sent => return sent.map(isize::unsigned_abs),
+            match retry_on_intr(|| {
+                net::sendmsg(self, &parts[..parts.len().min(1024)], &mut control, SendFlags::empty())
+            }) {
+                Err(Errno::WOULDBLOCK) => {}
+                sent => return Ok(sent?),
             }
-            let deadline = self.write_patience.map(|patience| Instant::now() + patience);
+            let deadline = self.write_timeout.map(|timeout| Instant::now() + timeout);
             if !poll::wait(&mut [Interest::writable(self)], deadline)? {
                 return Err(io::ErrorKind::TimedOut.into());
             }
@@ -97,43 +96,31 @@ impl Socket {
     }
 
     /// Writes all of `parts`, with as few system calls as the socket allows.
-    pub fn send_all(&self, mut parts: &mut [IoSlice], mut lent: Option<BorrowedFd>) -> io::Result<()> {
+    pub fn send_all(&self, mut parts: &mut [IoSlice], mut lent: &[BorrowedFd]) -> io::Result<()> {
         while parts.iter().any(|part| !part.is_empty()) {
-            let sent = self.send(parts, lent.take())?;
+            let sent = self.send(parts, std::mem::take(&mut lent))?;
             IoSlice::advance_slices(&mut parts, sent);
         }
         Ok(())
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut control = Control([0; 32]);
-        let mut part = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-        // SAFETY: all zeroes is an empty `msghdr`.
-        let mut message: libc::msghdr = unsafe { mem::zeroed() };
-        message.msg_iov = &mut part;
-        message.msg_iovlen = 1;
-        message.msg_control = control.0.as_mut_ptr().cast();
-        message.msg_controllen = control.0.len() as _;
-        // SAFETY: all that `message` points to is alive and writable. The kernel fills in the control message, and
-        // the descriptors in it are new and ours.
-        unsafe {
-            let count = checked(libc::recvmsg(self.fd.as_raw_fd(), &mut message, os::RECEIVE_FLAGS))?;
-            if let Some(header) = libc::CMSG_FIRSTHDR(&message).as_ref()
-                && (header.cmsg_level, header.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_RIGHTS)
-            {
-                let claimed: usize = header.cmsg_len as _;
-                let length = claimed.min(control.0.len()) - libc::CMSG_LEN(0) as usize;
-                for index in 0..length / size_of::<RawFd>() {
-                    let fd = libc::CMSG_DATA(header).cast::<RawFd>().add(index).read_unaligned();
-                    libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
-                    self.received = Some(OwnedFd::from_raw_fd(fd));
+        let mut space = [MaybeUninit::uninit(); CONTROL_SIZE];
+        let (mut control, mut parts) = (RecvAncillaryBuffer::new(&mut space), [IoSliceMut::new(buffer)]);
+        let message = retry_on_intr(|| net::recvmsg(&self.fd, &mut parts, &mut control, RECEIVE_FLAGS))?;
+        for part in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(descriptors) = part {
+                for fd in descriptors {
+                    rustix::io::fcntl_setfd(&fd, FdFlags::CLOEXEC)?;
+                    self.received.push(fd);
                 }
-            } else if message.msg_flags & libc::MSG_CTRUNC != 0 {
-                // There was no room for the descriptor; going on would run a command without its input.
-                return Err(io::Error::from_raw_os_error(libc::EMFILE));
             }
-            Ok(count.unsigned_abs())
         }
+        if message.flags.contains(ReturnFlags::CTRUNC) || self.received.len() > MAX_DESCRIPTORS {
+            // Going on would run a command without a descriptor that it was given.
+            return Err(Errno::MFILE.into());
+        }
+        Ok(message.bytes)
     }
 }
 
@@ -146,7 +133,7 @@ impl AsFd for Socket {
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            match uninterrupted(|| self.receive(buffer)) {
+            match self.receive(buffer) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     if !poll::wait(&mut [Interest::readable(self)], self.read_deadline)? {
                         return Err(error);
@@ -160,7 +147,7 @@ impl Read for Socket {
 
 impl Write for Socket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.send(&[IoSlice::new(bytes)], None)
+        self.send(&[IoSlice::new(bytes)], &[])
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -170,9 +157,7 @@ impl Write for Socket {
 
 /// Whether the other end of a socket has finished writing and all that it wrote has been read.
 pub(super) fn is_at_end(socket: BorrowedFd) -> bool {
-    let flags = libc::MSG_PEEK | libc::MSG_DONTWAIT;
-    // SAFETY: the buffer holds the one byte asked for.
-    unsafe { libc::recv(socket.as_raw_fd(), [0u8].as_mut_ptr().cast(), 1, flags) == 0 }
+    matches!(net::recv(socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT), Ok((0, _)))
 }
 
 /// How a thread sleeps on behalf of a caller: until its waker is woken, a deadline passes or the caller hangs up.

@@ -2,17 +2,15 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::time::Instant;
 
-use super::poll::{self, Interest};
-use super::{checked, os, socket, uninterrupted};
+use rustix::io::{Errno, retry_on_intr};
+pub use rustix::stdio::stdin;
 
-pub fn stdin() -> BorrowedFd<'static> {
-    // SAFETY: `entry::run` opens descriptor 0 if it is closed, and nothing closes it.
-    unsafe { BorrowedFd::borrow_raw(0) }
-}
+use super::poll::{self, Interest};
+use super::{os, socket};
 
 fn inspect(fd: BorrowedFd) -> Option<Metadata> {
     File::from(fd.try_clone_to_owned().ok()?).metadata().ok()
@@ -63,7 +61,7 @@ impl PipeId {
     }
 }
 
-/// Whether `fd` could give a command anything: not a terminal, `/dev/null`, or a pipe that has run dry for good.
+/// Whether `fd` could give a command anything: not a terminal, `/dev/null`, or an empty pipe with no writer.
 pub fn is_input(fd: BorrowedFd) -> bool {
     let Some(found) = inspect(fd) else { return false };
     let kind = found.file_type();
@@ -80,22 +78,12 @@ pub fn is_input(fd: BorrowedFd) -> bool {
 
 /// How much is waiting in a pipe.
 pub fn unread_bytes(pipe: &impl AsFd) -> usize {
-    let mut count: libc::c_int = 0;
-    // SAFETY: FIONREAD writes one int.
-    unsafe { libc::ioctl(pipe.as_fd().as_raw_fd(), libc::FIONREAD, &mut count) };
-    count.try_into().unwrap_or(0)
+    rustix::io::ioctl_fionread(pipe).map_or(0, |count| count as usize)
 }
 
 /// Reads once, into the spare capacity of `buffer`.
 pub fn read_into(fd: &impl AsFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
-    let spare = buffer.spare_capacity_mut();
-    // SAFETY: the kernel writes at most `spare.len()` bytes, and says how many.
-    unsafe {
-        let read = || checked(libc::read(fd.as_fd().as_raw_fd(), spare.as_mut_ptr().cast(), spare.len()));
-        let count = uninterrupted(read)?.unsigned_abs();
-        buffer.set_len(buffer.len() + count);
-        Ok(count)
-    }
+    Ok(retry_on_intr(|| rustix::io::read(fd, rustix::buffer::spare_capacity(buffer)))?)
 }
 
 /// Like [`read_into`], but leaves the bytes in the pipe. Only Linux can.
@@ -114,15 +102,9 @@ pub fn widen(pipe: &impl AsFd, bytes: usize) {
 /// Writes unbuffered, even to a descriptor that another program has made non-blocking.
 pub fn write_all(fd: &impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
-        // SAFETY: the pointer and length are the slice's.
-        let write =
-            || checked(unsafe { libc::write(fd.as_fd().as_raw_fd(), bytes.as_ptr().cast(), bytes.len()) });
-        match uninterrupted(write) {
-            Ok(count) => bytes = &bytes[count.unsigned_abs()..],
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                poll::wait(&mut [Interest::writable(fd)], None)?;
-            }
-            Err(error) => return Err(error),
+        match retry_on_intr(|| rustix::io::write(fd, bytes)) {
+            Err(Errno::WOULDBLOCK) => drop(poll::wait(&mut [Interest::writable(fd)], None)?),
+            written => bytes = &bytes[written?..],
         }
     }
     Ok(())
@@ -130,8 +112,5 @@ pub fn write_all(fd: &impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
 
 /// The width of the terminal at `fd`, if it is one.
 pub fn terminal_width(fd: &impl AsFd) -> Option<usize> {
-    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-    // SAFETY: TIOCGWINSZ writes one `winsize`.
-    checked(unsafe { libc::ioctl(fd.as_fd().as_raw_fd(), libc::TIOCGWINSZ, &mut size) }).ok()?;
-    Some(usize::from(size.ws_col)).filter(|&columns| columns > 0)
+    Some(usize::from(rustix::termios::tcgetwinsize(fd).ok()?.ws_col)).filter(|&columns| columns > 0)
 }

@@ -76,13 +76,12 @@ pub const NEWEST: u64 = i64::MAX as u64;
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType};
-        let storage = |message: String| Self::unavailable(message).with("storage", true);
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => {
-                storage("the disk that holds coyard's data is full; free some space".into())
+                Self::storage("the disk that holds coyard's data is full; free some space")
             }
             Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
-                storage(format!("cannot use the database, whose disk may be full: {error}"))
+                Self::storage(format!("cannot use the database, whose disk may be full: {error}"))
             }
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked | ErrorCode::OutOfMemory) => {
                 Self::unavailable(format!("cannot use the database now: {error}"))
@@ -102,7 +101,7 @@ pub(super) fn corrupt(cause: impl std::fmt::Display) -> Error {
 
 /// Whether freeing disk space might help.
 pub(super) fn is_storage_failure(error: &Error) -> bool {
-    error.details.other.contains_key("storage")
+    error.details.storage
 }
 
 /// Stores types as the text of their `Display` and `FromStr`.

@@ -6,9 +6,9 @@ use std::os::unix::process::ExitStatusExt;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::commands::args::{Param, args, flag};
+use crate::commands::args::{Param, args, flag, operand};
 use crate::commands::session::{Reply, Session};
-use crate::commands::table::{Command, Effect, Identity, Run, Waiting};
+use crate::commands::table::{Command, Effect, Run, Waiting};
 use crate::config::providers;
 use crate::console::say;
 use crate::console::screen::Screen;

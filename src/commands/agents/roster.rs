@@ -1,6 +1,6 @@
 //! `agent add`, `agent list` and `agent remove`.
 
-use crate::commands::args::{Param, args, flag, switch};
+use crate::commands::args::{Param, args, flag, operand, switch};
 use crate::commands::session::{Reply, Session};
 use crate::commands::table::{ALL_PROJECTS, Command, Effect, Paging, Run};
 use crate::console::screen::Style;

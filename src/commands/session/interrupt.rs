@@ -10,9 +10,15 @@ use crate::console::say;
 use crate::contract::control::Cancel;
 use crate::contract::request::{Door, Submission};
 use crate::contract::{Context, OperationId, OsText, Request, Result, fields};
-use crate::platform::{interrupt, threads};
+use crate::platform::interrupt::Listener;
+use crate::platform::threads;
 
 pub struct Interrupts {
+    listener: Arc<Listener>,
+    canceller: Arc<Canceller>,
+}
+
+struct Canceller {
     project: OsText,
     is_silent: bool,
     state: Mutex<State>,
@@ -28,45 +34,41 @@ struct State {
 }
 
 impl Interrupts {
-    pub fn catch(mutation: &Mutation, is_silent: bool) -> Result<Arc<Self>> {
-        let interrupts = Arc::new(Self {
-            project: mutation.submission.project.clone(),
-            is_silent,
-            state: Mutex::default(),
-        });
-        let listener = Arc::clone(&interrupts);
-        interrupt::listen(move || listener.press()).cannot("handle Ctrl-C")?;
-        Ok(interrupts)
+    pub fn catch(mutation: &Mutation, is_silent: bool) -> Result<Self> {
+        let project = mutation.submission.project.clone();
+        let canceller = Arc::new(Canceller { project, is_silent, state: Mutex::default() });
+        let shared = Arc::clone(&canceller);
+        let listener =
+            Listener::start(move || shared.update(|state| state.presses += 1)).cannot("handle Ctrl-C")?;
+        Ok(Self { listener, canceller })
     }
 
     /// Ignores Ctrl-C from now on, and says whether it was pressed.
-    pub fn finish(&self, has_ended: bool) -> bool {
-        self.state.lock().is_over = has_ended;
-        interrupt::catch_up();
+    pub fn finish(self, has_ended: bool) -> bool {
+        let state = &self.canceller.state;
+        state.lock().is_over = has_ended;
+        self.listener.handle_pending();
         // In a pipeline Ctrl-C also ends the reader, and so this call, which must not leave before it has cancelled.
         if !has_ended {
-            let cancels = std::mem::take(&mut self.state.lock().cancels);
+            let cancels = std::mem::take(&mut state.lock().cancels);
             cancels.into_iter().for_each(|cancel| drop(cancel.join()));
         }
-        let mut state = self.state.lock();
-        state.is_over = true;
-        state.presses > 0
+        state.lock().is_over = true;
+        self.was_pressed()
     }
 
     pub fn was_pressed(&self) -> bool {
-        interrupt::catch_up();
-        self.state.lock().presses > 0
+        self.listener.handle_pending();
+        self.canceller.state.lock().presses > 0
     }
 
-    pub fn set_operation(self: &Arc<Self>, id: OperationId) {
-        self.act(|state| state.operation = Some(id));
+    pub fn set_operation(&self, id: OperationId) {
+        self.canceller.update(|state| state.operation = Some(id));
     }
+}
 
-    fn press(self: &Arc<Self>) {
-        self.act(|state| state.presses += 1);
-    }
-
-    fn act(self: &Arc<Self>, change: impl FnOnce(&mut State)) {
+impl Canceller {
+    fn update(self: &Arc<Self>, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
         match *state {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::client::Client;
 use crate::commands;
-use crate::commands::args::{Kind, Param, Place, args, operand, rest};
+use crate::commands::args::{Args, Kind, Param, Place, args, operand, rest};
 use crate::commands::session::{Reply, Session};
 use crate::commands::table::{Command, Effect, Global, Run};
 use crate::config::project::ProjectFile;
