@@ -23,21 +23,14 @@ pub enum Topic {
     Closing,
 }
 
-/// What one commit has to tell.
-pub struct News {
-    pub events: Vec<Event>,
-    /// Those of [`Bus::awaited`], as the commit left them.
-    pub operations: HashMap<OperationId, Operation>,
-}
-
 /// What has happened since a watcher last asked.
 #[derive(Default)]
-pub enum Happened {
+pub enum Update {
     #[default]
-    Nothing,
-    Something,
+    None,
+    Changed,
     /// The operation that it watches is now this, which saves it a query.
-    Became(Box<Operation>),
+    Operation(Box<Operation>),
 }
 
 #[derive(Default)]
@@ -48,25 +41,25 @@ pub struct Bus {
 
 struct Listener {
     waker: Arc<Waker>,
-    happened: Mutex<Happened>,
+    update: Mutex<Update>,
     feed: Option<Sender<Arc<[Event]>>>,
     unread: AtomicUsize,
     fell_behind: AtomicBool,
 }
 
 impl Listener {
-    fn notify(&self, what: Happened) {
-        *self.happened.lock() = what;
+    fn notify(&self, what: Update) {
+        *self.update.lock() = what;
         self.waker.wake();
     }
 
-    fn offer(&self, events: &Arc<[Event]>) {
+    fn send(&self, events: &Arc<[Event]>) {
         if let Some(feed) = self.feed.as_ref().filter(|_| !self.fell_behind.load(Ordering::SeqCst)) {
             let has_room = self.unread.fetch_add(events.len(), Ordering::SeqCst) < BACKLOG;
             let taken = has_room && feed.try_send(Arc::clone(events)).is_ok();
             self.fell_behind.store(!taken, Ordering::SeqCst);
         }
-        self.notify(Happened::Something);
+        self.notify(Update::Changed);
     }
 }
 
@@ -77,13 +70,14 @@ impl Bus {
     }
 
     /// The watched operations that these events move. Steps do not count, since there may be many and a long plan.
-    pub fn awaited(&self, events: &[Event]) -> HashSet<OperationId> {
+    pub fn watched(&self, events: &[Event]) -> HashSet<OperationId> {
         let listeners = self.listeners.lock();
         let moved = events.iter().filter(|event| event.kind != STEP).filter_map(|event| event.operation_id);
         moved.filter(|&id| listeners.contains_key(&Topic::Operation(id))).collect()
     }
 
-    pub fn publish(&self, News { events, operations }: News) {
+    /// `operations` are those of [`Self::watched`], as the commit left them.
+    pub fn publish(&self, events: Vec<Event>, operations: &HashMap<OperationId, Operation>) {
         if events.is_empty() {
             return;
         }
@@ -91,16 +85,16 @@ impl Bus {
         subjects.dedup();
         for id in subjects {
             let now =
-                || operations.get(&id).cloned().map(Box::new).map_or(Happened::Something, Happened::Became);
+                || operations.get(&id).cloned().map(Box::new).map_or(Update::Changed, Update::Operation);
             self.listeners(Topic::Operation(id)).iter().for_each(|listener| listener.notify(now()));
         }
         let events: Arc<[Event]> = events.into();
-        self.listeners(Topic::Everything).iter().for_each(|listener| listener.offer(&events));
+        self.listeners(Topic::Everything).iter().for_each(|listener| listener.send(&events));
     }
 
     /// Wakes every listener, although there is no new event.
-    pub fn nudge(&self) {
-        self.listeners.lock().values().flatten().for_each(|listener| listener.notify(Happened::Something));
+    pub fn wake_all(&self) {
+        self.listeners.lock().values().flatten().for_each(|listener| listener.notify(Update::Changed));
     }
 
     /// Wakes `waker` after each event on `topic`, and when the bus closes.
@@ -115,9 +109,9 @@ impl Bus {
     }
 
     fn listen(&self, topic: Topic, waker: &Arc<Waker>, feed: Option<Sender<Arc<[Event]>>>) -> Watch<'_> {
-        let (happened, fell_behind) = Default::default();
+        let (update, fell_behind) = Default::default();
         let listener =
-            Arc::new(Listener { waker: Arc::clone(waker), happened, feed, unread: 0.into(), fell_behind });
+            Arc::new(Listener { waker: Arc::clone(waker), update, feed, unread: 0.into(), fell_behind });
         self.listeners.lock().entry(topic).or_default().push(Arc::clone(&listener));
         Watch { bus: self, topic, listener }
     }
@@ -125,7 +119,7 @@ impl Bus {
     /// Wakes every listener for the last time.
     pub fn close(&self, stop: StopDaemon) {
         self.closed.get_or_init(|| stop);
-        self.nudge();
+        self.wake_all();
     }
 
     pub fn closed(&self) -> Option<StopDaemon> {
@@ -140,8 +134,8 @@ pub struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    pub fn take(&self) -> Happened {
-        std::mem::take(&mut self.listener.happened.lock())
+    pub fn take(&self) -> Update {
+        std::mem::take(&mut self.listener.update.lock())
     }
 }
 

@@ -16,7 +16,7 @@ use crate::api::lifecycle::Lifecycle;
 use crate::config::settings::{Settings, SettingsFile};
 use crate::contract::daemon::StopDaemon;
 use crate::contract::{Context, Error, Result, VERSION, envelope};
-use crate::engine::Engine;
+use crate::engine::{Engine, Scheduler};
 use crate::executor::Host;
 pub use crate::executor::survivors::Survivors;
 use crate::http::Server;
@@ -125,8 +125,8 @@ impl Daemon {
         files::create_private_dir(&home.processes()).cannot("prepare the data directory")?;
         let waker = Waker::new().cannot("start the daemon")?;
         let engine = Engine::new(Host::new(home.clone(), store, settings), Arc::clone(&waker));
-        let follower = Arc::clone(&engine);
-        let writer = threads::spawn("writer", move || writer.run(&*follower)).cannot("start the writer")?;
+        let scheduler = Scheduler::new(Arc::clone(&engine));
+        let writer = threads::spawn("writer", move || scheduler.run(writer)).cannot("start the writer")?;
         // Bound before anything can start, since what starts may call back.
         let socket = endpoint::bind(home).cannot(format_args!("listen on {}", home.socket().display()))?;
         let own_files = own_files(home);
@@ -190,7 +190,7 @@ impl Daemon {
                 if stopping.replace(stop) != Some(stop) {
                     self.engine.begin_stop(stop);
                 }
-                if self.engine.is_at_rest() {
+                if self.engine.is_idle() {
                     return stop;
                 }
             }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::mutation::Mutation;
 use super::{Api, Caller};
-use crate::bus::{self, Happened};
+use crate::bus::{self, Update};
 use crate::contract::operation::Step;
 use crate::contract::status::{WaitReason, Waiting};
 use crate::contract::stream::{Format, Frame, Notice, Watch};
@@ -98,12 +98,11 @@ impl Following<'_> {
         loop {
             // Both are asked before the record is read, so that the record accounts for them.
             let (closed, printed) = (bus.closed(), self.printed());
-            let has_moved_up =
-                obstacle.as_ref().is_some_and(|(_, it)| !matches!(it.take(), Happened::Nothing));
+            let has_moved_up = obstacle.as_ref().is_some_and(|(_, it)| !matches!(it.take(), Update::None));
             let (is_late, nested) = (Instant::now() >= deadline, self.admitted.nested.as_ref());
             let mut operation = match (self.watch.take(), seen.take().filter(|_| !is_late)) {
-                (Happened::Nothing, Some(operation)) if !has_moved_up => operation,
-                (Happened::Became(ended), _) if ended.state.is_terminal() => *ended,
+                (Update::None, Some(operation)) if !has_moved_up => operation,
+                (Update::Operation(ended), _) if ended.state.is_terminal() => *ended,
                 // Only its steps are told while it runs, and its plan may be long.
                 (_, Some(running)) if running.state == State::Running && nested.is_none() => {
                     api.host.store.read(|db| match db.state_of(id)? {
@@ -111,7 +110,7 @@ impl Following<'_> {
                         _ => db.operation(id),
                     })?
                 }
-                (happened, _) => api.look_at(id, happened, nested)?,
+                (update, _) => api.look_at(id, update, nested)?,
             };
             // After a stop the caller does not wait for another daemon, so it is not told that it does.
             let is_last_daemon = || api.lifecycle.wanted().is_some_and(|stop| !stop.restart);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Answer, Api, Caller};
-use crate::bus::{Happened, Topic};
+use crate::bus::{Topic, Update};
 use crate::contract::log::{LogPage, ReadLog};
 use crate::contract::page::{self, Cursors};
 use crate::contract::{Operation, Result};
@@ -74,7 +74,7 @@ impl Answer for ReadLog {
         let id = api.find(&self.id, self.project.clone())?;
         let nested = api.begin_wait(caller, id, self.wait)?;
         api.log_page(caller, &id.to_string(), &self, Topic::Operation(id), || {
-            let operation = api.look_at(id, Happened::Nothing, nested.as_ref())?;
+            let operation = api.look_at(id, Update::None, nested.as_ref())?;
             Ok(operation.state.is_terminal().then_some(operation.output_bytes))
         })
     }

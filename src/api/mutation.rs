@@ -1,7 +1,6 @@
 //! The one way in for every mutation.
 
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 
 use super::{Api, Caller, auth};
 use crate::bus::Topic;
@@ -9,7 +8,7 @@ use crate::contract::daemon::StopDaemon;
 use crate::contract::request::{OPERATION_VARIABLE, Receipt, Submission};
 use crate::contract::service::SERVICE_VARIABLE;
 use crate::contract::{Error, Operation, OperationId, Result, Span, id};
-use crate::engine::{Admission, Admitted};
+use crate::engine::{Admission, Admitted, Input};
 use crate::executor::{self, Call};
 use crate::platform::attributes::{self, Attributes};
 use crate::store::environments::Inheritance;
@@ -65,7 +64,7 @@ impl Api {
             key,
             request,
             call,
-            input: input.map(Arc::new),
+            input: input.map(Input::new),
             joined,
             parent,
             output: waits.then(|| caller.waiter.caller.peer_output()).flatten(),

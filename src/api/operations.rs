@@ -70,7 +70,7 @@ impl Answer for ReadStates {
 impl Answer for ShowStatus {
     fn answer(self, api: &Api, _: &Caller) -> Result<Status> {
         let project = optional_project(self.project)?;
-        api.engine.notice_settings();
+        api.engine.reload_settings()?;
         api.host.store.read(|db| api.engine.status(db, project.as_ref()))
     }
 }

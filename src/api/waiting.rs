@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{Api, Caller};
-use crate::bus::{Happened, Topic, Watch};
+use crate::bus::{Topic, Update, Watch};
 use crate::contract::{Error, Operation, OperationId, Page, Result, Span, State};
 use crate::engine::NestedWait;
 use crate::platform::socket::Wake;
@@ -95,12 +95,12 @@ impl Api {
     pub(super) fn look_at(
         &self,
         id: OperationId,
-        happened: Happened,
+        update: Update,
         nested: Option<&NestedWait>,
     ) -> Result<Operation> {
-        match happened {
+        match update {
             // Only the engine knows what a queued one waits for.
-            Happened::Became(now) if now.state != State::Queued && nested.is_none() => Ok(*now),
+            Update::Operation(now) if now.state != State::Queued && nested.is_none() => Ok(*now),
             _ => self.host.store.read(|db| {
                 nested.map(|nested| nested.check(db)).transpose()?;
                 self.engine.describe(db, id)
@@ -116,7 +116,7 @@ impl Api {
         wait: Option<Span>,
         nested: Option<&NestedWait>,
     ) -> Result<Operation> {
-        let Some(wait) = wait else { return self.look_at(id, Happened::Nothing, nested) };
+        let Some(wait) = wait else { return self.look_at(id, Update::None, nested) };
         let watch = self.watch(caller, id);
         let look = || self.look_at(id, watch.take(), nested);
         self.read_on_each_wake(caller, wait.deadline(), look, |operation| operation.state.is_terminal())

@@ -1,11 +1,10 @@
 //! Accepting a request once: the lookup by key and ID first, then every precondition, in one transaction.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{Engine, NestedWait};
+use super::{Engine, Input, NestedWait};
 use crate::contract::daemon::StopDaemon;
 use crate::contract::error::Retry;
 use crate::contract::operation::check_queue_length;
@@ -15,7 +14,7 @@ use crate::executor::{Call, Kind};
 use crate::platform::stdio::PipeId;
 use crate::store::Tx;
 use crate::store::environments::Packed;
-use crate::store::operations::Precedent;
+use crate::store::operations::PriorRequest;
 use crate::store::queues::Ticket;
 use crate::store::transitions::{Accepted, Enqueued};
 
@@ -26,7 +25,7 @@ pub struct Admission {
     pub request: Map<String, Value>,
     pub call: Call,
     /// The caller's standard input.
-    pub input: Option<Arc<OwnedFd>>,
+    pub input: Option<Input>,
     /// The caller takes both streams as one.
     pub joined: bool,
     /// The running operation from inside which this call is made.
@@ -50,14 +49,19 @@ impl Engine {
     /// Returns once the operation is on disk.
     pub fn admit(self: &Arc<Self>, mut admission: Admission) -> Result<Admitted> {
         // Planning may read files, so it happens here. Its error counts only if the request turns out to be new.
-        let Admission { kind, request, call, .. } = &mut admission;
+        let Admission { kind, request, call, joined, .. } = &mut admission;
         let settings = self.host.settings.refresh().map(drop);
         let settings = if kind.policy.is_essential { Ok(()) } else { settings };
         let plan = settings.and_then(|()| (kind.plan)(request, &self.host, call));
         let environment = call.inheritance.pack();
+        // It is noted under the proposed ID, so a caller that only shares a key does not decide how output is kept.
+        if *joined {
+            self.host.logs.open(call.id).join_streams();
+        }
+        let pipes = admission.output.map(|pipe| self.pipes_fed_by(pipe)).unwrap_or_default();
         let (engine, reader, waits) = (Arc::clone(self), Arc::clone(self), admission.waits);
         self.host.store.write_then(
-            move |tx| engine.admit_within(tx, &admission, &plan, &environment),
+            move |tx| engine.admit_within(tx, &admission, &plan, &environment, &pipes),
             move |db, admitted| {
                 let operation = (!waits).then(|| reader.describe(db, admitted.id)).transpose()?;
                 Ok(Admitted { operation, ..admitted })
@@ -71,10 +75,11 @@ impl Engine {
         admission: &Admission,
         plan: &Result<Plan>,
         environment: &Packed,
+        pipes: &[PipeId],
     ) -> Result<Admitted> {
         let call = &admission.call;
-        let (id, if_idle, replayed) = match tx.precedent(&call.project, &admission.key, call.id)? {
-            Some(precedent) => (admission.repeat_of(precedent)?, false, true),
+        let (id, if_idle, replayed) = match tx.prior_request(&call.project, &admission.key, call.id)? {
+            Some(prior) => (admission.replay_of(prior)?, false, true),
             None => {
                 self.check_open(tx, admission)?;
                 let (id, if_idle) =
@@ -82,7 +87,7 @@ impl Engine {
                 (id, if_idle, id != call.id)
             }
         };
-        let (count, first) = tx.inspect_queued(|tickets| (tickets.len(), tickets.first().copied().cloned()));
+        let (count, first) = tx.newly_queued();
         let takes_input = first.as_ref().is_some_and(|ticket| ticket.has_input);
         let first = first.map(|ticket| Ticket { has_input: false, ..ticket });
         if count > 0 {
@@ -91,23 +96,19 @@ impl Engine {
         // Whoever waits for a batch waits for what it queues.
         let target = first.as_ref().map_or(id, |ticket| ticket.id);
         let obstacle = || first.as_ref().and_then(|ticket| self.would_wait(tx, ticket));
-        let reader = || self.reader_of(admission.output?, id, || obstacle().is_some());
+        let reader = || self.reader_of(pipes, id);
         let waiter = admission.waits.then(|| admission.parent.or_else(reader)).flatten();
         let nested = waiter.map(|parent| self.begin_wait(tx, parent, target, first.as_ref())).transpose()?;
         if let Some(waiting) = if_idle.then(obstacle).flatten() {
             let message = format!("not started, since it would have to wait for {}", waiting.message);
             return Err(Error::conflict(message).with("waiting_for", waiting));
         }
-        // Whoever only shares its key does not decide how its output is kept.
-        if admission.joined && id == call.id {
-            self.host.logs.open(id).join_streams();
-        }
         if let Some(input) = &admission.input {
             let mut state = self.state.lock();
             if takes_input {
                 state.keep_input(id, input);
             } else {
-                state.relend(id, input);
+                state.restore_input(id, input);
             }
         }
         Ok(Admitted { id, replayed, nested, operation: None })
@@ -123,39 +124,30 @@ impl Engine {
         }
         if is_essential { Ok(()) } else { tx.require_space() }
     }
-
-    /// Takes the standard input of a caller that has come back after a restart.
-    pub fn lend(&self, id: OperationId, input: OwnedFd) -> Result<()> {
-        let (engine, input) = (self.me.clone(), Arc::new(input));
-        self.host.store.write(move |_| {
-            engine.upgrade().inspect(|engine| engine.state.lock().relend(id, &input));
-            Ok(())
-        })
-    }
 }
 
 impl Admission {
-    /// The operation that answered `precedent`, if this is the same request again.
-    fn repeat_of(&self, precedent: Precedent) -> Result<OperationId> {
+    /// The operation that answered `prior`, if this is the same request again.
+    fn replay_of(&self, prior: PriorRequest) -> Result<OperationId> {
         let differences = [
-            ("kind", precedent.kind != self.kind.name),
-            ("project", precedent.project != self.call.project),
-            ("actor", precedent.actor != self.call.actor.name),
+            ("kind", prior.kind != self.kind.name),
+            ("project", prior.project != self.call.project),
+            ("actor", prior.actor != self.call.actor.name),
         ];
-        let names = self.request.keys().chain(precedent.request.keys());
-        let fields = names.map(|name| (name.as_str(), self.request.get(name) != precedent.request.get(name)));
+        let names = self.request.keys().chain(prior.request.keys());
+        let fields = names.map(|name| (name.as_str(), self.request.get(name) != prior.request.get(name)));
         let Some((field, _)) = differences.into_iter().chain(fields).find(|&(_, differs)| differs) else {
-            return Ok(precedent.answer);
+            return Ok(prior.answer);
         };
-        let used = if precedent.id == self.call.id { "ID".to_owned() } else { format!("key {:?}", self.key) };
+        let used = if prior.id == self.call.id { "ID".to_owned() } else { format!("key {:?}", self.key) };
         let message = format!(
             "the {used} was already used for {}, whose `{field}` was different; see it with `coyard op show {}`, \
              or repeat that request unchanged for its outcome. Use a new ID or key only to run this as well",
-            precedent.answer,
-            precedent.answer.short()
+            prior.answer,
+            prior.answer.short()
         );
         let conflict =
-            Error::conflict(message).with("existing_operation_id", precedent.answer).with("differs", field);
+            Error::conflict(message).with("existing_operation_id", prior.answer).with("differs", field);
         Err(conflict.with_retry(Retry::NewId))
     }
 

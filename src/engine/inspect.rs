@@ -1,4 +1,4 @@
-//! The gate map as callers are told of it.
+//! Reports of the gate map: what an operation waits for, and the status.
 
 use super::Engine;
 use super::gates::Obstacle;
@@ -52,11 +52,17 @@ impl Engine {
     }
 
     /// Applies the settings now if their file has changed, so that what is then reported is also what is done.
-    pub fn notice_settings(&self) {
+    pub fn reload_settings(&self) -> Result<()> {
         let (settings, before) = (&self.host.settings, self.host.settings.current());
         if settings.refresh().is_ok_and(|now| !std::sync::Arc::ptr_eq(&before, &now)) {
-            self.host.store.write(|_| Ok(())).ok();
+            self.reschedule()?;
         }
+        Ok(())
+    }
+
+    /// Has the scheduler look again after a change that is not in the database, and waits until it has.
+    pub(super) fn reschedule(&self) -> Result<()> {
+        self.host.store.write(|_| Ok(()))
     }
 
     pub fn status(&self, db: &Db, only: Option<&OsText>) -> Result<Status> {
@@ -68,7 +74,7 @@ impl Engine {
         let leftovers =
             state.gates.holders().filter(|holder| holder.is_leftover).map(|holder| &holder.ticket);
         let pids = |ticket: &Ticket| {
-            state.sweeping.get(&ticket.id).map(|sweep| sweep.pids.clone()).unwrap_or_default()
+            state.stopping_leftovers.get(&ticket.id).map(|it| it.pids.clone()).unwrap_or_default()
         };
         let leftovers: Vec<_> = leftovers.map(|ticket| (ticket.clone(), pids(ticket))).collect();
         drop(state);

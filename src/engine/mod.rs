@@ -1,11 +1,8 @@
 //! Decides when operations run. It knows no kind of operation, and nothing of how callers reach it.
-//!
-//! Scheduling happens on the store's writer thread, inside the transaction that made it possible: a free project
-//! accepts and starts an operation under one fsync, and one operation's end commits with the next one's start.
-//! Workers and signals act only after that commit.
 
 mod admission;
 mod gates;
+mod input;
 mod inspect;
 mod nested;
 mod recovery;
@@ -16,13 +13,15 @@ mod worker;
 
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 pub use self::admission::{Admission, Admitted};
 use self::gates::{GateMap, Starts};
+pub use self::input::Input;
 pub use self::nested::NestedWait;
+pub use self::scheduler::Scheduler;
 use crate::contract::OperationId;
 use crate::contract::daemon::StopDaemon;
 use crate::executor::Host;
@@ -33,7 +32,7 @@ use crate::platform::threads::Pool;
 
 pub struct Engine {
     pub host: Arc<Host>,
-    me: Weak<Self>,
+
     state: Mutex<State>,
     workers: Pool,
     /// Woken when a worker finishes while the daemon is stopping.
@@ -43,31 +42,23 @@ pub struct Engine {
 #[derive(Default)]
 struct State {
     gates: GateMap,
-    /// The gate map matches the database. It is reloaded at the start, and after a failed commit.
-    is_loaded: bool,
-    /// Nothing starts until recovery has been written, and nothing may if its commit then fails.
+    /// Nothing starts until recovery is on disk.
     is_recovered: bool,
-    recovery_is_on_disk: bool,
     stop: Option<StopDaemon>,
-    /// What to do once the open transaction is on disk.
-    effects: Vec<scheduler::Effect>,
     /// The lent standard input of queued operations.
     inputs: HashMap<OperationId, Arc<OwnedFd>>,
     /// The active operations whose standard input is a pipe.
     readers: Vec<(OperationId, PipeId)>,
     /// The operations that have a worker.
     controls: HashMap<OperationId, Arc<Control>>,
-    /// Those of them whose worker has yet to be woken.
-    due: Vec<worker::Assigned>,
-    /// Operations that are `running` on disk but could not be given a worker, and why.
-    stillborn: HashMap<OperationId, String>,
     /// The leftovers that a worker is stopping.
-    sweeping: HashMap<OperationId, recovery::Sweep>,
+    stopping_leftovers: HashMap<OperationId, recovery::StopProgress>,
 }
 
 impl State {
     fn starts(&self) -> Starts {
         match self.stop {
+            _ if !self.is_recovered => Starts::None,
             None => Starts::All,
             Some(StopDaemon { drain: true, .. }) => Starts::Awaited,
             Some(_) => Starts::None,
@@ -76,9 +67,8 @@ impl State {
 }
 
 impl Engine {
-    /// Nothing runs until the store's writer follows this engine and [`Self::recover`] has returned.
+    /// Nothing runs until a [`Scheduler`] runs for it and [`Self::recover`] has returned.
     pub fn new(host: Arc<Host>, on_progress: Arc<Waker>) -> Arc<Self> {
-        let (state, workers) = (Mutex::default(), Pool::new("worker", 8));
-        Arc::new_cyclic(|me| Self { host, me: me.clone(), state, workers, on_progress })
+        Arc::new(Self { host, state: Mutex::default(), workers: Pool::new("worker", 8), on_progress })
     }
 }

@@ -35,18 +35,16 @@ impl Engine {
         })
     }
 
-    /// The active operation, other than `writer`, that reads what is written to `pipe`. Looking through filters is
-    /// slow, so that is done only for a writer that has to wait anyway.
-    pub(super) fn reader_of(
-        &self,
-        pipe: PipeId,
-        writer: OperationId,
-        is_held_up: impl FnOnce() -> bool,
-    ) -> Option<OperationId> {
-        let mut readers = self.state.lock().readers.clone();
-        readers.retain(|&(id, _)| id != writer);
-        let pipes = if !readers.is_empty() && is_held_up() { pipe.and_downstream() } else { vec![pipe] };
-        readers.into_iter().find(|(_, input)| pipes.contains(input)).map(|(id, _)| id)
+    /// `pipe` and those that it leads to through filters, which are slow to find and matter only if something reads one.
+    pub(super) fn pipes_fed_by(&self, pipe: PipeId) -> Vec<PipeId> {
+        let has_readers = !self.state.lock().readers.is_empty();
+        if has_readers { pipe.and_downstream() } else { vec![pipe] }
+    }
+
+    /// The active operation, other than `writer`, that reads one of `pipes`.
+    pub(super) fn reader_of(&self, pipes: &[PipeId], writer: OperationId) -> Option<OperationId> {
+        let readers = &self.state.lock().readers;
+        readers.iter().find(|(id, input)| *id != writer && pipes.contains(input)).map(|&(id, _)| id)
     }
 
     /// Lets `parent` wait for `target`, unless that wait could never end.
@@ -61,9 +59,9 @@ impl Engine {
         db: &Db,
         parent: OperationId,
         target: OperationId,
-        unfiled: Option<&Ticket>,
+        pending: Option<&Ticket>,
     ) -> Result<NestedWait> {
-        self.check_wait(db, parent, target, unfiled)?;
+        self.check_wait(db, parent, target, pending)?;
         self.state.lock().gates.add_wait(parent, target);
         Ok(NestedWait { engine: Arc::clone(self), parent, target })
     }
@@ -73,9 +71,9 @@ impl Engine {
         db: &Db,
         parent: OperationId,
         target: OperationId,
-        unfiled: Option<&Ticket>,
+        pending: Option<&Ticket>,
     ) -> Result<()> {
-        let holder = self.state.lock().gates.deadlock(parent, target, unfiled, &self.host.settings.current());
+        let holder = self.state.lock().gates.deadlock(parent, target, pending, &self.host.settings.current());
         let Some(holder) = holder else { return Ok(()) };
         let relation = match holder == parent {
             true => "which this call runs inside or is piped into".to_owned(),

@@ -1,5 +1,6 @@
-//! What a daemon does about the one before it.
+//! Recovery: ending what the last daemon left running, and stopping its processes.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,26 +11,41 @@ use crate::contract::{self, Context, FailureCode, OperationId, Result};
 use crate::hooks;
 use crate::platform::poll::Waker;
 use crate::store::Tx;
+use crate::store::queues::Ticket;
 use crate::store::transitions::Ending;
 
 /// How long callers have to lend their standard input again.
-const INPUT_PATIENCE: Duration = Duration::from_secs(5);
+const INPUT_TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_REPORTED: usize = 1000;
 
 /// How far the stopping of one leftover has got.
 #[derive(Default)]
-pub struct Sweep {
+pub struct StopProgress {
     pub pids: Vec<i32>,
     pub is_stuck: bool,
 }
 
+/// What the files and processes of an interrupted operation show.
+#[derive(Default, Clone)]
+struct Interrupted {
+    output_bytes: u64,
+    disk_bytes: u64,
+    pids: Vec<i32>,
+}
+
 impl Engine {
-    /// Settles what the last daemon left, in one transaction, and lets operations start.
+    /// Ends what the last daemon left, in one transaction, and lets operations start.
     pub fn recover(self: &Arc<Self>) -> Result<()> {
-        let engine = Arc::clone(self);
+        let observe = |(ticket, _): (Ticket, _)| {
+            let (log, pids) = (self.host.logs.open(ticket.id), self.host.processes_of(ticket.id).pids());
+            (ticket.id, Interrupted { output_bytes: log.end(), disk_bytes: log.disk_bytes(), pids })
+        };
+        let observed = self.host.store.read(|db| db.running_tickets())?.into_iter().map(observe).collect();
         hooks::point("recovery.before_commit");
-        self.host.store.write(move |tx| engine.settle_the_past(tx))?;
+        self.host.store.write(move |tx| Self::record_recovery(tx, &observed))?;
         hooks::point("recovery.after_commit");
+        self.state.lock().is_recovered = true;
+        self.reschedule()?;
         if self.state.lock().gates.lacking_input().is_empty() {
             return Ok(());
         }
@@ -37,7 +53,8 @@ impl Engine {
         self.workers.run(move || engine.await_inputs(&waker)).cannot("start recovery")
     }
 
-    fn settle_the_past(&self, tx: &Tx) -> Result<()> {
+    fn record_recovery(tx: &Tx, observed: &HashMap<OperationId, Interrupted>) -> Result<()> {
+        let observed = |id| observed.get(&id).cloned().unwrap_or_default();
         let mut report = Recovery { recovered_at: Some(tx.now()), ..Recovery::default() };
         let mut found = Vec::new();
         // Even a queued one may have run since. Any processes are those of the daemon that was backed up.
@@ -49,12 +66,12 @@ impl Engine {
             found.push((id, state, RecoveryAction::Failed));
         }
         for (ticket, _) in tx.running_tickets()? {
-            let log = self.host.logs.open(ticket.id);
+            let Interrupted { output_bytes, disk_bytes, .. } = observed(ticket.id);
             let message = "the daemon stopped while it was running, so whether it took effect is unknown";
             let failed = Ending::failed(FailureCode::DaemonRestarted, message);
-            let ending = Ending { output_bytes: log.end(), has_leftovers: true, ..failed };
+            let ending = Ending { output_bytes, has_leftovers: true, ..failed };
             tx.end(ticket.id, contract::State::Running, &ending, &Actor::daemon())?;
-            tx.keep_log(ticket.id, log.disk_bytes(), true)?;
+            tx.keep_log(ticket.id, disk_bytes, true)?;
             report.failed += 1;
             found.push((ticket.id, contract::State::Running, RecoveryAction::Failed));
         }
@@ -73,24 +90,18 @@ impl Engine {
         if !found.is_empty() && tx.has_moved_since_recovery()? {
             for (id, found, action) in found.into_iter().take(MOST_REPORTED) {
                 let operation = tx.operation(id)?;
-                let pids = if action == RecoveryAction::Failed {
-                    self.host.processes_of(id).pids()
-                } else {
-                    Vec::new()
-                };
-                let (project, title) = (operation.project, operation.title);
+                let (project, title, pids) = (operation.project, operation.title, observed(id).pids);
                 report.operations.push(Recovered { operation_id: id, project, title, found, action, pids });
             }
             tx.report_recovery(&report)?;
         }
-        self.state.lock().is_recovered = true;
         Ok(())
     }
 
     fn await_inputs(self: &Arc<Self>, waker: &Waker) {
-        waker.wait(Some(Instant::now() + INPUT_PATIENCE));
+        waker.wait(Some(Instant::now() + INPUT_TIMEOUT));
         let engine = Arc::clone(self);
-        self.write_without_fail(waker, move |tx| {
+        self.write_until_stored(waker, move |tx| {
             let message =
                 "the daemon restarted, and its caller did not come back to lend standard input again";
             let (ending, lacking) =
@@ -103,17 +114,21 @@ impl Engine {
 
     /// Gives each leftover a worker that stops its processes and then opens its gates. One that cannot have a worker
     /// now gets one after a later commit.
-    pub(super) fn sweep_leftovers(&self, state: &mut State) {
+    pub(super) fn stop_leftovers(self: &Arc<Self>, state: &mut State) {
         for id in state.gates.holders().filter(|holder| holder.is_leftover).map(|holder| holder.ticket.id) {
-            if let (false, Some(engine)) = (state.sweeping.contains_key(&id), self.me.upgrade())
-                && Waker::new().and_then(|waker| self.workers.run(move || engine.sweep(id, &waker))).is_ok()
+            let engine = Arc::clone(self);
+            if state.is_recovered
+                && !state.stopping_leftovers.contains_key(&id)
+                && Waker::new()
+                    .and_then(|waker| self.workers.run(move || engine.stop_leftover(id, &waker)))
+                    .is_ok()
             {
-                state.sweeping.insert(id, Sweep::default());
+                state.stopping_leftovers.insert(id, StopProgress::default());
             }
         }
     }
 
-    fn sweep(&self, id: OperationId, waker: &Arc<Waker>) {
+    fn stop_leftover(&self, id: OperationId, waker: &Arc<Waker>) {
         self.host.services.await_one_shots(id, waker);
         hooks::point("recovery.before_signal");
         let mut stopping =
@@ -121,12 +136,12 @@ impl Engine {
         while !stopping.is_done() {
             let is_stuck = stopping.is_stuck();
             self.report_progress(|state| {
-                _ = state.sweeping.insert(id, Sweep { pids: stopping.pids(), is_stuck })
+                _ = state.stopping_leftovers.insert(id, StopProgress { pids: stopping.pids(), is_stuck })
             });
             stopping.sleep(waker);
         }
-        self.write_without_fail(waker, move |tx| tx.clear_leftovers(id));
+        self.write_until_stored(waker, move |tx| tx.clear_leftovers(id));
         std::fs::remove_file(self.host.process_note(id)).ok();
-        self.report_progress(|state| _ = state.sweeping.remove(&id));
+        self.report_progress(|state| _ = state.stopping_leftovers.remove(&id));
     }
 }

@@ -8,7 +8,7 @@ use crate::executor;
 use crate::executor::kind::needs_rerun;
 use crate::store::Tx;
 use crate::store::environments::Packed;
-use crate::store::operations::Precedent;
+use crate::store::operations::PriorRequest;
 use crate::store::queues::Needs;
 use crate::store::transitions::{Accepted, Enqueued};
 
@@ -27,7 +27,7 @@ impl Admission {
             State::Queued | State::Running | State::Succeeded => last.id,
             _ => self.extend(tx, &last, &request, current).map(|()| call.id)?,
         };
-        tx.remember_retry(&Precedent {
+        tx.remember_retry(&PriorRequest {
             id: call.id,
             project: call.project.clone(),
             key: self.key.clone(),

@@ -1,136 +1,151 @@
-//! Keeps the gate map in step with the database, and starts what it allows.
+//! The scheduler: the loop of the writer thread. It keeps the gate map in step with the database.
+//!
+//! It reads the changes that each write has made, and adds the starts that they allow to the same commit. So a free
+//! project accepts and starts an operation under one fsync, and one operation's end commits with the next one's start.
+//! It acts, by starting and cancelling workers, only on changes that are committed.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use super::gates::Holder;
-use super::worker::Job;
+use super::worker::{Assigned, Job};
 use super::{Engine, State};
 use crate::contract::request::Actor;
 use crate::contract::{self, FailureCode, OperationId, Result};
 use crate::executor::{self, kind::WorkKind};
-use crate::platform::stdio::PipeId;
 use crate::store::queues::Ticket;
 use crate::store::transitions::Ending;
-use crate::store::{Change, Follower, Tx};
+use crate::store::{Change, Tx, Write, Writer, run_logging_panic};
 
-pub enum Effect {
-    Start(Box<Job>),
-    Cancel {
-        id: OperationId,
-        kill: bool,
-    },
-    /// Let go of what was kept in memory for an operation that has ended.
-    Forget(OperationId),
-    /// Queues were reordered, paused or resumed, so waiters must see again what they wait for, and that it can end.
-    Recheck,
+pub struct Scheduler {
+    engine: Arc<Engine>,
+    /// The gate map holds exactly what is committed. If not, the next transaction loads it again.
+    is_in_step: bool,
+    /// What the open transaction starts.
+    starting: Vec<Job>,
+    /// Operations that are `running` on disk but could not be given a worker, and why.
+    unstarted: Vec<(OperationId, String)>,
 }
 
 pub fn work_kind(name: &str) -> Option<&'static WorkKind> {
     executor::kind(name).ok()?.work.as_ref()
 }
 
-impl Follower for Engine {
-    fn follow(&self, tx: &Tx, changes: Vec<Change>) -> Result<()> {
-        let mut state = self.state.lock();
-        if !state.is_recovered {
-            return Ok(());
+impl Scheduler {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, is_in_step: false, starting: Vec::new(), unstarted: Vec::new() }
+    }
+
+    /// Serves writes until the store is closed.
+    pub fn run(mut self, mut writer: Writer) {
+        while let Some(mut writes) = writer.receive(!self.unstarted.is_empty()) {
+            let committed = writer.commit(self.active_count(), |tx| self.fill(tx, &mut writes));
+            let mut assigned = Vec::new();
+            if let Ok(changes) = &committed {
+                run_logging_panic(|| assigned = self.act_on(changes));
+            }
+            writer.reserve_for(self.active_count());
+            for write in writes {
+                run_logging_panic(|| write.answer(committed.as_ref().map(drop).map_err(Clone::clone)));
+            }
+            // Last, since starting a process would keep a caller that only wants its answer off the processor.
+            for job in assigned {
+                run_logging_panic(|| self.unstarted.extend(self.engine.dispatch(job).err()));
+            }
         }
-        state.load(tx)?;
-        changes.into_iter().try_for_each(|change| state.apply(tx, change))?;
-        for (&id, why) in &state.stillborn {
+    }
+
+    fn active_count(&self) -> usize {
+        let gates = &self.engine.state.lock().gates;
+        gates.queued_count() + gates.running_count()
+    }
+
+    /// Fills one transaction: each write, followed by what it lets start.
+    fn fill(&mut self, tx: &Tx, writes: &mut [Box<dyn Write>]) -> Result<()> {
+        self.starting.clear();
+        if !std::mem::take(&mut self.is_in_step) {
+            self.engine.state.lock().load(tx)?;
+        }
+        for (id, why) in &self.unstarted {
             let ending = Ending::failed(FailureCode::SpawnFailed, why);
-            tx.end(id, contract::State::Running, &ending, &Actor::daemon())?;
+            tx.end(*id, contract::State::Running, &ending, &Actor::daemon())?;
         }
-        // What was just ended here must leave the map before anything starts, so wait for the next call.
-        let settings = self.host.settings.current();
-        while !tx.has_unseen_changes()
-            && let Some(holder) = state.gates.next(&settings, state.starts())
-        {
-            state.start(tx, holder)?;
+        self.schedule(tx)?;
+        for write in writes {
+            tx.apply(&mut **write)?;
+            self.schedule(tx)?;
+            write.read_back(tx);
         }
         Ok(())
     }
 
-    fn committed(&self) {
-        let mut state = self.state.lock();
-        for effect in std::mem::take(&mut state.effects) {
-            match effect {
-                Effect::Start(job) => state.assign(*job),
-                Effect::Cancel { id, kill } => {
-                    state.controls.get(&id).into_iter().for_each(|it| it.cancel(kill))
-                }
-                Effect::Forget(id) => {
-                    state.readers.retain(|&(reader, _)| reader != id);
-                    drop((state.inputs.remove(&id), state.stillborn.remove(&id)));
-                }
-                Effect::Recheck => self.host.store.bus.nudge(),
+    /// Reads the transaction's new changes into the gate map, and starts all that can start.
+    fn schedule(&mut self, tx: &Tx) -> Result<()> {
+        let settings = self.engine.host.settings.current();
+        let mut state = self.engine.state.lock();
+        loop {
+            if let Some(change) = tx.next_change() {
+                state.apply(tx, change)?;
+            } else if let Some(holder) = state.gates.next(&settings, state.starts()) {
+                self.starting.push(state.start(tx, holder)?);
+            } else {
+                return Ok(());
             }
         }
-        state.recovery_is_on_disk = state.is_recovered;
-        self.sweep_leftovers(&mut state);
     }
 
-    /// Starting a process comes only now, since it would keep a caller that merely wants to leave off the processor.
-    fn answered(&self) {
-        let due = std::mem::take(&mut self.state.lock().due);
-        due.into_iter().for_each(|assigned| self.dispatch(assigned));
-    }
-
-    fn active(&self) -> usize {
-        let gates = &self.state.lock().gates;
-        gates.queued_count() + gates.running_count()
-    }
-
-    fn rolled_back(&self) {
-        let mut state = self.state.lock();
-        state.effects.clear();
-        state.is_loaded = false;
-        state.is_recovered = state.recovery_is_on_disk;
+    /// Acts on a commit, and returns the jobs that it started.
+    fn act_on(&mut self, changes: &[Change]) -> Vec<Assigned> {
+        self.is_in_step = true;
+        self.unstarted.clear();
+        let mut state = self.engine.state.lock();
+        let assigned = self.starting.drain(..).map(|job| state.assign(job)).collect();
+        for change in changes {
+            match *change {
+                Change::CancelRequested { id, kill } => {
+                    state.controls.get(&id).into_iter().for_each(|control| control.cancel(kill));
+                }
+                Change::Ended { id, .. } => {
+                    state.inputs.remove(&id);
+                    state.readers.retain(|&(reader, _)| reader != id);
+                }
+                // Waiters must see again what they wait for, and that it can end.
+                Change::Promoted { .. } | Change::Paused { .. } => self.engine.host.store.bus.wake_all(),
+                Change::Queued(_) | Change::LeftoversGone(_) => {}
+            }
+        }
+        self.engine.stop_leftovers(&mut state);
+        assigned
     }
 }
 
 impl State {
-    /// Fills the gate map from the database, unless it matches already.
+    /// Fills the gate map from the database.
     fn load(&mut self, tx: &Tx) -> Result<()> {
-        if self.is_loaded {
-            return Ok(());
-        }
         self.gates.clear();
         tx.paused_queues()?.into_iter().for_each(|queue| self.gates.set_paused(queue, true));
         for (holders, is_leftover) in [(tx.running_tickets()?, false), (tx.leftover_tickets()?, true)] {
-            holders
-                .into_iter()
-                .for_each(|(ticket, slots)| self.gates.hold(Holder { ticket, slots, is_leftover }));
+            for (ticket, slots) in holders {
+                self.gates.hold(Holder { ticket, slots, is_leftover });
+            }
         }
         tx.queued_tickets()?.into_iter().try_for_each(|ticket| self.enqueue(tx, ticket))?;
-        let gates = &self.gates;
-        self.inputs.retain(|&id, _| gates.is_active(id));
-        self.readers.retain(|&(id, _)| gates.is_active(id));
-        self.is_loaded = true;
+        self.inputs.retain(|&id, _| self.gates.is_active(id));
+        self.readers.retain(|&(id, _)| self.gates.is_active(id));
         Ok(())
     }
 
     fn apply(&mut self, tx: &Tx, change: Change) -> Result<()> {
         match change {
-            Change::Queued(ticket) if self.gates.is_active(ticket.id) => {}
             Change::Queued(ticket) => self.enqueue(tx, ticket)?,
             Change::Ended { id, kind, state, has_leftovers } => {
-                self.effects.push(Effect::Forget(id));
                 work_kind(&kind).map_or(Ok(()), |kind| (kind.ended)(tx, id, state))?;
                 for dependant in self.gates.end(id, state == contract::State::Succeeded, has_leftovers) {
                     fail_dependant(tx, dependant, id, state)?;
                 }
             }
-            Change::CancelRequested { id, kill } => self.effects.push(Effect::Cancel { id, kill }),
-            Change::Promoted { id, rank } => {
-                self.gates.promote(id, rank);
-                self.effects.push(Effect::Recheck);
-            }
-            Change::Paused { queue, paused } => {
-                self.gates.set_paused(queue, paused);
-                self.effects.push(Effect::Recheck);
-            }
+            Change::CancelRequested { .. } => {}
+            Change::Promoted { id, rank } => self.gates.promote(id, rank),
+            Change::Paused { queue, paused } => self.gates.set_paused(queue, paused),
             Change::LeftoversGone(id) => self.gates.release(id),
         }
         Ok(())
@@ -148,28 +163,13 @@ impl State {
         Ok(())
     }
 
-    fn start(&mut self, tx: &Tx, holder: Holder) -> Result<()> {
+    fn start(&mut self, tx: &Tx, holder: Holder) -> Result<Job> {
         let (id, slots) = (holder.ticket.id, holder.slots.clone());
         self.gates.hold(holder);
         tx.start(id, &slots)?;
         let operation = tx.operation(id)?;
         work_kind(&operation.kind).map_or(Ok(()), |kind| (kind.started)(tx, &operation))?;
-        let environment = tx.held_environment(id)?.map(|(_, packed)| packed);
-        self.effects.push(Effect::Start(Box::new(Job { operation, slots, environment })));
-        Ok(())
-    }
-
-    pub(super) fn keep_input(&mut self, id: OperationId, input: &Arc<OwnedFd>) {
-        self.inputs.insert(id, Arc::clone(input));
-        self.readers.extend(PipeId::of(&**input).map(|pipe| (id, pipe)));
-    }
-
-    /// Keeps `input` for `id`, if it is queued without the input that it was accepted with.
-    pub(super) fn relend(&mut self, id: OperationId, input: &Arc<OwnedFd>) {
-        if self.gates.queued(id).is_some_and(|ticket| ticket.has_input) {
-            self.keep_input(id, input);
-            self.gates.supply_input(id);
-        }
+        Ok(Job { operation, slots, environment: tx.held_environment(id)?.map(|(_, packed)| packed) })
     }
 }
 

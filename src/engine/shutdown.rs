@@ -1,4 +1,4 @@
-//! Bringing operations to rest. The daemon decides what comes before and after.
+//! Stopping operations when the daemon stops. The daemon decides what comes before and after.
 
 use std::sync::Arc;
 
@@ -13,19 +13,20 @@ impl Engine {
         self.state.lock().stop = Some(stop);
         // Once this write returns, whatever was about to start has its worker.
         let recorded = self.host.store.write(move |tx| {
-            let doomed = if stop.drain { Vec::new() } else { tx.running_tickets()? };
-            doomed.iter().try_for_each(|(ticket, _)| tx.cancel(ticket.id, false, &Actor::daemon()).map(drop))
+            let running = if stop.drain { Vec::new() } else { tx.running_tickets()? };
+            running.iter().try_for_each(|(ticket, _)| tx.cancel(ticket.id, false, &Actor::daemon()).map(drop))
         });
         // Processes must not outlive the daemon just because its database is gone.
-        if recorded.is_err() && !stop.drain {
+        if let (Err(error), false) = (recorded, stop.drain) {
+            crate::log!("cancellations could not be recorded: {error}");
             self.state.lock().controls.values().for_each(|control| control.cancel(false));
         }
     }
 
     /// Whether every operation's end is recorded, and every leftover process is gone or will not die.
-    pub fn is_at_rest(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         let state = self.state.lock();
-        state.controls.is_empty() && state.sweeping.values().all(|sweep| sweep.is_stuck)
+        state.controls.is_empty() && state.stopping_leftovers.values().all(|it| it.is_stuck)
     }
 
     /// Makes a change that a stopping daemon may be waiting for.

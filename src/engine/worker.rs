@@ -9,7 +9,7 @@ use super::scheduler::work_kind;
 use super::{Engine, State};
 use crate::contract::request::{Actor, OPERATION_VARIABLE};
 use crate::contract::text::variable_name;
-use crate::contract::{self, Code, Error, Operation, Result};
+use crate::contract::{self, Code, Error, Operation, OperationId, Result};
 use crate::executor::Run;
 use crate::executor::run::Control;
 use crate::hooks;
@@ -45,25 +45,24 @@ pub struct Assigned {
 
 impl State {
     /// From here on the operation counts as having a worker, and can be cancelled.
-    pub(super) fn assign(&mut self, job: Job) {
+    pub(super) fn assign(&mut self, job: Job) -> Assigned {
         let (id, control) = (job.operation.id, Waker::for_begun_work().map(Control::new));
         self.controls.extend(control.iter().map(|control| (id, Arc::clone(control))));
-        self.due.push(Assigned { job, input: self.inputs.remove(&id), control });
+        Assigned { job, input: self.inputs.remove(&id), control }
     }
 }
 
 impl Engine {
-    pub(super) fn dispatch(&self, Assigned { job, input, control }: Assigned) {
-        let (Some(engine), id) = (self.me.upgrade(), job.operation.id) else { return };
+    /// Hands a job to a worker thread, or returns its ID and why there is none.
+    pub(super) fn dispatch(self: &Arc<Self>, assigned: Assigned) -> Result<(), (OperationId, String)> {
+        let Assigned { job, input, control } = assigned;
+        let (engine, id) = (Arc::clone(self), job.operation.id);
         let started =
             control.and_then(|control| self.workers.run(move || engine.work(&job, input, &control)));
-        if let Err(cause) = started {
-            self.report_progress(|state| {
-                state.controls.remove(&id);
-                state.stillborn.insert(id, format!("the daemon could not start a worker for it: {cause}"));
-            });
-            self.host.store.nudge();
-        }
+        started.map_err(|cause| {
+            self.report_progress(|state| _ = state.controls.remove(&id));
+            (id, format!("the daemon could not start a worker for it: {cause}"))
+        })
     }
 
     fn work(&self, job: &Job, input: Option<Arc<OwnedFd>>, control: &Control) {
@@ -82,7 +81,7 @@ impl Engine {
         // What starts next should see any slots that have been added meanwhile.
         host.settings.refresh().ok();
         hooks::point("executor.before_end");
-        self.write_without_fail(&control.waker, move |tx| {
+        self.write_until_stored(&control.waker, move |tx| {
             tx.keep_log(id, disk_bytes, ending.state != contract::State::Succeeded)?;
             tx.end(id, contract::State::Running, &ending, &Actor::daemon()).map(drop)
         });
@@ -95,7 +94,7 @@ impl Engine {
 
     /// Repeats a write until there is room for it, since an outcome that is known must not be lost. It gives up
     /// only if the daemon stops, and then the next one finds the operation interrupted.
-    pub(super) fn write_without_fail(
+    pub(super) fn write_until_stored(
         &self,
         waker: &Waker,
         change: impl Fn(&Tx) -> Result<()> + Clone + Send + 'static,

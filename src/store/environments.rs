@@ -90,7 +90,7 @@ impl Tx<'_> {
             return Ok(EnvironmentId(number));
         }
         let latest: u64 = self.value("SELECT max(number) FROM environments", ())?.unwrap_or(0);
-        let mut unwritten = self.unwritten_environments.borrow_mut();
+        let unwritten = &mut self.pending.borrow_mut().environments;
         let id = EnvironmentId(latest + 1 + unwritten.len() as u64);
         unwritten.push((id, packed.clone()));
         Ok(id)
@@ -101,7 +101,8 @@ impl Tx<'_> {
     pub(super) fn write_environments(&self) -> Result<()> {
         let sql =
             "INSERT INTO environments (number, traits, padding, variables) VALUES (?, ?, zeroblob(?), ?)";
-        self.unwritten_environments.take().iter().try_for_each(|(id, packed)| {
+        let unwritten = std::mem::take(&mut self.pending.borrow_mut().environments);
+        unwritten.iter().try_for_each(|(id, packed)| {
             self.run(sql, params![id.0, packed.attributes, PAGE_SIZE, packed.variables]).map(drop)
         })
     }
@@ -114,13 +115,13 @@ impl Tx<'_> {
 
     pub fn release_environment(&self, holder: impl ToString) -> Result<()> {
         if self.run("DELETE FROM environment_holds WHERE holder = ?", [holder.to_string()])? > 0 {
-            self.touched_holds.set(true);
+            self.pending.borrow_mut().has_changed_holds = true;
         }
         Ok(())
     }
 
     pub(super) fn expire_environment(&self, holder: impl ToString, at: Timestamp) -> Result<()> {
-        self.touched_holds.set(true);
+        self.pending.borrow_mut().has_changed_holds = true;
         self.run(
             "UPDATE environment_holds SET expires_at = ? WHERE holder = ?",
             params![at, holder.to_string()],

@@ -120,7 +120,14 @@ impl Tx<'_> {
         let occurred_at = self.now();
         self.run(sql, params![kind, occurred_at, project_id, operation_id, payload.0.get()])?;
         let (sequence, project) = (self.inserted_number(), project.clone());
-        self.events.borrow_mut().push(Event { sequence, kind, occurred_at, project, operation_id, payload });
+        self.pending.borrow_mut().events.push(Event {
+            sequence,
+            kind,
+            occurred_at,
+            project,
+            operation_id,
+            payload,
+        });
         Ok(sequence)
     }
 }

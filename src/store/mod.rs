@@ -19,6 +19,7 @@ mod steps;
 pub mod tasks;
 pub mod transitions;
 pub mod upkeep;
+mod write;
 mod writer;
 
 use std::cell::{Cell, RefCell};
@@ -33,8 +34,9 @@ use rusqlite::Connection;
 use self::environments::{EnvironmentId, Packed};
 pub use self::queues::Change;
 use self::reserve::Reserve;
-use self::writer::{Answer, Job, Message};
-pub use self::writer::{Follower, Writer};
+pub use self::write::Write;
+use self::writer::Message;
+pub use self::writer::{Writer, run_logging_panic};
 use crate::bus::Bus;
 use crate::contract::event::Event;
 use crate::contract::{Error, Result, Timestamp};
@@ -49,7 +51,7 @@ const PENDING_WRITES: usize = 2048;
 pub struct Store {
     writes: Sender<Message>,
     readers: Arc<Readers>,
-    /// Set while the reserve is spent.
+    /// Set while the reserve is below its size.
     pub disk_full: Arc<AtomicBool>,
     pub bus: Arc<Bus>,
 }
@@ -58,7 +60,7 @@ pub struct Store {
 struct Readers {
     path: PathBuf,
     idle: parking_lot::Mutex<Vec<Connection>>,
-    turns: (Sender<()>, Receiver<()>),
+    permits: (Sender<()>, Receiver<()>),
     is_closed: AtomicBool,
 }
 
@@ -68,15 +70,15 @@ impl Store {
         let mut reserve = Reserve::open(&home.reserve())?;
         let open = || {
             let connection = open::for_writing(&home.database())?;
-            Db { connection: &connection }.settle_in(home).map(|()| connection)
+            Db { connection: &connection }.claim_for(home).map(|()| connection)
         };
         let connection = open().or_else(|error| {
-            if sql::is_storage_failure(&error) && reserve.spend(512 << 10) { open() } else { Err(error) }
+            if sql::is_storage_failure(&error) && reserve.shrink(512 << 10) { open() } else { Err(error) }
         })?;
         let (writes, inbox) = bounded(PENDING_WRITES);
-        let (idle, turns, is_closed) = (Vec::new().into(), bounded(READERS), false.into());
-        let readers = Arc::new(Readers { path: home.database(), idle, turns, is_closed });
-        let store = Self { writes, readers, disk_full: reserve.is_spent(), bus: Arc::default() };
+        let (idle, permits, is_closed) = (Vec::new().into(), bounded(READERS), false.into());
+        let readers = Arc::new(Readers { path: home.database(), idle, permits, is_closed });
+        let store = Self { writes, readers, disk_full: reserve.is_short(), bus: Arc::default() };
         let writer = Writer::new(connection, home.database(), inbox, reserve, Arc::clone(&store.bus));
         Ok((store, writer))
     }
@@ -85,97 +87,75 @@ impl Store {
     /// space, `change` is run again, so its only effects must be through the [`Tx`].
     pub fn write<T: Send + 'static>(
         &self,
-        mut change: impl FnMut(&Tx) -> Result<T> + Send + 'static,
+        change: impl FnMut(&Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        reveal(self.commit(Job::new(Box::new(move |tx| change(tx).map(hide)), None))?)
+        self.write_then(change, |_, changed| Ok(changed))
     }
 
     /// Like [`Self::write`], and `then` reads what came of it, which costs far less than a [`Self::read`] afterwards.
     pub fn write_then<T: Send + 'static>(
         &self,
-        mut change: impl FnMut(&Tx) -> Result<T> + Send + 'static,
+        change: impl FnMut(&Tx) -> Result<T> + Send + 'static,
         then: impl Fn(&Db, T) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let then = Box::new(move |db: &Db, changed| then(db, reveal(changed)?).map(hide));
-        reveal(self.commit(Job::new(Box::new(move |tx| change(tx).map(hide)), Some(then)))?)
+        let (caller, answer) = bounded(1);
+        self.send(write::new(change, then, move |outcome| _ = caller.send(outcome)))?;
+        answer.recv().map_err(|_| closed(&self.bus))?
     }
 
-    fn commit(&self, (job, outcome): (Job, Receiver<Result<Answer>>)) -> Result<Answer> {
-        self.writes.send(Message::Write(job)).map_err(|_| closed(&self.bus))?;
-        outcome.recv().map_err(|_| closed(&self.bus))?
-    }
-
-    /// Like [`Self::write`], but does not wait. It commits no later than any write that follows it.
+    /// Like [`Self::write`], but does not wait, and logs a failure. It commits no later than any write that follows it.
     pub fn write_behind(&self, change: impl FnMut(&Tx) -> Result<()> + Send + 'static) {
-        self.writes.send(unawaited(change)).ok();
+        let log_failure = |outcome: Result<()>| {
+            if let Err(error) = outcome {
+                crate::log!("a write failed: {error}");
+            }
+        };
+        log_failure(self.send(write::new(change, |_, ()| Ok(()), log_failure)));
     }
 
-    /// Has the [`Follower`] look again, without waiting. If the writer is too busy to be asked, it will look anyway.
-    pub fn nudge(&self) {
-        self.writes.try_send(unawaited(|_| Ok(()))).ok();
+    fn send(&self, write: Box<dyn Write>) -> Result<()> {
+        self.writes.send(Message::Write(write)).map_err(|_| closed(&self.bus))
     }
 
     /// Runs `query` against one consistent snapshot. It must not call `read` again.
     pub fn read<T>(&self, query: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
-        let (mut query, mut answer) = (Some(query), None);
-        self.readers.lend(&mut |db| answer = query.take().map(|query| query(db)))?;
-        answer.unwrap_or_else(|| Err(closed(&self.bus)))
+        let _permit = self.readers.acquire();
+        if self.readers.is_closed.load(Ordering::SeqCst) {
+            return Err(closed(&self.bus));
+        }
+        let idle = self.readers.idle.lock().pop();
+        let connection = idle.map_or_else(|| open::for_reading(&self.readers.path), Ok)?;
+        let db = Db { connection: &connection };
+        db.run("BEGIN", ())?;
+        let answer = query(&db);
+        if db.run("ROLLBACK", ()).is_ok() {
+            self.readers.idle.lock().push(connection);
+        }
+        answer
     }
 
     /// Closes the readers, then has the writer erase what it should and close. Join its thread to wait for that.
     pub fn close(&self) {
         self.readers.is_closed.store(true, Ordering::SeqCst);
-        let _every_turn: Vec<_> = (0..READERS).map(|_| self.readers.take_turn()).collect();
+        let _permits: Vec<_> = (0..READERS).map(|_| self.readers.acquire()).collect();
         self.readers.idle.lock().clear();
         self.writes.send(Message::Close).ok();
     }
 }
 
 impl Readers {
-    /// Once the readers are closed, `query` is not called.
-    fn lend(&self, query: &mut dyn FnMut(&Db)) -> Result<()> {
-        let _turn = self.take_turn();
-        if self.is_closed.load(Ordering::SeqCst) {
-            return Ok(());
-        }
-        let idle = self.idle.lock().pop();
-        let connection = idle.map_or_else(|| open::for_reading(&self.path), Ok)?;
-        let db = Db { connection: &connection };
-        db.run("BEGIN", ())?;
-        query(&db);
-        if db.run("ROLLBACK", ()).is_ok() {
-            self.idle.lock().push(connection);
-        }
-        Ok(())
-    }
+    fn acquire(&self) -> impl Drop {
+        struct Permit<'a>(&'a Receiver<()>);
 
-    fn take_turn(&self) -> impl Drop {
-        struct Turn<'a>(&'a Receiver<()>);
-
-        impl Drop for Turn<'_> {
+        impl Drop for Permit<'_> {
             fn drop(&mut self) {
                 self.0.recv().ok();
             }
         }
 
-        self.turns.0.send(()).ok();
-        Turn(&self.turns.1)
+        self.permits.0.send(()).ok();
+        Permit(&self.permits.1)
     }
-}
-
-fn unawaited(mut change: impl FnMut(&Tx) -> Result<()> + Send + 'static) -> Message {
-    Message::Write(Job::new(Box::new(move |tx| change(tx).map(hide)), None).0)
-}
-
-fn hide(answer: impl Send + 'static) -> Answer {
-    Box::new(answer)
-}
-
-fn reveal<T: 'static>(answer: Answer) -> Result<T> {
-    answer
-        .downcast()
-        .map(|answer| *answer)
-        .map_err(|_| Error::internal("a write gave an answer of another type"))
 }
 
 /// The store closes only when the daemon stops, and a caller has to know whether another follows.
@@ -192,14 +172,38 @@ pub struct Db<'a> {
 pub struct Tx<'a> {
     db: Db<'a>,
     now: Cell<Timestamp>,
-    /// Published once they are committed.
-    events: RefCell<Vec<Event>>,
-    /// What the [`Follower`] has not been told yet.
-    changes: RefCell<Vec<Change>>,
-    /// Some environment may no longer be needed, or has a new expiry.
-    touched_holds: Cell<bool>,
-    unwritten_environments: RefCell<Vec<(EnvironmentId, Packed)>>,
+    /// SQLite's count of changed rows when the transaction began.
+    changes_at_start: u64,
+    pending: RefCell<Pending>,
     reserve: &'a Reserve,
+}
+
+/// What a transaction has gathered beside its SQL.
+#[derive(Default)]
+struct Pending {
+    /// Published once they are committed.
+    events: Vec<Event>,
+    changes: Vec<Change>,
+    /// How many of `changes` the scheduler has read.
+    changes_read: usize,
+    after_commit: Vec<Box<dyn FnOnce()>>,
+    /// Not written yet.
+    environments: Vec<(EnvironmentId, Packed)>,
+    /// Some environment may no longer be needed, or has a new expiry.
+    has_changed_holds: bool,
+}
+
+impl Pending {
+    fn lengths(&self) -> [usize; 4] {
+        [self.events.len(), self.changes.len(), self.after_commit.len(), self.environments.len()]
+    }
+
+    fn truncate(&mut self, [events, changes, after_commit, environments]: [usize; 4]) {
+        self.events.truncate(events);
+        self.changes.truncate(changes);
+        self.after_commit.truncate(after_commit);
+        self.environments.truncate(environments);
+    }
 }
 
 impl<'a> Deref for Tx<'a> {
@@ -214,6 +218,12 @@ impl Tx<'_> {
     /// One time for everything that one write records.
     pub fn now(&self) -> Timestamp {
         self.now.get()
+    }
+
+    /// Runs `action` on the writer thread if this write commits, before anyone is told. It must be quick.
+    #[allow(dead_code)]
+    pub fn after_commit(&self, action: impl FnOnce() + 'static) {
+        self.pending.borrow_mut().after_commit.push(Box::new(action));
     }
 
     /// Fails unless there is disk space for new work beside the reserve.

@@ -69,7 +69,7 @@ pub fn for_writing(path: &Path) -> Result<Connection> {
 
 /// Builds the database under another name, so that `path` never names a half-made one.
 fn create(path: &Path) -> Result<()> {
-    let draft = beside(path, ".new");
+    let draft = with_suffix(path, ".new");
     files::private().truncate(true).open(&draft).cannot(format_args!("create {}", draft.display()))?;
     let connection = connect(&draft, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     connection.execute_batch(&format!(
@@ -78,7 +78,7 @@ fn create(path: &Path) -> Result<()> {
     migrate(&connection, 0)?;
     drop(connection);
     // A WAL left by a database that was moved away would be replayed into this one.
-    fs::rename(beside(path, "-wal"), beside(path, &format!("-wal.{}", Timestamp::now().0))).ok();
+    fs::rename(with_suffix(path, "-wal"), with_suffix(path, &format!("-wal.{}", Timestamp::now().0))).ok();
     fs::rename(&draft, path).and_then(|()| files::sync_parent(path)).cannot("create the database")
 }
 
@@ -113,12 +113,15 @@ fn migrate(connection: &Connection, version: usize) -> Result<()> {
 
 /// Gives an empty WAL the blocks for a few commits. SQLite writes over the zeroes, and ignores what is left of them.
 pub fn pad_empty_wal(database: &Path) -> io::Result<()> {
-    fs::File::options().append(true).open(beside(database, "-wal"))?.write_all(&vec![0; WAL_PADDING as usize])
+    fs::File::options()
+        .append(true)
+        .open(with_suffix(database, "-wal"))?
+        .write_all(&vec![0; WAL_PADDING as usize])
 }
 
 /// Without what is left of the padding.
 fn wal_size(database: &Path) -> u64 {
-    let wal = beside(database, "-wal");
+    let wal = with_suffix(database, "-wal");
     match size(&wal) {
         WAL_PADDING => fs::read(wal).map_or(WAL_PADDING, |bytes| {
             bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last as u64 + 1)
@@ -127,7 +130,7 @@ fn wal_size(database: &Path) -> u64 {
     }
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()

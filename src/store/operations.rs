@@ -10,7 +10,7 @@ use crate::contract::control::RetryOperation;
 use crate::contract::{Error, Failure, Operation, OperationId, OsText, Request, Result, State, id};
 
 /// An earlier request that used a key or an ID.
-pub struct Precedent {
+pub struct PriorRequest {
     pub id: OperationId,
     pub project: OsText,
     pub key: String,
@@ -159,11 +159,16 @@ impl Db<'_> {
     }
 
     /// The request that used `key` in this project, or else `id` anywhere.
-    pub fn precedent(&self, project: &OsText, key: &str, id: OperationId) -> Result<Option<Precedent>> {
+    pub fn prior_request(
+        &self,
+        project: &OsText,
+        key: &str,
+        id: OperationId,
+    ) -> Result<Option<PriorRequest>> {
         let read = |row: &Row| {
             let (id, project, key, kind, actor) =
                 (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?);
-            Ok(Precedent { id, project, key, kind, actor, request: json(row, 5)?, answer: row.get(6)? })
+            Ok(PriorRequest { id, project, key, kind, actor, request: json(row, 5)?, answer: row.get(6)? })
         };
         // A retry's own request comes before the attempt that it made under the same key and ID.
         let sql = "SELECT id, path, idempotency_key, ?5, actor, request, answer

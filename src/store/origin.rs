@@ -8,7 +8,7 @@ use crate::platform::files::FileId;
 use crate::platform::home::{Home, canonical};
 
 /// The tables that hold secrets, or name processes. They belong to one daemon, so a backup leaves them empty too.
-pub(super) const OWN_TABLES: &[&str] = &["environments", "environment_holds", "leftovers", "services"];
+pub(super) const LOCAL_TABLES: &[&str] = &["environments", "environment_holds", "leftovers", "services"];
 
 impl Db<'_> {
     fn origin(&self) -> Result<Option<OsText>> {
@@ -34,14 +34,14 @@ impl Db<'_> {
     }
 
     /// Makes the database that of `home`. A copy becomes like a backup, so recovery neither runs nor stops anything.
-    pub(super) fn settle_in(&self, home: &Home) -> Result<()> {
+    pub(super) fn claim_for(&self, home: &Home) -> Result<()> {
         let here = OsText::from(canonical(home.root()));
         if self.origin()?.as_ref() == Some(&here) {
             return Ok(());
         }
         let change = self.connection.unchecked_transaction()?;
         if self.is_copy(home)? {
-            OWN_TABLES
+            LOCAL_TABLES
                 .iter()
                 .try_for_each(|table| self.run(&format!("DELETE FROM {table}"), ()).map(drop))?;
         }

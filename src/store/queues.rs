@@ -57,8 +57,8 @@ pub enum Queue {
     Gate(String),
 }
 
-/// A write that the scheduler must hear of.
-#[derive(Debug)]
+/// A write that the scheduler must know of.
+#[derive(Debug, Clone)]
 pub enum Change {
     Queued(Ticket),
     Ended { id: OperationId, kind: String, state: State, has_leftovers: bool },
@@ -127,22 +127,23 @@ impl Db<'_> {
 
 impl Tx<'_> {
     pub(super) fn changed(&self, change: Change) {
-        self.changes.borrow_mut().push(change);
+        self.pending.borrow_mut().changes.push(change);
     }
 
-    pub fn has_unseen_changes(&self) -> bool {
-        !self.changes.borrow().is_empty()
+    /// The oldest change that the scheduler has not read.
+    pub fn next_change(&self) -> Option<Change> {
+        let mut pending = self.pending.borrow_mut();
+        let change = pending.changes.get(pending.changes_read).cloned()?;
+        pending.changes_read += 1;
+        Some(change)
     }
 
-    /// Looks at the operations that the current write has queued so far.
-    pub fn inspect_queued<T>(&self, inspect: impl FnOnce(Vec<&Ticket>) -> T) -> T {
-        let changes = self.changes.borrow();
-        inspect(
-            changes
-                .iter()
-                .filter_map(|change| if let Change::Queued(it) = change { Some(it) } else { None })
-                .collect(),
-        )
+    /// How many operations the current write has queued so far, and the first of them.
+    pub fn newly_queued(&self) -> (usize, Option<Ticket>) {
+        let pending = self.pending.borrow();
+        let unread = pending.changes[pending.changes_read..].iter();
+        let mut tickets = unread.filter_map(|it| if let Change::Queued(it) = it { Some(it) } else { None });
+        (tickets.clone().count(), tickets.next().cloned())
     }
 
     /// The project's number, which it is given on first use.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::Tx;
 use super::environments::EnvironmentId;
-use super::operations::{Precedent, reversed};
+use super::operations::{PriorRequest, reversed};
 use super::queues::{Change, Needs, ProjectId, Ticket};
 use super::sql::Json;
 use crate::contract::event::Payload;
@@ -79,7 +79,7 @@ pub(super) struct Subject {
 
 /// The payload of those events.
 #[derive(Serialize)]
-struct News<'a> {
+struct EventFields<'a> {
     kind: &'a str,
     title: &'a str,
     state: State,
@@ -123,7 +123,8 @@ impl Tx<'_> {
     ) -> Result<()> {
         let Subject { kind, state, label, record, .. } = subject;
         let (title, label) = (&clip(&subject.title, 80), label.as_deref());
-        let payload = Payload::of(&News { kind, title, state: *state, label, record: *record, outcome });
+        let payload =
+            Payload::of(&EventFields { kind, title, state: *state, label, record: *record, outcome });
         let sequence =
             self.journal_in(&subject.project, format!("operation.{action}"), Some(subject.id), payload)?;
         let sql = "INSERT INTO audit (operation, sequence, action, actor, door) VALUES (?, ?, ?, ?, ?)";
@@ -191,7 +192,7 @@ impl Tx<'_> {
         let (mut subject, _) = self.insert(accepted, None)?;
         self.begin(&mut subject, &[], accepted.actor)?;
         let ending = Ending { result: Some(write()?), ..Ending::plain(State::Succeeded) };
-        self.conclude(subject, &ending, accepted.actor)
+        self.finish(subject, &ending, accepted.actor)
     }
 
     /// Moves a queued operation to `running`, holding these slots of its gates.
@@ -230,12 +231,12 @@ impl Tx<'_> {
             self.run("INSERT INTO leftovers (operation) VALUES (?)", [subject.number])?;
         }
         let (kind, state, has_leftovers) = (subject.kind.clone(), ending.state, ending.has_leftovers);
-        self.conclude(subject, ending, by)?;
+        self.finish(subject, ending, by)?;
         self.changed(Change::Ended { id, kind, state, has_leftovers });
         Ok(true)
     }
 
-    fn conclude(&self, mut subject: Subject, ending: &Ending, by: &Actor) -> Result<()> {
+    fn finish(&self, mut subject: Subject, ending: &Ending, by: &Actor) -> Result<()> {
         let failure = ending.failure.as_ref();
         let moved = self.run(
             "UPDATE OR FAIL operations SET state = ?, exit_code = ?, failure_code = ?, failure_message = ?,
@@ -272,11 +273,11 @@ impl Tx<'_> {
         }
         let sql =
             "UPDATE OR FAIL operations SET cancel_requested = 1 WHERE number = ? AND NOT cancel_requested";
-        let is_news = self.run(sql, [subject.number])? == 1;
+        let is_first_request = self.run(sql, [subject.number])? == 1;
         if subject.state == State::Queued {
             self.end(id, State::Queued, &Ending::plain(State::Cancelled), by)?;
         } else {
-            if is_news {
+            if is_first_request {
                 self.announce(&subject, "cancel_requested", by)?;
             }
             self.changed(Change::CancelRequested { id, kill });
@@ -290,7 +291,7 @@ impl Tx<'_> {
             .map(drop)
     }
 
-    pub fn remember_retry(&self, retry: &Precedent) -> Result<()> {
+    pub fn remember_retry(&self, retry: &PriorRequest) -> Result<()> {
         let sql = "INSERT INTO retry_requests (project, idempotency_key, id, actor, request, answer)
                    VALUES (?, ?, ?, ?, ?, ?)";
         let project = self.use_project(&retry.project)?;

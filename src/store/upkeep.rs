@@ -11,7 +11,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::Db;
 use super::open::{self, MIGRATIONS};
-use super::origin::OWN_TABLES;
+use super::origin::LOCAL_TABLES;
 use super::sql::corrupt;
 use crate::contract::{Code, Context, Error, Result, Timestamp};
 use crate::platform::files;
@@ -38,7 +38,7 @@ fn uri(path: &Path, parameters: &str) -> String {
 }
 
 /// The database and the two files that SQLite keeps beside it.
-fn family(database: &Path) -> [PathBuf; 3] {
+fn database_files(database: &Path) -> [PathBuf; 3] {
     ["", "-wal", "-shm"].map(|suffix| {
         let mut name = database.as_os_str().to_owned();
         name.push(suffix);
@@ -48,7 +48,7 @@ fn family(database: &Path) -> [PathBuf; 3] {
 
 impl Snapshot {
     pub fn of_home(home: &Home) -> Result<Self> {
-        let [database, wal, _] = family(&home.database());
+        let [database, wal, _] = database_files(&home.database());
         let start_lock = (!wal.exists()).then(|| File::open(home.start_lock()).ok()).flatten();
         Self::open(&database, start_lock.filter(|lock| lock.lock_shared().is_ok()))
     }
@@ -61,7 +61,7 @@ impl Snapshot {
         // Closing a descriptor would drop SQLite's locks on the file, so this comes first.
         File::open(path).cannot(format_args!("read {}", path.display()))?;
         // With no WAL there is no writer, and only an immutable database is read without creating one.
-        let [_, wal, _] = family(path);
+        let [_, wal, _] = database_files(path);
         let source = uri(path, if wal.exists() { "mode=ro" } else { "immutable=1" });
         let connection = Connection::open_with_flags(source, OpenFlags::default())?;
         connection.busy_timeout(Duration::from_secs(10))?;
@@ -139,7 +139,7 @@ impl Snapshot {
         for entry in schema.query_map((), |row| <(bool, String, String)>::try_from(row))? {
             let (is_table, name, definition) = entry?;
             copy.execute_batch(&definition)?;
-            if is_table && !OWN_TABLES.contains(&name.as_str()) {
+            if is_table && !LOCAL_TABLES.contains(&name.as_str()) {
                 self.copy_rows(&name, &copy)?;
             }
         }
@@ -167,7 +167,8 @@ impl Snapshot {
         self.copy_to(&database, |draft| {
             // The old database keeps its name until the new one takes it: a daemon that found none would start
             // an empty history. Its WAL must be gone by then, or it would be replayed into the new one.
-            let ([old, wal, shm], [old_aside, wal_aside, _]) = (family(&database), family(&aside));
+            let ([old, wal, shm], [old_aside, wal_aside, _]) =
+                (database_files(&database), database_files(&aside));
             let steps = [fs::hard_link(old, old_aside), fs::remove_file(shm)];
             steps.into_iter().try_for_each(unless_missing)?;
             unless_missing(fs::rename(wal, wal_aside))?;
@@ -179,7 +180,7 @@ impl Snapshot {
 
 /// Rewrites a database that no daemon uses as a backup of itself, which holds no environment.
 pub fn erase_environments(database: &Path) -> Result<()> {
-    let [_, wal, shm] = family(database);
+    let [_, wal, shm] = database_files(database);
     Snapshot::of_file(database)?.copy_to(database, |draft| {
         [wal, shm].map(fs::remove_file).into_iter().try_for_each(unless_missing)?;
         fs::rename(draft, database)

@@ -1,85 +1,34 @@
-//! The one thread that writes. Whatever is waiting commits together, under one fsync, and never on a timer.
+//! The one connection that writes. All waiting writes commit together, under one fsync, and never on a timer.
 
-use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 use rusqlite::Connection;
 
 use super::reserve::Reserve;
 use super::sql::is_storage_failure;
+use super::write::{Write, contained};
 use super::{Change, Db, Tx, open};
-use crate::bus::{Bus, News};
+use crate::bus::Bus;
 use crate::contract::{Error, Result, Span, Timestamp};
 use crate::hooks;
 use crate::platform::threads;
 
 const LARGEST_GROUP: usize = 256;
 /// Secrets are erased once writes pause for this long, or at the latest after the second.
-const QUIET: Duration = Duration::from_millis(200);
-const LATEST_SWEEP: Duration = Duration::from_secs(10);
+const IDLE_DELAY: Duration = Duration::from_millis(200);
+const LATEST_ERASURE: Duration = Duration::from_secs(10);
 /// No event says that a disk has room again, so while writes fail they are tried this often.
-const AFTER_FAILURE: Duration = Duration::from_secs(1);
-
-/// Keeps state in memory in step with the database, and may add to each transaction.
-pub trait Follower: Send + Sync {
-    /// Called inside the transaction: at its start, after each write, and again after each write of its own.
-    fn follow(&self, tx: &Tx, changes: Vec<Change>) -> Result<()>;
-    /// All that it followed is on disk.
-    fn committed(&self);
-    /// The callers have their answers, or their errors.
-    fn answered(&self);
-    /// All that it followed since the last commit is undone.
-    fn rolled_back(&self);
-    /// How many operations have yet to end.
-    fn active(&self) -> usize;
-}
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) enum Message {
-    Write(Job),
+    Write(Box<dyn Write>),
     Close,
 }
 
-/// What a write returns, with its type hidden so that the writer is compiled once.
-pub(super) type Answer = Box<dyn Any + Send>;
-type Changing = Box<dyn FnMut(&Tx) -> Result<Answer> + Send>;
-type Concluding = Box<dyn Fn(&Db, Answer) -> Result<Answer> + Send>;
-
-pub(super) struct Job {
-    change: Changing,
-    /// Completes the answer, once the follower has acted on the change.
-    then: Option<Concluding>,
-    outcome: Option<Result<Answer>>,
-    caller: Sender<Result<Answer>>,
-}
-
-impl Job {
-    pub fn new(change: Changing, then: Option<Concluding>) -> (Self, Receiver<Result<Answer>>) {
-        let (caller, outcome) = bounded(1);
-        (Self { change, then, outcome: None, caller }, outcome)
-    }
-
-    fn run(&mut self, tx: &Tx) -> Result<()> {
-        self.outcome.insert(contained(|| (self.change)(tx))).as_ref().map(drop).map_err(Clone::clone)
-    }
-
-    fn conclude(&mut self, db: &Db) {
-        if let Some(then) = &self.then {
-            self.outcome = self.outcome.take().map(|changed| contained(|| then(db, changed?)));
-        }
-    }
-
-    fn answer(self, committed: Result<()>) {
-        committed.err().map(Err).or(self.outcome).map(|outcome| self.caller.send(outcome));
-    }
-}
-
-fn contained<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
-    threads::contain(body).unwrap_or_else(|panic| Err(Error::internal(format!("a write panicked: {panic}"))))
-}
-
+/// One thread owns this, and alternates between [`Self::receive`] and [`Self::commit`].
 pub struct Writer {
     connection: Connection,
     path: PathBuf,
@@ -87,9 +36,12 @@ pub struct Writer {
     reserve: Reserve,
     bus: Arc<Bus>,
     /// Since when the files may hold a secret that is no longer needed.
-    unswept_since: Option<Instant>,
+    stale_since: Option<Instant>,
     next_expiry: Option<Instant>,
     last_commit_failed: bool,
+    is_open: bool,
+    /// The last wait for writes timed out.
+    is_idle: bool,
 }
 
 impl Writer {
@@ -100,88 +52,91 @@ impl Writer {
         reserve: Reserve,
         bus: Arc<Bus>,
     ) -> Self {
-        // The last daemon may have died before its sweep.
-        let unswept_since = Some(Instant::now());
+        // The last daemon may have died before it erased them.
+        let (stale_since, next_expiry) = (Some(Instant::now()), None);
         Self {
             connection,
             path,
             inbox,
             reserve,
             bus,
-            unswept_since,
-            next_expiry: None,
+            stale_since,
+            next_expiry,
             last_commit_failed: false,
+            is_open: true,
+            is_idle: false,
         }
     }
 
-    /// Serves writes until the store is closed.
-    pub fn run(mut self, follower: &dyn Follower) {
-        let mut is_open = true;
-        while is_open {
-            let first = match self.next_chore() {
-                Some(due) => self.inbox.recv_deadline(due),
+    /// Sleeps until there are writes or a commit is due, and erases secrets meanwhile. `None` once the store is closed.
+    /// `has_own_writes` says that the caller wants to commit even if no one else does.
+    pub fn receive(&mut self, has_own_writes: bool) -> Option<Vec<Box<dyn Write>>> {
+        loop {
+            let is_due = |since: Instant| self.is_idle || !self.is_open || since.elapsed() > LATEST_ERASURE;
+            if self.stale_since.is_some_and(is_due) || self.next_expiry.is_some_and(|at| at <= Instant::now())
+            {
+                self.erase_secrets();
+            }
+            if !self.is_open {
+                return None;
+            }
+            let is_failing = self.last_commit_failed || !self.reserve.is_intact();
+            let delay = match self.stale_since {
+                _ if has_own_writes && !self.last_commit_failed => Some(Duration::ZERO),
+                _ if is_failing => Some(RETRY_INTERVAL),
+                since => since.map(|_| IDLE_DELAY),
+            };
+            let first = match delay.map(|delay| Instant::now() + delay).or(self.next_expiry) {
+                Some(deadline) => self.inbox.recv_deadline(deadline),
                 None => self.inbox.recv().map_err(Into::into),
             };
-            is_open = !matches!(first, Err(RecvTimeoutError::Disconnected));
-            let is_quiet = first.is_err();
+            self.is_open = !matches!(first, Err(RecvTimeoutError::Disconnected));
+            self.is_idle = first.is_err() && !has_own_writes;
             let mut group = Vec::new();
             for message in first.into_iter().chain(self.inbox.try_iter()).take(LARGEST_GROUP) {
                 match message {
-                    Message::Write(job) => group.push(job),
-                    Message::Close => is_open = false,
+                    Message::Write(write) => group.push(write),
+                    Message::Close => self.is_open = false,
                 }
             }
-            if !group.is_empty() || self.is_struggling() {
-                self.commit(group, follower);
-            }
-            let is_due = |since: Instant| is_quiet || !is_open || since.elapsed() > LATEST_SWEEP;
-            if self.unswept_since.is_some_and(is_due)
-                || self.next_expiry.is_some_and(|at| at <= Instant::now())
-            {
-                self.sweep(is_quiet);
+            if !group.is_empty() || is_failing || has_own_writes {
+                return Some(group);
             }
         }
     }
 
-    fn is_struggling(&self) -> bool {
-        self.last_commit_failed || !self.reserve.is_intact()
-    }
-
-    fn next_chore(&self) -> Option<Instant> {
-        match self.unswept_since {
-            _ if self.is_struggling() => Some(Instant::now() + AFTER_FAILURE),
-            Some(_) => Some(Instant::now() + QUIET),
-            None => self.next_expiry,
-        }
-    }
-
-    fn commit(&mut self, mut group: Vec<Job>, follower: &dyn Follower) {
-        self.reserve.keep_for(follower.active());
-        let (reserved, mut committed) = (self.reserve.bytes(), self.attempt(&mut group, follower));
+    /// Runs `body` in a transaction, publishes its events once it is on disk, and returns its changes. On a full disk
+    /// `body` is run again with part of the reserve, which is sized for `active` operations.
+    pub fn commit(&mut self, active: usize, mut body: impl FnMut(&Tx) -> Result<()>) -> Result<Vec<Change>> {
+        self.reserve.keep_for(active);
+        let (reserved, mut committed) = (self.reserve.bytes(), self.try_commit(&mut body));
         for portion in Reserve::portions() {
             if !committed.as_ref().is_err_and(is_storage_failure) {
                 break;
             }
-            let has_freed = self.reserve.spend(portion);
+            let has_freed = self.reserve.shrink(portion);
             self.rewind_wal();
-            committed = self.attempt(&mut group, follower);
+            committed = self.try_commit(&mut body);
             if !has_freed {
                 break;
             }
         }
         if self.reserve.bytes() < reserved {
             self.rewind_wal();
-            self.reserve.take_back(reserved);
-        }
-        if self.reserve.is_intact() {
-            self.reserve.keep_for(follower.active());
+            self.reserve.regrow(reserved);
         }
         if let Some(error) = committed.as_ref().err().filter(|_| !self.last_commit_failed) {
             crate::log!("cannot commit: {error}");
         }
         self.last_commit_failed = committed.is_err();
-        group.into_iter().for_each(|job| job.answer(committed.clone()));
-        follower.answered();
+        committed
+    }
+
+    /// Resizes an intact reserve for `active` operations.
+    pub fn reserve_for(&mut self, active: usize) {
+        if self.reserve.is_intact() {
+            self.reserve.keep_for(active);
+        }
     }
 
     /// After this the WAL is written again from its start, in blocks that it already has.
@@ -192,55 +147,40 @@ impl Writer {
     fn begin(&self) -> Result<Tx<'_>> {
         let db = Db { connection: &self.connection };
         db.run("BEGIN IMMEDIATE", ())?;
-        let (events, changes, touched_holds, unwritten_environments) = Default::default();
-        Ok(Tx {
-            db,
-            now: Timestamp::now().into(),
-            events,
-            changes,
-            touched_holds,
-            unwritten_environments,
-            reserve: &self.reserve,
-        })
+        let (now, changes_at_start) = (Timestamp::now().into(), self.connection.total_changes());
+        Ok(Tx { db, now, changes_at_start, pending: Default::default(), reserve: &self.reserve })
     }
 
-    fn attempt(&mut self, group: &mut [Job], follower: &dyn Follower) -> Result<()> {
+    fn try_commit(&mut self, body: &mut dyn FnMut(&Tx) -> Result<()>) -> Result<Vec<Change>> {
         let written = contained(|| {
             let tx = self.begin()?;
-            let untouched = self.connection.total_changes();
-            tx.settle(follower)?;
-            for job in group.iter_mut() {
-                tx.isolate(job, self.connection.total_changes() == untouched)?;
-                tx.settle(follower)?;
-                job.conclude(&tx);
-            }
-            let events = tx.events.take();
-            // Read here, where the pages are at hand: a reader would have to fetch each one anew.
-            let awaited =
-                self.bus.awaited(&events).into_iter().filter_map(|id| Some((id, tx.operation(id).ok()?)));
-            let news = News { operations: awaited.collect(), events };
+            body(&tx)?;
+            tx.write_environments()?;
+            let pending = tx.pending.take();
+            // Read here, where the pages are cached: a reader would have to fetch each one anew.
+            let watched = self.bus.watched(&pending.events).into_iter();
+            let operations = watched.filter_map(|id| Some((id, tx.operation(id).ok()?))).collect();
             hooks::point("store.before_commit");
             tx.run("COMMIT", ())?;
-            Ok((news, tx.touched_holds.get()))
+            Ok((pending, operations))
         });
-        let (news, touched_holds) = written.inspect_err(|_| {
+        let (pending, operations) = written.inspect_err(|_| {
             self.connection.execute_batch("ROLLBACK").ok();
-            follower.rolled_back();
             // The WAL may have been given some of it.
-            self.unswept_since.get_or_insert_with(Instant::now);
+            self.stale_since.get_or_insert_with(Instant::now);
         })?;
         hooks::point("store.after_commit");
-        if touched_holds {
-            self.unswept_since.get_or_insert_with(Instant::now);
+        if pending.has_changed_holds {
+            self.stale_since.get_or_insert_with(Instant::now);
         }
-        follower.committed();
-        self.bus.publish(news);
-        Ok(())
+        pending.after_commit.into_iter().for_each(run_logging_panic);
+        run_logging_panic(|| self.bus.publish(pending.events, &operations));
+        Ok(pending.changes)
     }
 
     /// Deletes the environments that nothing holds, then empties the WAL, whose old frames still have them.
-    fn sweep(&mut self, is_quiet: bool) {
-        let swept = contained(|| {
+    fn erase_secrets(&mut self) {
+        let erased = contained(|| {
             let tx = self.begin()?;
             let next_expiry = tx.erase_unheld_environments()?;
             tx.run("COMMIT", ())?;
@@ -248,57 +188,29 @@ impl Writer {
                 return Err(Error::unavailable("another program is reading the database"));
             }
             // The first write to an empty WAL costs an extra fsync, and a write that lengthens it makes the file system
-            // commit too. Spend both now, not while a caller waits.
-            if is_quiet && self.reserve.is_intact() {
+            // commit too. Do both now, not while a caller waits.
+            if self.is_idle && self.reserve.is_intact() {
                 open::pad_empty_wal(&self.path).ok();
             }
             let version: i64 = tx.value("PRAGMA user_version", ())?.unwrap_or_default();
             self.connection.pragma_update(None, "user_version", version)?;
             Ok(next_expiry.map(|at| Span(at.since(tx.now())).deadline()))
         });
-        self.unswept_since = None;
-        self.next_expiry = swept.unwrap_or_else(|_| {
+        self.stale_since = None;
+        self.next_expiry = erased.unwrap_or_else(|error| {
+            crate::log!("cannot erase unused environments yet: {error}");
             self.connection.execute_batch("ROLLBACK").ok();
-            Some(Instant::now() + LATEST_SWEEP)
+            Some(Instant::now() + LATEST_ERASURE)
         });
-        if is_quiet {
+        if self.is_idle {
             self.connection.release_memory().ok();
         }
     }
 }
 
-impl Tx<'_> {
-    /// Runs one job so that its failure undoes only itself. An error here fails the whole group.
-    fn isolate(&self, job: &mut Job, is_first_write: bool) -> Result<()> {
-        let events_before = self.events.borrow().len();
-        self.now.set(Timestamp::now());
-        // A savepoint copies each page that is changed, and is not needed while there is nothing else to keep.
-        let [enter, undo, leave]: [&[&str]; 3] = match is_first_write {
-            true => [&[], &["ROLLBACK", "BEGIN IMMEDIATE"], &[]],
-            false => [&["SAVEPOINT job"], &["ROLLBACK TO job"], &["RELEASE job"]],
-        };
-        let run = |statements: &[&str]| statements.iter().try_for_each(|sql| self.run(sql, ()).map(drop));
-        run(enter)?;
-        if let Err(error) = job.run(self) {
-            if is_storage_failure(&error) || self.connection.is_autocommit() {
-                return Err(error);
-            }
-            run(undo)?;
-            self.events.borrow_mut().truncate(events_before);
-            self.changes.take();
-            self.unwritten_environments.take();
-        }
-        self.write_environments()?;
-        run(leave)
-    }
-
-    fn settle(&self, follower: &dyn Follower) -> Result<()> {
-        loop {
-            follower.follow(self, self.changes.take())?;
-            self.write_environments()?;
-            if !self.has_unseen_changes() {
-                return Ok(());
-            }
-        }
+/// For what follows a commit, which a panic must not undo or leave unanswered.
+pub fn run_logging_panic(body: impl FnOnce()) {
+    if let Err(panic) = threads::contain(body) {
+        crate::log!("panicked after a commit: {panic}");
     }
 }

@@ -74,7 +74,7 @@ impl Api {
         // A request whose reply was lost with that daemon must still find its operation.
         let project = (kind.policy.project)(super::project(&submission.project)?.0.into()).into();
         let id = submission.operation_id.unwrap_or_else(OperationId::generate);
-        if self.host.store.read(|db| db.precedent(&project, key.unwrap_or_default(), id))?.is_some() {
+        if self.host.store.read(|db| db.prior_request(&project, key.unwrap_or_default(), id))?.is_some() {
             return Ok(());
         }
         let message = "the daemon has restarted, and no longer has the environment that this would run in: \

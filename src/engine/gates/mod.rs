@@ -59,7 +59,7 @@ pub struct GateMap {
     waits: Vec<(OperationId, OperationId)>,
 }
 
-fn leave<K: Eq + std::hash::Hash>(lines: &mut HashMap<K, Line>, key: &K, rank: i64) {
+fn remove_from<K: Eq + std::hash::Hash>(lines: &mut HashMap<K, Line>, key: &K, rank: i64) {
     if lines.get_mut(key).is_some_and(|line| line.remove(&rank).is_some() && line.is_empty()) {
         lines.remove(key);
     }
@@ -106,10 +106,10 @@ impl GateMap {
             .after
             .iter()
             .for_each(|&dependency| self.dependants.entry(dependency).or_default().push(ticket.id));
-        self.place(ticket);
+        self.insert(ticket);
     }
 
-    fn place(&mut self, ticket: Ticket) {
+    fn insert(&mut self, ticket: Ticket) {
         let (id, displaced) = (ticket.id, ticket.lane.and_then(|lane| self.head_of(lane)));
         if let Some(lane) = ticket.lane {
             self.lanes.entry(lane).or_default().line.insert(ticket.rank, id);
@@ -117,13 +117,13 @@ impl GateMap {
         self.by_project.entry(ticket.project).or_default().insert(ticket.rank, id);
         ticket.gates.iter().for_each(|gate| *self.demand.entry(gate.clone()).or_default() += 1);
         self.queued.insert(id, Box::new(ticket));
-        displaced.into_iter().chain([id]).for_each(|id| self.review(id));
+        displaced.into_iter().chain([id]).for_each(|id| self.update_eligibility(id));
     }
 
-    fn withdraw(&mut self, id: OperationId) -> Option<Ticket> {
+    fn dequeue(&mut self, id: OperationId) -> Option<Ticket> {
         let ticket = *self.queued.remove(&id)?;
-        leave(&mut self.eligible, &ticket.gates, ticket.rank);
-        leave(&mut self.by_project, &ticket.project, ticket.rank);
+        remove_from(&mut self.eligible, &ticket.gates, ticket.rank);
+        remove_from(&mut self.by_project, &ticket.project, ticket.rank);
         for gate in &ticket.gates {
             if self.demand.get_mut(gate).is_some_and(|count| std::mem::replace(count, *count - 1) == 1) {
                 self.demand.remove(gate);
@@ -147,30 +147,30 @@ impl GateMap {
         if lane.holder.is_none() && lane.line.is_empty() {
             self.lanes.remove(&project);
         }
-        self.head_of(project).into_iter().for_each(|head| self.review(head));
+        self.head_of(project).into_iter().for_each(|head| self.update_eligibility(head));
     }
 
-    /// Files a queued operation as eligible, or as not.
-    fn review(&mut self, id: OperationId) {
+    /// Adds a queued operation to the eligible ones, or removes it.
+    fn update_eligibility(&mut self, id: OperationId) {
         let Some(ticket) = self.queued.get(&id) else { return };
         if self.own_obstacle(ticket).is_none() {
             self.eligible.entry(ticket.gates.clone()).or_default().insert(ticket.rank, id);
         } else {
-            leave(&mut self.eligible, &ticket.gates, ticket.rank);
+            remove_from(&mut self.eligible, &ticket.gates, ticket.rank);
         }
     }
 
     /// Gives an operation its gates, taking it out of the queues if it is there.
     pub fn hold(&mut self, holder: Holder) {
         let id = holder.ticket.id;
-        self.withdraw(id);
+        self.dequeue(id);
         self.change_lane(holder.ticket.lane, |lane| lane.holder = Some(id));
         self.holders.insert(id, holder);
     }
 
     /// Notes that an operation has ended. Unless it succeeded, returns those that can now never start.
     pub fn end(&mut self, id: OperationId, succeeded: bool, has_leftovers: bool) -> Vec<OperationId> {
-        self.withdraw(id);
+        self.dequeue(id);
         match self.holders.get_mut(&id) {
             Some(holder) if has_leftovers => holder.is_leftover = true,
             _ => self.release(id),
@@ -182,7 +182,7 @@ impl GateMap {
         for dependant in dependants {
             if let Some(ticket) = self.queued.get_mut(&dependant) {
                 ticket.after.retain(|&dependency| dependency != id);
-                self.review(dependant);
+                self.update_eligibility(dependant);
             }
         }
         Vec::new()
@@ -195,15 +195,15 @@ impl GateMap {
     }
 
     pub fn promote(&mut self, id: OperationId, rank: i64) {
-        if let Some(ticket) = self.withdraw(id) {
-            self.place(Ticket { rank, ..ticket });
+        if let Some(ticket) = self.dequeue(id) {
+            self.insert(Ticket { rank, ..ticket });
         }
     }
 
     pub fn supply_input(&mut self, id: OperationId) {
         if let Some(ticket) = self.queued.get_mut(&id) {
             ticket.has_input = false;
-            self.review(id);
+            self.update_eligibility(id);
         }
     }
 
@@ -219,7 +219,7 @@ impl GateMap {
         } else {
             self.paused.remove(&queue);
         }
-        affected.into_iter().for_each(|id| self.review(id));
+        affected.into_iter().for_each(|id| self.update_eligibility(id));
     }
 
     /// The next operation to start, with the slots that it takes. Call [`Self::hold`] to start it.

@@ -25,11 +25,11 @@ impl GateMap {
 
     /// The queued operations that running ones are waiting for, directly or not.
     pub(super) fn awaited(&self) -> Vec<&Ticket> {
-        self.with_forerunners(self.wait_targets().filter_map(|target| self.queued(target)).collect())
+        self.with_predecessors(self.wait_targets().filter_map(|target| self.queued(target)).collect())
     }
 
     /// `tickets`, and every queued operation that has to start before them.
-    fn with_forerunners<'a>(&'a self, mut tickets: Vec<&'a Ticket>) -> Vec<&'a Ticket> {
+    fn with_predecessors<'a>(&'a self, mut tickets: Vec<&'a Ticket>) -> Vec<&'a Ticket> {
         let mut seen: HashSet<OperationId> = tickets.iter().map(|ticket| ticket.id).collect();
         let mut seen_up_to = HashMap::new();
         let mut next = 0;
@@ -39,20 +39,20 @@ impl GateMap {
                 let unseen = std::mem::replace(reached, ticket.rank.max(*reached))..*reached;
                 Some(self.lanes.get(&project)?.line.range(unseen).map(|(_, id)| id))
             });
-            let forerunners = ticket.after.iter().chain(ahead.into_iter().flatten());
-            tickets.extend(forerunners.filter(|&&id| seen.insert(id)).filter_map(|&id| self.queued(id)));
+            let predecessors = ticket.after.iter().chain(ahead.into_iter().flatten());
+            tickets.extend(predecessors.filter(|&&id| seen.insert(id)).filter_map(|&id| self.queued(id)));
             next += 1;
         }
         tickets
     }
 
-    /// The holder that would keep `target` from ever ending while `parent` waits for it. `unfiled` is the target's
+    /// The holder that would keep `target` from ever ending while `parent` waits for it. `pending` is the target's
     /// ticket if it is not in the map yet.
     pub fn deadlock(
         &self,
         parent: OperationId,
         target: OperationId,
-        unfiled: Option<&Ticket>,
+        pending: Option<&Ticket>,
         settings: &Settings,
     ) -> Option<OperationId> {
         // Suppose that everyone who waits is stuck, then free each whose waits can all end.
@@ -60,7 +60,7 @@ impl GateMap {
         let mut stuck: HashSet<_> =
             waiters.chain([parent]).filter(|&waiter| self.is_active(waiter)).collect();
         loop {
-            let holder = self.stuck_holder(target, unfiled, &stuck, settings)?;
+            let holder = self.stuck_holder(target, pending, &stuck, settings)?;
             let can_end = |waiter: &OperationId| {
                 let mut own = self.waits.iter().filter(|(other, _)| other == waiter);
                 own.all(|&(_, target)| self.stuck_holder(target, None, &stuck, settings).is_none())
@@ -78,12 +78,12 @@ impl GateMap {
     fn stuck_holder(
         &self,
         target: OperationId,
-        unfiled: Option<&Ticket>,
+        pending: Option<&Ticket>,
         stuck: &HashSet<OperationId>,
         settings: &Settings,
     ) -> Option<OperationId> {
-        let Some(ticket) = unfiled.or(self.queued(target)) else { return stuck.get(&target).copied() };
-        self.with_forerunners(vec![ticket]).into_iter().find_map(|ticket| {
+        let Some(ticket) = pending.or(self.queued(target)) else { return stuck.get(&target).copied() };
+        self.with_predecessors(vec![ticket]).into_iter().find_map(|ticket| {
             let lane_holder = ticket.lane.and_then(|lane| self.lanes.get(&lane)?.holder);
             let exhausted_gate = ticket.gates.iter().find_map(|gate| {
                 let holders = self.slot_holders(gate).map(|(id, _)| id).filter(|id| stuck.contains(id));
