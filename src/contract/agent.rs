@@ -69,17 +69,17 @@ pub struct AgentAdded {
 
 request! {
     /// Revokes an agent's token, and cancels the `spawn` that supervises it. Its tasks stay assigned.
-    RemoveAgent, "agent.remove" -> AgentRetired { name: String; }
+    RemoveAgent, "agent.remove" -> AgentEnded { name: String; }
 }
 
 request! {
     /// Says that the provider that `launch` ran has ended, which revokes its agent's token.
-    ReportExit, "agent.exit" -> AgentRetired { name: String, exit_code: Option<i32>; }
+    ReportExit, "agent.exit" -> AgentEnded { name: String, exit_code: Option<i32>; }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct AgentRetired {
+pub struct AgentEnded {
     pub name: String,
     pub state: AgentState,
 }
@@ -189,7 +189,7 @@ pub struct Acknowledged {
 /// One change to a task, an assignment or an agent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Development {
+pub struct ProgressEvent {
     /// `noun.what_happened`, such as `task.submitted`.
     #[serde(rename = "type")]
     pub kind: String,
@@ -216,7 +216,7 @@ pub struct ReadProgress {
 
 impl Query for ReadProgress {
     const PATH: &str = "/progress";
-    type Data = Page<Development>;
+    type Data = Page<ProgressEvent>;
 }
 
 /// Reads what a newly started agent needs to know.
@@ -230,19 +230,19 @@ pub struct Prime {
 
 impl Query for Prime {
     const PATH: &str = "/prime";
-    type Data = Bearings;
+    type Data = Briefing;
 }
 
 /// Its lists and texts are cut so that it takes a few KiB.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Bearings {
+pub struct Briefing {
     /// `operator` or an agent's name.
     pub name: String,
     pub role: Role,
     pub project: OsText,
     /// The one whose worktree the caller is in, or else the caller's newest.
-    pub assignment: Option<Duty>,
+    pub assignment: Option<CurrentAssignment>,
     pub other_assigned_tasks: Vec<TaskTitle>,
     /// The next ones to be claimed.
     pub ready_tasks: Vec<TaskTitle>,
@@ -261,7 +261,7 @@ pub struct Bearings {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Duty {
+pub struct CurrentAssignment {
     pub assignment_id: AssignmentId,
     pub task_id: TaskId,
     pub state: AssignmentState,

@@ -4,17 +4,16 @@ use std::ffi::OsString;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::tools::{Offer, is_required, tool_name};
-
-use crate::commands::operations::{self, RetryArgs};
-
+use super::tools::{Grant, Offer, TOOLS, is_required, tool_name};
 use crate::commands::args::{Args, Kind, Param, Values};
+use crate::commands::operations::{self, RetryArgs};
 use crate::commands::session::{Session, failure_envelope};
 use crate::commands::table::Command;
 use crate::contract::agent::Prime;
+use crate::contract::project::RunAction;
 use crate::contract::request::Door;
 use crate::contract::text::{clip, suggestion};
-use crate::contract::{Error, OperationId, OsText, Result};
+use crate::contract::{Error, OperationId, OsText, Result, fields};
 use crate::platform::{home, threads};
 
 /// What a tool assumes unless it is given one of these parameters, so that its result is small.
@@ -117,12 +116,12 @@ fn check_reach(offer: &Offer, session: &Session, values: &Values) -> Result<()> 
     if session.command.name == "op retry" {
         let lookup = operations::lookup(session, RetryArgs::parse(values)?.operation, false)?;
         let operation = session.query(&lookup)?.operation;
-        let made_by = match operation.kind.as_str() {
-            kind if kind.starts_with("command.") || operation.request.contains_key("args") => "run",
-            kind if kind.starts_with("agent.") => "spawn",
-            _ => return Ok(()),
-        };
-        if let Some(flag) = offer.missing_flag(made_by) {
+        // A kind that no tool submits, and an action with arguments, may hold a command line.
+        let tool = TOOLS.iter().find(|tool| tool.kind == Some(&operation.kind));
+        let has_arguments =
+            fields::from_json::<RunAction>(&operation.request).is_ok_and(|it| !it.args.is_empty());
+        let grant = tool.filter(|_| !has_arguments).map_or(Grant::Run, |tool| tool.grant);
+        if let Some(flag) = offer.missing_flag(grant) {
             return Err(Error::denied(format!("only `coyard mcp {flag}` can retry {}", operation.named())));
         }
     }

@@ -76,6 +76,10 @@ fn forbid(needles: &[&str], may_not: impl Fn(&str) -> bool) {
 
 #[test]
 fn imports_run_one_way() {
+    for (index, (module, allowed)) in IMPORTS.iter().enumerate() {
+        let is_earlier = |import: &&str| IMPORTS[..index].iter().any(|(earlier, _)| earlier == import);
+        assert!(allowed.iter().all(is_earlier), "{module} may import only the modules listed before it");
+    }
     let mut breaches = Vec::new();
     for (name, code) in sources().iter().filter(|(name, _)| name != "main.rs") {
         let module = name.split(['/', '.']).next().unwrap();
@@ -87,7 +91,8 @@ fn imports_run_one_way() {
         };
         // `super` at the top of a module would reach the others unseen.
         let depth = name.matches('/').count() - usize::from(name.ends_with("/mod.rs"));
-        breaches.extend(code.contains(&"super::".repeat(depth + 1)).then(|| format!("{name}: super")));
+        let escapes = IMPORTS.iter().map(|(other, _)| format!("{}{other}::", "super::".repeat(depth + 1)));
+        breaches.extend(escapes.filter(|it| code.contains(it)).map(|it| format!("{name}: {it}")));
         breaches
             .extend(imports(code).into_iter().filter(|it| !is_allowed(it)).map(|it| format!("{name}: {it}")));
     }
@@ -133,6 +138,11 @@ fn the_engine_and_the_routers_name_no_kind_of_operation() {
             assert!(!is_named, "{name} names {request}");
         }
     }
+}
+
+#[test]
+fn nothing_is_decided_by_part_of_a_kinds_name_or_by_a_key_of_details() {
+    forbid(&["kind.starts_with(", "kind.contains(", "details.other.contains_key("], |_| true);
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod prime;
 use super::{Answer, Api, Caller, Route, optional_project};
 use crate::bus::Topic;
 use crate::contract::agent::{
-    Agent, Development, FindTranscript, Inboxes, ListAgents, ListInboxes, Message, Prime, ReadInbox,
+    Agent, FindTranscript, Inboxes, ListAgents, ListInboxes, Message, Prime, ProgressEvent, ReadInbox,
     ReadProgress, Transcript,
 };
 use crate::contract::page::{self, Cursors};
@@ -83,7 +83,7 @@ impl Answer for ListInboxes {
 }
 
 impl Answer for ReadProgress {
-    fn answer(self, api: &Api, caller: &Caller) -> Result<Page<Development>> {
+    fn answer(self, api: &Api, caller: &Caller) -> Result<Page<ProgressEvent>> {
         let (project, limit) = (api.shared_or_own(caller, self.project)?, page::limit(self.limit)?);
         let (cursors, store) = (progress_cursors(caller, &project), &api.host.store);
         let after = match (self.after, self.tail) {

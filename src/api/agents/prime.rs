@@ -4,7 +4,7 @@ use super::progress_cursors;
 use crate::api::{Answer, Api, Caller, optional_project};
 use crate::config::project::ProjectFile;
 use crate::contract::Result;
-use crate::contract::agent::{Bearings, Duty, Prime, TaskTitle};
+use crate::contract::agent::{Briefing, CurrentAssignment, Prime, TaskTitle};
 use crate::contract::request::Role;
 use crate::contract::task::{Assignment, TaskId, TaskState};
 use crate::contract::text::clip;
@@ -37,8 +37,8 @@ fn titled(task_id: TaskId, title: &str) -> TaskTitle {
     TaskTitle { task_id, title: clip(title, 80) }
 }
 
-fn duty(db: &Db, assignment: Assignment) -> Result<Duty> {
-    Ok(Duty {
+fn current_assignment(db: &Db, assignment: Assignment) -> Result<CurrentAssignment> {
+    Ok(CurrentAssignment {
         assignment_id: assignment.id,
         task_id: assignment.task_id,
         state: assignment.state,
@@ -51,7 +51,7 @@ fn duty(db: &Db, assignment: Assignment) -> Result<Duty> {
 }
 
 impl Answer for Prime {
-    fn answer(self, api: &Api, caller: &Caller) -> Result<Bearings> {
+    fn answer(self, api: &Api, caller: &Caller) -> Result<Briefing> {
         let (actor, project) = (&caller.actor, api.shared_or_own(caller, self.project.clone())?);
         let here = optional_project(self.project)?.unwrap_or_else(|| project.clone());
         let file = ProjectFile::load(here.path());
@@ -63,12 +63,13 @@ impl Answer for Prime {
                 .iter()
                 .position(|it| here.path().starts_with(it.worktree.as_ref().unwrap_or(&it.directory).path()))
                 .unwrap_or(0);
-            let assignment = (!held.is_empty()).then(|| duty(db, held.remove(current))).transpose()?;
+            let assignment =
+                (!held.is_empty()).then(|| current_assignment(db, held.remove(current))).transpose()?;
             let to_review = if actor.role >= Role::Lead { MOST_TASKS } else { 0 };
             let submitted =
                 db.select_tasks(Some(&project), &[TaskState::Submitted], false, NEWEST, to_review)?;
             let submitted = submitted.into_iter().map(|number| db.task_numbered(number));
-            Ok(Bearings {
+            Ok(Briefing {
                 name: actor.name.clone(),
                 role: actor.role,
                 assignment,

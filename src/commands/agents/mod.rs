@@ -5,7 +5,7 @@ mod messages;
 mod prime;
 mod providers;
 pub mod registration;
-mod roster;
+mod registry;
 
 use crate::commands::args::{Param, flag};
 use crate::commands::session::Session;
@@ -13,7 +13,7 @@ use crate::commands::table::Command;
 use crate::contract::{Query, Result, Span};
 
 pub const COMMANDS: &[&[Command]] =
-    &[roster::COMMANDS, providers::COMMANDS, prime::COMMANDS, messages::COMMANDS, mcp::COMMANDS];
+    &[registry::COMMANDS, providers::COMMANDS, prime::COMMANDS, messages::COMMANDS, mcp::COMMANDS];
 
 const WAIT_FOR_ITEMS: Param =
     flag("DURATION", "If there is nothing to show, wait up to this long for something");

@@ -6,7 +6,7 @@ use crate::commands::session::{Reply, Session};
 use crate::commands::table::{Command, Effect, Paging, Run};
 use crate::console::screen::{Cell, Screen, Style};
 use crate::console::{say, views};
-use crate::contract::agent::{Bearings, Development, Duty, Prime, ReadProgress};
+use crate::contract::agent::{Briefing, CurrentAssignment, Prime, ProgressEvent, ReadProgress};
 use crate::contract::shape::Shape;
 use crate::contract::task::TaskId;
 use crate::contract::{Page, Result, Span};
@@ -16,10 +16,10 @@ pub const COMMANDS: &[Command] = &[
         name: "prime",
         summary: "Say who you are, what you are assigned and what is ready",
         about: "It is the first thing for a newly started agent to read, and takes a few KiB however large the project is.",
-        examples: &[("coyard prime", "Get your bearings")],
+        examples: &[("coyard prime", "See who you are and what to do")],
         effect: Effect::Reads,
-        data: Shape::of::<Bearings>(),
-        run: &Run(|session, ()| session.show(&Prime { project: Some(session.project()?) }, draw_bearings)),
+        data: Shape::of::<Briefing>(),
+        run: &Run(|session, ()| session.show(&Prime { project: Some(session.project()?) }, draw_briefing)),
     },
     Command {
         name: "progress",
@@ -34,7 +34,7 @@ pub const COMMANDS: &[Command] = &[
             ),
         ],
         effect: Effect::Reads,
-        data: Shape::of::<Page<Development>>(),
+        data: Shape::of::<Page<ProgressEvent>>(),
         run: &Run(progress),
     },
 ];
@@ -52,7 +52,7 @@ fn heading(screen: &mut Screen, text: &str) {
     screen.line(Style::Bold.on(text));
 }
 
-fn draw_bearings(screen: &mut Screen, it: &Bearings) {
+fn draw_briefing(screen: &mut Screen, it: &Briefing) {
     let who =
         if it.name == it.role.as_str() { it.name.clone() } else { format!("{}, a {}", it.name, it.role) };
     screen.fields([
@@ -63,7 +63,7 @@ fn draw_bearings(screen: &mut Screen, it: &Bearings) {
         ("actions", it.project_file_error.as_ref().map(|error| Style::Bad.on(error))),
         ("progress cursor", Some((&it.progress_cursor).into())),
     ]);
-    it.assignment.iter().for_each(|duty| draw_duty(screen, duty));
+    it.assignment.iter().for_each(|current| draw_assignment(screen, current));
     let lists = [
         ("Also assigned to you", &it.other_assigned_tasks),
         ("Ready to claim", &it.ready_tasks),
@@ -77,16 +77,16 @@ fn draw_bearings(screen: &mut Screen, it: &Bearings) {
     screen.paragraph("  ", &it.commands.join("\n"));
 }
 
-fn draw_duty(screen: &mut Screen, duty: &Duty) {
-    heading(screen, &format!("Your task: {}", duty.title));
+fn draw_assignment(screen: &mut Screen, current: &CurrentAssignment) {
+    heading(screen, &format!("Your task: {}", current.title));
     screen.fields([
-        ("  task", Some(duty.task_id.to_string().into())),
-        ("  assignment", Some(format!("{} ({})", duty.assignment_id, duty.state).into())),
-        ("  work in", Some(duty.directory.lossy().into())),
-        ("  branch", duty.branch.as_ref().map(Cell::from)),
+        ("  task", Some(current.task_id.to_string().into())),
+        ("  assignment", Some(format!("{} ({})", current.assignment_id, current.state).into())),
+        ("  work in", Some(current.directory.lossy().into())),
+        ("  branch", current.branch.as_ref().map(Cell::from)),
     ]);
-    screen.paragraph("  ", &duty.description);
-    if let Some(feedback) = &duty.feedback {
+    screen.paragraph("  ", &current.description);
+    if let Some(feedback) = &current.feedback {
         heading(screen, "Why it came back");
         screen.paragraph("  ", feedback);
     }
@@ -102,13 +102,13 @@ fn progress(session: &Session, ProgressArgs { paging, tail, wait }: ProgressArgs
     };
     let page = await_page(session, wait, |wait| ReadProgress { wait, ..query.clone() })?;
     session.reply(&page, |screen| {
-        screen.table(&["WHEN", "WHAT", "TASK", "WHO", "TITLE"], page.items.iter().map(development));
+        screen.table(&["WHEN", "WHAT", "TASK", "WHO", "TITLE"], page.items.iter().map(event_row));
         let state = if page.has_more { "there are more" } else { "for what comes next" };
         say(format_args!("{state}: add --after {}", page.next_cursor));
     })
 }
 
-fn development(it: &Development) -> Vec<Cell> {
+fn event_row(it: &ProgressEvent) -> Vec<Cell> {
     let text = |name: &str| it.details.get(name).and_then(|value| value.as_str());
     let status = it.details.get("exit_code").map(|code| format!(" ({code})")).unwrap_or_default();
     vec![

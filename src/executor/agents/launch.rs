@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{provider, registry};
+use super::provider;
 use crate::config::providers::{self, Provider};
 use crate::contract::agent::{Invocation, LaunchAgent};
 use crate::contract::command::Schedule;
@@ -51,18 +51,18 @@ impl Executor for LaunchAgent {
         task.iter().try_for_each(|task| provider::check_could_take_over(call, task, &command))?;
         let task = task.map(|task| task.id);
         let role = if task.is_some() { Role::Worker } else { Role::Lead };
-        let new = provider::new_agent(host, call, &provider, role)?;
+        let draft = provider::new_agent(host, call, &provider, role)?;
 
         let gates = claim.iter().flat_map(Claim::gates).collect();
         let schedule = Schedule { gates, parallel: claim.is_none(), ..Schedule::default() };
-        let work = Work::new(format!("launch {role} {}", new.name), schedule);
+        let work = Work::new(format!("launch {role} {}", draft.agent.name), schedule);
         let lane = claim.as_ref().map(|claim| claim.lane.clone());
-        let plan = to_json(&Plan { agent: new.name.clone(), command, claim: claim.clone() });
+        let plan = to_json(&Plan { agent: draft.agent.name.clone(), command, claim: claim.clone() });
         let accept = move |tx: &Tx, call: &Call| {
             if let Some((claim, task)) = claim.as_ref().zip(task) {
-                provider::hand_over(tx, call, claim, task, &new.name)?;
+                provider::hand_over(tx, call, claim, task, &draft.agent.name)?;
             }
-            registry::register(tx, &new)
+            draft.register(tx)
         };
         Ok(Work { lane, plan: Some(plan), on_accept: Some(Box::new(accept)), ..work })
     }

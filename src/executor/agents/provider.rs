@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::{prompt, registry};
+use super::prompt;
+use super::registry::{self, Draft};
 use crate::config::project::{ProjectFile, undeclared};
 use crate::config::providers::{self, McpServer, Provider};
 use crate::contract::agent::{Agent, AgentState, Invocation};
@@ -16,7 +17,6 @@ use crate::executor::{Call, Halt, Host, Run};
 use crate::platform::home::{self, SETTINGS_VARIABLE};
 use crate::store::Tx;
 use crate::store::agents::inboxes::Inbox;
-use crate::store::agents::registry::NewAgent;
 
 /// The shell's status for a missing program.
 const NOT_FOUND: i32 = 127;
@@ -47,11 +47,10 @@ pub fn template(
 }
 
 /// An agent for `provider`, called after it and after the operation that starts it.
-pub fn new_agent(host: &Host, call: &Call, provider: &str, role: Role) -> Result<NewAgent> {
+pub fn new_agent(host: &Host, call: &Call, provider: &str, role: Role) -> Result<Draft> {
     let stem: String = provider.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(40).collect();
     let name = format!("{stem}-{}", call.id.short().to_ascii_lowercase());
-    let new = registry::new_agent(host, name.trim_start_matches('-'), role, &call.project, call.id)?;
-    Ok(NewAgent { provider: Some(provider.to_owned()), ..new })
+    Draft::new(host, name.trim_start_matches('-'), role, Some(provider), &call.project, call.id)
 }
 
 /// Gives a task to a new agent. One that is assigned already changes hands if no one is working on it, with
@@ -132,7 +131,7 @@ pub fn invocation(
     is_supervised: bool,
 ) -> Result<Invocation> {
     let Operation { id, actor, .. } = run.operation();
-    let token_file = registry::token_file(run.host(), agent, *id);
+    let token_file = run.host().store.read(|db| db.token_file_of(agent))?;
     let (prompt, flags) = match assignment {
         Some(assignment) => (run.host().store.read(|db| prompt::for_worker(db, assignment, actor))?, &[][..]),
         None => (prompt::for_lead(agent), &["--allow-spawn"][..]),

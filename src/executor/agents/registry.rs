@@ -1,9 +1,10 @@
 //! `agent.add`, `agent.remove` and `agent.exit`, and the token files that go with them.
 
 use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::contract::agent::{
-    AddAgent, Agent, AgentAdded, AgentRetired, AgentState, OPERATOR, RemoveAgent, ReportExit,
+    AddAgent, Agent, AgentAdded, AgentEnded, AgentState, OPERATOR, RemoveAgent, ReportExit,
 };
 use crate::contract::request::{Actor, Role};
 use crate::contract::text::{check_name, clip, suggestion};
@@ -26,36 +27,49 @@ pub fn check_agent_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-/// A later agent of the same name gets another file, so that this one's processes do not become it.
-pub fn token_file(host: &Host, name: &str, added_by: OperationId) -> OsText {
-    host.home.root().join("tokens").join(format!("{name}.{added_by}")).into()
+/// An agent that is not registered yet. Its token file is written first, so that no agent is ever without one, and is
+/// removed again if the request is refused or is a replay.
+pub struct Draft {
+    pub agent: NewAgent,
+    is_registered: AtomicBool,
 }
 
-/// An agent with a new token, of which nothing is written yet.
-pub fn new_agent(host: &Host, name: &str, role: Role, project: &OsText, by: OperationId) -> Result<NewAgent> {
-    let mut secret = [0; 32];
-    getrandom::fill(&mut secret).map_err(|cause| Error::internal(format!("cannot make a token: {cause}")))?;
-    Ok(NewAgent {
-        name: name.to_owned(),
-        role,
-        project: project.clone(),
-        provider: None,
-        by,
-        token: secret.iter().map(|byte| format!("{byte:02x}")).collect(),
-        token_file: token_file(host, name, by),
-    })
+impl Draft {
+    pub fn new(
+        host: &Host,
+        name: &str,
+        role: Role,
+        provider: Option<&str>,
+        project: &OsText,
+        by: OperationId,
+    ) -> Result<Self> {
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret)
+            .map_err(|cause| Error::internal(format!("cannot make a token: {cause}")))?;
+        let token: String = secret.iter().map(|byte| format!("{byte:02x}")).collect();
+        // A later agent of the same name gets another file, so that this one's processes do not become it.
+        let directory = host.home.root().join("tokens");
+        let path = directory.join(format!("{name}.{}", ulid::Ulid::generate()));
+        files::create_private_dir(&directory)
+            .and_then(|()| files::replace(&path, token.as_bytes(), 0o600))
+            .cannot(format_args!("write {}", path.display()))?;
+        let (name, provider, project) = (name.to_owned(), provider.map(str::to_owned), project.clone());
+        let agent = NewAgent { name, role, project, provider, by, token, token_file: path.into() };
+        Ok(Self { agent, is_registered: false.into() })
+    }
+
+    /// Call it last in a write. If the commit then fails, the file holds an unknown token.
+    pub fn register(&self, tx: &Tx) -> Result<()> {
+        tx.add_agent(&self.agent).inspect(|()| self.is_registered.store(true, Ordering::SeqCst))
+    }
 }
 
-/// The token file is written inside the transaction, so that a replay or a refusal writes none and no agent is ever
-/// without one. If the commit then fails, the file holds an unknown token.
-pub fn register(tx: &Tx, new: &NewAgent) -> Result<()> {
-    tx.add_agent(new)?;
-    let path = new.token_file.path();
-    let write = || {
-        path.parent().map(files::create_private_dir).transpose()?;
-        files::replace(path, new.token.as_bytes(), 0o600)
-    };
-    write().cannot(format_args!("write {}", path.display()))
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !*self.is_registered.get_mut() {
+            fs::remove_file(self.agent.token_file.path()).ok();
+        }
+    }
 }
 
 pub fn revoke(
@@ -96,10 +110,10 @@ impl Recorder for AddAgent {
         if role == Role::Operator {
             return Err(Error::invalid("an agent is a worker or a lead").argument("role"));
         }
-        let new = new_agent(host, &name, role, &call.project, call.id)?;
+        let draft = Draft::new(host, &name, role, None, &call.project, call.id)?;
         Ok(Record::new(format!("add {role} {name}"), move |tx, _| {
-            register(tx, &new)?;
-            Ok(AgentAdded { name: name.clone(), role, token_file: new.token_file.clone() })
+            draft.register(tx)?;
+            Ok(AgentAdded { name: name.clone(), role, token_file: draft.agent.token_file.clone() })
         }))
     }
 }
@@ -107,14 +121,14 @@ impl Recorder for AddAgent {
 impl Recorder for RemoveAgent {
     const POLICY: Policy = shared_policy(Role::Operator).essential();
 
-    fn plan(self, _: &Host, _: &mut Call) -> Result<Record<AgentRetired>> {
+    fn plan(self, _: &Host, _: &mut Call) -> Result<Record<AgentEnded>> {
         Ok(Record::new(format!("remove agent {}", self.name), move |tx, call| {
             let agent = find(tx, &self.name, &call.project, "name")?;
             if agent.state != AgentState::Removed {
                 revoke(tx, &agent, AgentState::Removed, call.id, None)?;
                 agent.operation_id.map(|spawn| tx.cancel(spawn, false, &call.actor)).transpose()?;
             }
-            Ok(AgentRetired { name: agent.name, state: AgentState::Removed })
+            Ok(AgentEnded { name: agent.name, state: AgentState::Removed })
         }))
     }
 }
@@ -122,14 +136,14 @@ impl Recorder for RemoveAgent {
 impl Recorder for ReportExit {
     const POLICY: Policy = shared_policy(Role::Operator).essential();
 
-    fn plan(self, _: &Host, _: &mut Call) -> Result<Record<AgentRetired>> {
+    fn plan(self, _: &Host, _: &mut Call) -> Result<Record<AgentEnded>> {
         Ok(Record::new(format!("agent {} exited", self.name), move |tx, call| {
             let mut agent = find(tx, &self.name, &call.project, "name")?;
             if agent.state == AgentState::Active {
                 revoke(tx, &agent, AgentState::Exited, call.id, self.exit_code)?;
                 agent.state = AgentState::Exited;
             }
-            Ok(AgentRetired { name: agent.name, state: agent.state })
+            Ok(AgentEnded { name: agent.name, state: agent.state })
         }))
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{provider, registry};
+use super::provider;
+use super::registry::Draft;
 use crate::config::providers;
 use crate::contract::agent::{SpawnAgent, Spawned};
 use crate::contract::command::Schedule;
@@ -16,7 +17,6 @@ use crate::executor::tasks::shared_policy;
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
 use crate::hooks;
 use crate::store::Tx;
-use crate::store::agents::registry::NewAgent;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Plan {
@@ -36,13 +36,13 @@ impl Executor for SpawnAgent {
         let (claim, task) = Claim::plan(host, call, Some(&self.task_id))?;
         let task = task.ok_or_else(|| Error::internal("the claim has no task"))?;
         provider::check_could_take_over(call, &task, &command)?;
-        let new = provider::new_agent(host, call, &self.provider, Role::Worker)?;
-        let title = format!("{} on {}: {}", new.name, task.id.short(), task.title);
-        let (agent, assignment_id) = (new.name.clone(), claim.assignment_id);
+        let draft = provider::new_agent(host, call, &self.provider, Role::Worker)?;
+        let title = format!("{} on {}: {}", draft.agent.name, task.id.short(), task.title);
+        let (agent, assignment_id) = (draft.agent.name.clone(), claim.assignment_id);
         let plan = to_json(&Plan { agent, task_id: task.id, assignment_id, command, claim: claim.clone() });
         let accept = move |tx: &Tx, call: &Call| {
-            provider::hand_over(tx, call, &claim, task.id, &new.name)?;
-            registry::register(tx, &new)
+            provider::hand_over(tx, call, &claim, task.id, &draft.agent.name)?;
+            draft.register(tx)
         };
         // It holds no gate, since the provider needs the worktree's to build and submit.
         let work = Work::new(title, Schedule { parallel: true, ..Schedule::default() });
@@ -53,9 +53,9 @@ impl Executor for SpawnAgent {
         let (Plan { agent, task_id, assignment_id, command, claim }, id) = (run.plan()?, run.operation().id);
         let host = run.host();
         if run.operation().retry_of.is_some() {
-            let new = registry::new_agent(host, &agent, Role::Worker, &run.operation().project, id)?;
-            let new = NewAgent { provider: Some(self.provider.clone()), ..new };
-            host.store.write(move |tx| registry::register(tx, &new))?;
+            let draft =
+                Draft::new(host, &agent, Role::Worker, Some(&self.provider), &run.operation().project, id)?;
+            host.store.write(move |tx| draft.register(tx))?;
         }
         provider::check_installed(run, &command)?;
         claim.prepare(run)?;

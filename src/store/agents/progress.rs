@@ -3,7 +3,7 @@
 use rusqlite::params;
 use serde_json::{Map, Value};
 
-use crate::contract::agent::Development;
+use crate::contract::agent::ProgressEvent;
 use crate::contract::{OsText, Result};
 use crate::store::Db;
 use crate::store::sql::{NEWEST, json};
@@ -20,14 +20,14 @@ impl Db<'_> {
         project: &OsText,
         after: u64,
         limit: usize,
-    ) -> Result<Vec<(u64, Development)>> {
+    ) -> Result<Vec<(u64, ProgressEvent)>> {
         let sql = format!(
             "SELECT sequence, type, occurred_at, payload FROM {PROGRESS_EVENTS} AND sequence > ?2 ORDER BY sequence LIMIT ?3"
         );
         self.all(&sql, params![project, after.min(NEWEST), limit], |row| {
             let mut details: Map<String, Value> = json(row, 3)?;
             details.retain(|_, value| !value.is_null());
-            Ok((row.get(0)?, Development { kind: row.get(1)?, occurred_at: row.get(2)?, details }))
+            Ok((row.get(0)?, ProgressEvent { kind: row.get(1)?, occurred_at: row.get(2)?, details }))
         })
     }
 

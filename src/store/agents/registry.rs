@@ -55,6 +55,11 @@ impl Db<'_> {
         self.agent_where("token_digest = ?", [digest(token)])
     }
 
+    pub fn token_file_of(&self, name: &str) -> Result<OsText> {
+        let found = self.value("SELECT token_file FROM agents WHERE name = ?", [name])?;
+        found.ok_or_else(|| Error::not_found(format!("there is no agent called {name}")))
+    }
+
     pub fn agent_started_by(&self, operation: OperationId) -> Result<Option<Agent>> {
         self.agent_where("operation_id = ?", [operation])
     }

@@ -5,9 +5,7 @@ use crate::commands::session::{Reply, Session};
 use crate::commands::table::{ALL_PROJECTS, Command, Effect, Paging, Run};
 use crate::console::screen::Style;
 use crate::console::{say, views};
-use crate::contract::agent::{
-    AddAgent, Agent, AgentAdded, AgentRetired, AgentState, ListAgents, RemoveAgent,
-};
+use crate::contract::agent::{AddAgent, Agent, AgentAdded, AgentEnded, AgentState, ListAgents, RemoveAgent};
 use crate::contract::request::{Receipt, Role, TOKEN_VARIABLE};
 use crate::contract::shape::Shape;
 use crate::contract::{Page, Result};
@@ -47,7 +45,7 @@ pub const COMMANDS: &[Command] = &[
                 worktree: `spawn` resumes it, and `task recover` reopens it.",
         examples: &[("coyard agent remove ada", "Refuse all further calls from ada")],
         effect: Effect::Mutates,
-        data: Shape::of::<Receipt<AgentRetired>>(),
+        data: Shape::of::<Receipt<AgentEnded>>(),
         run: &Run(remove),
     },
 ];
