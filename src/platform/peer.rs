@@ -54,7 +54,7 @@ mod tests {
     fn a_peer_has_an_owner_only_while_it_holds_its_socket() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let _peer = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        assert_eq!(owner(&listener.accept().unwrap().0), Some(super::super::user_id()));
+        assert_eq!(owner(&listener.accept().unwrap().0), Some(crate::platform::user_id()));
 
         let ends = ["0100007F:9C40".to_owned(), "0100007F:1F90".to_owned()];
         let row =
