@@ -1,7 +1,7 @@
 //! The order in which the daemon starts and stops.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
@@ -10,27 +10,43 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use rustix::stdio::{dup2_stderr, dup2_stdout};
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::SignalOnly;
 
 use crate::api::Api;
 use crate::api::lifecycle::Lifecycle;
 use crate::config::settings::{Settings, SettingsFile};
-use crate::contract::daemon::StopDaemon;
-use crate::contract::{Context, Error, Result, VERSION, envelope};
+use crate::contract::daemon::{StopDaemon, Summary};
+use crate::contract::{Context, Error, OperationId, Result, VERSION, envelope};
 use crate::engine::{Engine, Scheduler};
 use crate::executor::Host;
 pub use crate::executor::survivors::Survivors;
 use crate::http::Server;
 use crate::log;
+use crate::platform::confinement::Confinement;
 use crate::platform::files::{self, FileId, RemovalWatch};
 use crate::platform::home::{self, Home};
 use crate::platform::poll::{self, Interest, Waker};
+use crate::platform::socket::Socket;
+use crate::platform::tree::Identity;
 use crate::platform::{background, endpoint, manager, stdio, threads};
 use crate::store::Store;
+
+/// Makes the daemon exit and leave its work to the next one.
+const HANDOVER_SIGNAL: i32 = libc::SIGUSR2;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Foreground,
+    Detached,
+    /// It only stops what a daemon that crashed left running.
+    StopAtOnce,
+}
 
 /// Runs the daemon in the foreground until it is stopped.
 pub fn serve(home: &Home) -> Result<()> {
     let running = || Error::conflict(format!("a daemon is already running for {}", home.root().display()));
-    let daemon = Daemon::start(home, false)?.ok_or_else(running)?;
+    let daemon = Daemon::start(home, Mode::Foreground)?.ok_or_else(running)?;
     manager::announce_ready();
     daemon.run();
     Ok(())
@@ -40,25 +56,26 @@ pub fn serve(home: &Home) -> Result<()> {
 /// to learn whether a daemon is ready.
 pub fn serve_detached(home: &Home) -> Result<()> {
     background::detach().cannot("detach the daemon")?;
-    let started = open_log(home).and_then(|()| Daemon::start(home, false));
+    let started = open_log(home).and_then(|()| Daemon::start(home, Mode::Detached));
     let report = match &started {
         Ok(_) => envelope::success(None, &true),
         Err(error) => envelope::failure(None, error.clone()),
     };
     stdio::write_all(&io::stdout(), report.as_bytes()).ok();
     dup2_stdout(io::stderr()).map_err(io::Error::from).cannot("close the daemon's standard output")?;
-    started?.into_iter().for_each(Daemon::run);
+    started?.map(Daemon::run);
     Ok(())
 }
 
 /// Finishes the stop that a daemon which died never made. If another has taken over meanwhile, this does nothing.
-pub fn stop_after_crash(home: &Home) -> Result<()> {
+pub fn stop_after_crash(home: &Home) -> Result<Vec<Summary>> {
+    let mut cancelled = Vec::new();
     if !home.was_stopped() && !Survivors::find(home).has_no_leads() {
         // A successor stops services in order and by their own signals, and starts nothing. With invalid settings or a
         // damaged database there can be none.
         let stderr = io::stderr().as_fd().try_clone_to_owned().cannot("keep standard error")?;
-        let successor = open_log(home).and_then(|()| Daemon::start(home, true));
-        successor.into_iter().flatten().for_each(Daemon::run);
+        let successor = open_log(home).and_then(|()| Daemon::start(home, Mode::StopAtOnce));
+        cancelled.extend(successor.into_iter().flatten().flat_map(Daemon::run));
         dup2_stderr(stderr).ok();
     }
     let lock = files::private().open(home.lock()).cannot("lock the data directory")?;
@@ -68,7 +85,7 @@ pub fn stop_after_crash(home: &Home) -> Result<()> {
         Survivors::find(home)
             .stop(Settings::read(home::settings_file().as_deref()).unwrap_or_default().cancel_grace);
     }
-    Ok(())
+    Ok(cancelled)
 }
 
 fn open_log(home: &Home) -> Result<()> {
@@ -90,7 +107,7 @@ struct Daemon {
     lock: File,
     /// Woken by a request to stop, and by each operation that ends after one.
     waker: Arc<Waker>,
-    signals: UnixStream,
+    signals: SignalDelivery<UnixStream, SignalOnly>,
     removals: Option<RemovalWatch>,
     /// The lock, the database and the socket, as they were at the start.
     own_files: [Option<FileId>; 3],
@@ -98,7 +115,7 @@ struct Daemon {
 
 impl Daemon {
     /// `None` if another daemon is serving.
-    fn start(home: &Home, stop_at_once: bool) -> Result<Option<Self>> {
+    fn start(home: &Home, mode: Mode) -> Result<Option<Self>> {
         background::normalize();
         home.create()?;
         let lock_file = |path: std::path::PathBuf| {
@@ -109,12 +126,20 @@ impl Daemon {
         // stopping, and can be waited for.
         let _starting = lock_file(home.start_lock())?;
         match endpoint::connect(home) {
-            Ok(_) => return Ok(None),
+            Ok(stream) => {
+                let may_replace = mode != Mode::StopAtOnce && Confinement::could_be_lifted(home);
+                if !(may_replace && request_handover(stream)) {
+                    return Ok(None);
+                }
+            }
             Err(cause) if endpoint::is_absent(&cause) => {}
             Err(cause) => return Err(Error::io("look for a running daemon", &cause)),
         }
         let lock = lock_file(home.lock())?;
         write_lock_file(&lock, &format!("{:<10}\n", std::process::id()));
+
+        // One that was started on purpose is restricted on purpose.
+        if mode == Mode::Detached { Confinement::current() } else { Confinement::default() }.record(home);
 
         let settings = SettingsFile::open(home::settings_file())?;
         std::env::set_current_dir("/").cannot("leave the working directory")?;
@@ -131,7 +156,7 @@ impl Daemon {
         let socket = endpoint::bind(home).cannot(format_args!("listen on {}", home.socket().display()))?;
         let own_files = own_files(home);
         let lifecycle = Lifecycle::new(Arc::clone(&waker));
-        if stop_at_once {
+        if mode == Mode::StopAtOnce {
             // A drain starts nothing, and leaves interrupted operations to recovery.
             engine.begin_stop(StopDaemon { drain: true, restart: false });
             lifecycle.request(StopDaemon::default());
@@ -158,8 +183,10 @@ impl Daemon {
         }))
     }
 
-    fn run(self) {
-        let stop = self.run_until_idle();
+    /// Returns the operations that its stop cancelled.
+    fn run(mut self) -> Vec<Summary> {
+        let (stop, stopped) = self.run_until_idle();
+        let cancelled = self.api.cancelled_among(&stopped);
         let Self { api, server, writer, lock, own_files: [.., socket], .. } = self;
         let (host, timeout) = (&api.host, Duration::from_secs(2));
         host.services.shut_down(stop.restart);
@@ -177,34 +204,40 @@ impl Daemon {
         writer.join().ok();
         log!("stopped");
         drop(lock);
-        api.lifecycle.announce_stopped();
+        api.lifecycle.announce_stopped(cancelled.clone());
         server.finish_replies(0, timeout);
+        cancelled
     }
 
     /// Sleeps until asked to stop, then until no operation is running.
-    fn run_until_idle(&self) -> StopDaemon {
+    fn run_until_idle(&mut self) -> (StopDaemon, Vec<OperationId>) {
         let lifecycle = &self.api.lifecycle;
-        let mut stopping = None;
+        let (mut stopping, mut stopped) = (None, Vec::new());
         loop {
             if let Some(stop) = lifecycle.wanted() {
                 if stopping.replace(stop) != Some(stop) {
-                    self.engine.begin_stop(stop);
+                    stopped.extend(self.engine.begin_stop(stop));
                 }
                 if self.engine.is_idle() {
-                    return stop;
+                    return (stop, stopped);
                 }
             }
             let removals = Interest::maybe_readable(self.removals.as_ref());
             let mut interests =
-                [Interest::readable(&*self.waker), Interest::readable(&self.signals), removals];
+                [Interest::readable(&*self.waker), Interest::readable(self.signals.get_read()), removals];
             poll::wait(&mut interests, None).ok();
             self.waker.clear();
-            if interests[1].is_ready() && (&self.signals).read(&mut [0; 16]).is_ok() {
-                lifecycle.request(StopDaemon::default());
-            }
+
             if interests[2].is_ready() {
                 self.removals.iter().for_each(RemovalWatch::reset);
                 self.check_own_files();
+            }
+            for signal in self.signals.pending() {
+                match signal {
+                    // Combined with a drain that ends in a stop, it would cancel what is running.
+                    HANDOVER_SIGNAL if lifecycle.wanted().is_some_and(|stop| !stop.restart) => {}
+                    _ => lifecycle.request(StopDaemon { drain: false, restart: signal == HANDOVER_SIGNAL }),
+                }
             }
         }
     }
@@ -230,11 +263,19 @@ fn write_lock_file(lock: &File, text: &str) {
     lock.write_all_at(text.as_bytes(), 0).and_then(|()| lock.set_len(text.len() as u64)).ok();
 }
 
-/// A socket that becomes readable on a signal to stop.
-fn watch_signals() -> io::Result<UnixStream> {
-    let (signals, handler) = UnixStream::pair()?;
-    for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
-        signal_hook::low_level::pipe::register(signal, handler.try_clone()?)?;
-    }
-    Ok(signals)
+fn watch_signals() -> io::Result<SignalDelivery<UnixStream, SignalOnly>> {
+    let (reader, writer) = UnixStream::pair()?;
+    SignalDelivery::with_pipe(
+        reader,
+        writer,
+        SignalOnly,
+        [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, HANDOVER_SIGNAL],
+    )
+}
+
+/// Asks the daemon at the other end of `stream` to hand over, unless this one could not start in its place.
+fn request_handover(stream: UnixStream) -> bool {
+    let daemon = Socket::unix(stream).ok().and_then(|socket| Identity::of(socket.peer_pid()?));
+    let daemon = daemon.filter(|_| Settings::read(home::settings_file().as_deref()).is_ok());
+    daemon.inspect(|daemon| daemon.signal(HANDOVER_SIGNAL)).is_some()
 }

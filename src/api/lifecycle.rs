@@ -5,10 +5,11 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex};
 
 use super::{Answer, Api, Caller, auth};
-use crate::contract::daemon::{DaemonStatus, Recovery, ShowDaemon, ShowRecovery, StopDaemon};
+use crate::contract::daemon::{DaemonStatus, Recovery, ShowDaemon, ShowRecovery, StopDaemon, Summary};
 use crate::contract::request::Role;
-use crate::contract::{Error, Result, Timestamp, VERSION};
+use crate::contract::{self, Error, OperationId, Result, Timestamp, VERSION};
 use crate::platform::poll::Waker;
+use crate::store::Db;
 
 /// Carries requests to stop to the daemon's main thread, and the news that it has stopped back.
 pub struct Lifecycle {
@@ -22,7 +23,8 @@ pub struct Lifecycle {
 struct State {
     wanted: Option<StopDaemon>,
     askers: usize,
-    has_stopped: bool,
+    /// Once it has stopped, what it cancelled.
+    cancelled: Option<Vec<Summary>>,
 }
 
 impl Lifecycle {
@@ -53,8 +55,8 @@ impl Lifecycle {
         self.state.lock().askers
     }
 
-    pub fn announce_stopped(&self) {
-        self.state.lock().has_stopped = true;
+    pub fn announce_stopped(&self, cancelled: Vec<Summary>) {
+        self.state.lock().cancelled = Some(cancelled);
         self.on_stopped.notify_all();
     }
 }
@@ -73,14 +75,28 @@ impl Api {
         }
         self.lifecycle.state.lock().askers += 1;
         self.lifecycle.request(stop);
-        self.lifecycle.on_stopped.wait_while(&mut self.lifecycle.state.lock(), |state| !state.has_stopped);
-        Ok(DaemonStatus::stopped(self.host.home.socket().into()))
+        let mut state = self.lifecycle.state.lock();
+        self.lifecycle.on_stopped.wait_while(&mut state, |state| state.cancelled.is_none());
+        let cancelled = state.cancelled.clone().unwrap_or_default();
+        Ok(DaemonStatus { cancelled, ..DaemonStatus::stopped(self.host.home.socket().into()) })
+    }
+
+    /// Those of `ids` that ended as cancelled.
+    pub fn cancelled_among(&self, ids: &[OperationId]) -> Vec<Summary> {
+        let found = ids.iter().filter_map(|&id| self.host.store.read(|db| db.operation(id)).ok());
+        found.filter(|it| it.state == contract::State::Cancelled).map(Summary::from).collect()
     }
 }
 
 impl Answer for ShowDaemon {
     fn answer(self, api: &Api, _: &Caller) -> Result<DaemonStatus> {
+        let stopping = api.lifecycle.wanted();
+        let running =
+            |db: &Db| db.running_tickets()?.iter().map(|(it, _)| Ok(db.operation(it.id)?.into())).collect();
         Ok(DaemonStatus {
+            stopping,
+            waiting_for: stopping.and_then(|_| api.host.store.read(running).ok()).unwrap_or_default(),
+            cancelled: Vec::new(),
             running: true,
             pid: Some(std::process::id() as i32),
             version: Some(VERSION.to_owned()),

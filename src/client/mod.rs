@@ -3,6 +3,7 @@
 mod autostart;
 mod follow;
 mod transport;
+mod watchdog;
 
 use std::cell::Cell;
 use std::io;
@@ -12,11 +13,13 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use ureq::http::{self, Method};
 
+use self::watchdog::Watchdog;
 use crate::contract::daemon::StopDaemon;
 use crate::contract::error::DaemonState;
 use crate::contract::request::{self, API_ROOT, Door, Receipt, Submission, TOKEN_VARIABLE};
 use crate::contract::stream::SubmitOptions;
 use crate::contract::{Code, Context, Error, Query, Result, Span, VERSION, envelope, fields, json};
+use crate::platform::confinement::Confinement;
 use crate::platform::endpoint;
 use crate::platform::home::Home;
 use crate::platform::socket::Socket;
@@ -30,6 +33,7 @@ pub struct Client {
     authorization: Option<String>,
     may_start: bool,
     has_connected: Cell<bool>,
+    watchdog: Option<Watchdog>,
 }
 
 pub struct Mutation {
@@ -48,11 +52,13 @@ struct Call<'a> {
     input: Option<BorrowedFd<'static>>,
     /// When the daemon was asked to answer by.
     deadline: Option<Instant>,
+    /// How long a reply may take that does not wait by design.
+    timeout: Option<Duration>,
 }
 
 impl Call<'_> {
     fn get(target: String) -> Self {
-        Self { target, body: None, key: None, input: None, deadline: None }
+        Self { target, body: None, key: None, input: None, deadline: None, timeout: None }
     }
 }
 
@@ -81,12 +87,24 @@ impl Client {
     pub fn new(door: Door) -> Result<Self> {
         let token_file = std::env::var_os(TOKEN_VARIABLE).filter(|path| !path.is_empty());
         let authorization = token_file.map(|path| bearer(path.as_ref())).transpose()?;
-        Ok(Self { home: Home::locate()?, door, authorization, may_start: true, has_connected: false.into() })
+        Ok(Self {
+            home: Home::locate()?,
+            door,
+            authorization,
+            may_start: true,
+            has_connected: false.into(),
+            watchdog: None,
+        })
     }
 
     /// A client that fails instead of starting a daemon: see [`is_not_running`].
     pub fn without_autostart(self) -> Self {
         Self { may_start: false, ..self }
+    }
+
+    /// A client that says why, when the daemon keeps it waiting.
+    pub fn reporting_stalls(self, report: fn(&str)) -> Self {
+        Self { watchdog: Some(Watchdog::start(self.home.clone(), report)), ..self }
     }
 
     pub fn query<Q: Query>(&self, query: &Q) -> Result<Q::Data> {
@@ -143,6 +161,15 @@ impl Client {
 
     fn connect(&self) -> Result<Socket, CallError> {
         let connected = match endpoint::connect(&self.home) {
+            // The new daemon takes over from the one that a confined caller started.
+            Ok(_)
+                if self.may_start
+                    && !self.has_connected.get()
+                    && Confinement::could_be_lifted(&self.home) =>
+            {
+                autostart::start(&self.home).ok();
+                endpoint::connect(&self.home)
+            }
             Err(cause) if endpoint::is_absent(&cause) => {
                 if !self.may_start {
                     return Err(Error::daemon(DaemonState::Absent).into());
@@ -190,9 +217,11 @@ impl Client {
         let head =
             head.body(()).map_err(|fault| Error::invalid(format!("the request cannot be sent: {fault}")))?;
 
+        let _unanswered = self.watchdog.as_ref().map(Watchdog::expect_answer);
         let mut socket = self.connect()?;
         // Generous, since it only guards against a daemon that is suspended or stuck.
-        socket.read_deadline = call.deadline.map(|deadline| deadline + Duration::from_secs(10));
+        let limit = call.deadline.map(|deadline| deadline + Duration::from_secs(10));
+        socket.read_deadline = limit.or(call.timeout.map(|timeout| Instant::now() + timeout));
         let reply = transport::exchange(socket, head, call.body, call.input)?;
         if reply.status().is_success() {
             return Ok(reply.into_body().into_reader());
@@ -213,7 +242,7 @@ impl Mutation {
             Submission::PATH,
             &SubmitOptions { wait: deadline.map(Span::until), ..options },
         );
-        Call { target, body: Some(body), key: Some(&self.key), input: self.input, deadline }
+        Call { target, body: Some(body), key: Some(&self.key), input: self.input, deadline, timeout: None }
     }
 }
 

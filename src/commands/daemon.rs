@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::client::{self, Client};
+use crate::client;
 use crate::commands::args::{args, switch};
 use crate::commands::session::{Reply, Session};
 use crate::commands::table::{Command, Effect, Run};
@@ -30,7 +30,7 @@ pub const COMMANDS: &[Command] = &[
     Command {
         name: "daemon stop",
         summary: "Stop the daemon, unless it is stopped",
-        about: "Running operations are cancelled and services are stopped. Queued operations stay queued until the next \
+        about: "Running operations are cancelled and listed, and services are stopped. Queued operations stay queued until the next \
                 start, and callers that are waiting for them exit 7. What a daemon that crashed left running is \
                 stopped too.",
         examples: &[("coyard daemon stop --drain", "Stop once what is running has finished")],
@@ -55,7 +55,7 @@ pub const COMMANDS: &[Command] = &[
         about: "It never starts the daemon, and exits 7 if there is none.",
         examples: &[("coyard daemon status", "Is it running?")],
         run: &Run(|session, ()| {
-            draw(session, &Client::new(session.door)?.without_autostart().query(&ShowDaemon {})?)
+            draw(session, &session.new_client()?.without_autostart().query(&ShowDaemon {})?)
         }),
         ..DAEMON
     },
@@ -63,7 +63,7 @@ pub const COMMANDS: &[Command] = &[
         name: "daemon serve",
         summary: "Be the daemon, in the foreground",
         about: "For a service manager, or to watch its log. SIGTERM, SIGINT and SIGHUP stop it as `coyard daemon stop` \
-                does.",
+                does. SIGUSR2 makes it exit and leave all running work to the next daemon.",
         examples: &[("coyard daemon serve", "Run it until Ctrl-C")],
         run: &Run(serve),
         ..DAEMON
@@ -99,13 +99,14 @@ fn stop_everything(session: &Session, drain: bool) -> Result<DaemonStatus> {
         return Ok(stopped);
     }
     super::upkeep::require_operator(session)?;
-    crate::daemon::stop_after_crash(&home)?;
+    let cancelled = [stopped.cancelled, crate::daemon::stop_after_crash(&home)?].concat();
     // Another caller may have started a daemon first.
-    stop(session, request)
+    let stopped = stop(session, request)?;
+    Ok(DaemonStatus { cancelled: [cancelled, stopped.cancelled].concat(), ..stopped })
 }
 
 fn stop(session: &Session, request: StopDaemon) -> Result<DaemonStatus> {
-    let client = Client::new(session.door)?.without_autostart();
+    let client = session.new_client()?.without_autostart();
     let stopped = client.query(&ShowDaemon {}).and_then(|running| {
         let stopped = client.post(StopDaemon::PATH, &request)?;
         // It has let go of everything by now, and has only to exit.
@@ -130,13 +131,30 @@ fn serve(session: &Session, args: ServeArgs) -> Result<Reply> {
 }
 
 fn draw(session: &Session, status: &DaemonStatus) -> Result<Reply> {
+    let state = match status.stopping {
+        Some(stop) => Style::Warn.on(stop.state().as_str()),
+        None if status.running => Style::Good.on("running"),
+        None => "stopped".into(),
+    };
     session.reply(status, |screen| {
         screen.fields([
-            ("daemon", Some(if status.running { Style::Good.on("running") } else { "stopped".into() })),
+            ("daemon", Some(state)),
             ("pid", status.pid.map(|pid| pid.to_string().into())),
             ("version", status.version.as_ref().map(Cell::from)),
             ("socket", status.running.then(|| status.socket.lossy().into())),
             ("started", status.started_at.map(|time| views::ago(time).into())),
         ]);
+        let lists = [("waiting for", &status.waiting_for), ("cancelled", &status.cancelled)];
+        let rows = lists.into_iter().flat_map(|(what, operations)| {
+            operations.iter().map(move |it| {
+                vec![
+                    Style::Warn.on(what),
+                    it.operation_id.short().into(),
+                    views::project(&it.project, true),
+                    (&it.title).into(),
+                ]
+            })
+        });
+        screen.table(&[], rows);
     })
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::error::DaemonState;
-use super::{Error, OperationId, OsText, Query, State, Timestamp, words};
+use super::{Error, Operation, OperationId, OsText, Query, State, Timestamp, is_default, words};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -15,7 +15,7 @@ impl Query for ShowDaemon {
     type Data = DaemonStatus;
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct DaemonStatus {
     pub running: bool,
@@ -23,11 +23,34 @@ pub struct DaemonStatus {
     pub version: Option<String>,
     pub socket: OsText,
     pub started_at: Option<Timestamp>,
+    /// Present once it has been asked to stop.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopping: Option<StopDaemon>,
+    /// The running operations that a stop is waiting for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting_for: Vec<Summary>,
+    /// In the reply to a stop, the operations that it cancelled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cancelled: Vec<Summary>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "OperationSummary"))]
+pub struct Summary {
+    pub operation_id: OperationId,
+    pub project: OsText,
+    pub title: String,
+}
+
+impl From<Operation> for Summary {
+    fn from(Operation { id, project, title, .. }: Operation) -> Self {
+        Self { operation_id: id, project, title }
+    }
 }
 
 impl DaemonStatus {
     pub fn stopped(socket: OsText) -> Self {
-        Self { running: false, pid: None, version: None, socket, started_at: None }
+        Self { socket, ..Self::default() }
     }
 }
 
@@ -47,7 +70,11 @@ impl StopDaemon {
 
     /// What callers are told once this stop has begun.
     pub fn refusal(self) -> Error {
-        Error::daemon(if self.restart { DaemonState::Restarting } else { DaemonState::Stopping })
+        Error::daemon(self.state())
+    }
+
+    pub fn state(self) -> DaemonState {
+        if self.restart { DaemonState::Restarting } else { DaemonState::Stopping }
     }
 
     pub fn is_restart(refusal: &Error) -> bool {

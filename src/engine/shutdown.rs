@@ -3,24 +3,29 @@
 use std::sync::Arc;
 
 use super::{Engine, State};
+use crate::contract::OperationId;
 use crate::contract::daemon::StopDaemon;
 use crate::contract::request::Actor;
 
 impl Engine {
     /// Refuses new work, starts no more, and unless it drains cancels what is running. It can be called again to
-    /// turn a drain into a stop.
-    pub fn begin_stop(self: &Arc<Self>, stop: StopDaemon) {
+    /// turn a drain into a stop. Returns the operations that it asked to stop.
+    pub fn begin_stop(self: &Arc<Self>, stop: StopDaemon) -> Vec<OperationId> {
         self.state.lock().stop = Some(stop);
         // Once this write returns, whatever was about to start has its worker.
         let recorded = self.host.store.write(move |tx| {
             let running = if stop.drain { Vec::new() } else { tx.running_tickets()? };
-            running.iter().try_for_each(|(ticket, _)| tx.cancel(ticket.id, false, &Actor::daemon()).map(drop))
+            running
+                .iter()
+                .map(|(ticket, _)| tx.cancel(ticket.id, false, &Actor::daemon()).map(|_| ticket.id))
+                .collect()
         });
         // Processes must not outlive the daemon just because its database is gone.
-        if let (Err(error), false) = (recorded, stop.drain) {
+        if let (Err(error), false) = (&recorded, stop.drain) {
             crate::log!("cancellations could not be recorded: {error}");
             self.state.lock().controls.values().for_each(|control| control.cancel(false));
         }
+        recorded.unwrap_or_default()
     }
 
     /// Whether every operation's end is recorded, and every leftover process is gone or will not die.

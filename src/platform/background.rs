@@ -24,6 +24,9 @@ pub fn detach() -> io::Result<()> {
         if checked(libc::fork())? != 0 {
             libc::_exit(0);
         }
+        // ioprio_set(IOPRIO_WHO_PROCESS, self, IOPRIO_CLASS_NONE), which needs no privilege.
+        #[cfg(target_os = "linux")]
+        libc::syscall(libc::SYS_ioprio_set, 1, 0, 0);
     }
     // What one caller chose for itself would otherwise hold back everyone's work.
     for resource in [Resource::As, Resource::Cpu, Resource::Data, Resource::Fsize, Resource::Nproc] {

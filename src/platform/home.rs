@@ -46,6 +46,16 @@ impl Home {
         self.0.join("start.lock")
     }
 
+    /// The process that last took the lock, unless it stopped in order.
+    pub fn lock_owner(&self) -> Option<i32> {
+        fs::read_to_string(self.lock()).ok()?.trim().parse().ok()
+    }
+
+    /// How restricted the daemon is, if a caller started it.
+    pub fn confinement(&self) -> PathBuf {
+        self.0.join("confinement")
+    }
+
     pub fn daemon_log(&self) -> PathBuf {
         self.0.join("daemon.log")
     }

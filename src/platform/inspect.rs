@@ -1,4 +1,4 @@
-//! What `doctor` asks of the system. Nothing here changes anything.
+//! What diagnostics ask of the system. Nothing here changes anything.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -13,4 +13,9 @@ pub fn free_space(path: &Path) -> io::Result<u64> {
 /// Whether another process holds the lock on `path`.
 pub fn is_locked(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// Whether a signal has stopped the process.
+pub fn is_suspended(pid: i32) -> bool {
+    super::os::describe(pid).is_some_and(|process| process.is_suspended)
 }

@@ -70,6 +70,7 @@ pub fn describe(pid: i32) -> Option<Process> {
             session: number(6)? as i32,
             // A process whose main thread has exited shows as a zombie while its other threads run.
             has_exited: matches!(fields[3], "Z" | "X") && number(20)? <= 1,
+            is_suspended: fields[3] == "T",
         })
     })
 }

@@ -59,6 +59,7 @@ pub fn describe(pid: i32) -> Option<Process> {
         session: rustix::process::getsid(Some(Pid::from_raw(pid)?))
             .map_or(info.pbi_pgid as i32, Pid::as_raw_pid),
         has_exited: info.pbi_status == libc::SZOMB,
+        is_suspended: info.pbi_status == libc::SSTOP,
     })
 }
 

@@ -1,6 +1,6 @@
 //! The user's service manager: the unit that runs the daemon under it, and leaving the daemon's start to it.
 
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -111,6 +111,47 @@ pub fn start(home: &Home) {
 /// Tells systemd, if it started this daemon, that it is accepting connections. See sd_notify(3).
 pub fn announce_ready() {
     if let Some(listener) = env::var_os("NOTIFY_SOCKET") {
-        UnixDatagram::unbound().and_then(|socket| socket.send_to(b"READY=1", listener)).ok();
+        let address = match listener.as_encoded_bytes() {
+            #[cfg(target_os = "linux")]
+            [b'@', name @ ..] => <SocketAddr as std::os::linux::net::SocketAddrExt>::from_abstract_name(name),
+            _ => SocketAddr::from_pathname(&listener),
+        };
+        address.and_then(|address| UnixDatagram::unbound()?.send_to_addr(b"READY=1", &address)).ok();
+    }
+}
+
+/// What a logout does to the daemon and the work that it runs.
+pub enum Logout {
+    Survives,
+    /// The user's service manager stops with the last session, since the user does not linger.
+    StopsUserManager,
+    /// logind has `KillUserProcesses=yes`.
+    KillsSession,
+    /// launchd ends a user's agents.
+    StopsAgent,
+}
+
+/// `daemon` is the running daemon. Without one, the answer is for one that this process would start.
+pub fn logout(home: &Home, daemon: Option<i32>) -> Logout {
+    let has_unit = Manager::NATIVE.enabled_unit(home).is_some();
+    if Manager::NATIVE == Manager::Launchd {
+        return if has_unit { Logout::StopsAgent } else { Logout::Survives };
+    }
+    let logind_says = |args: &[&str], answer: &str| {
+        let output = Command::new("loginctl").args(args).stdin(Stdio::null()).output();
+        output.is_ok_and(|output| output.stdout.trim_ascii() == answer.as_bytes())
+    };
+    let user = super::user_id().to_string();
+    let cgroup = fs::read_to_string(format!("/proc/{}/cgroup", daemon.unwrap_or(std::process::id() as i32)));
+    // Desktop terminals run under the user's service manager too.
+    let is_managed = has_unit || cgroup.is_ok_and(|it| it.contains(&format!("/user@{user}.service/")));
+    match is_managed {
+        true if logind_says(&["show-user", &user, "--property=Linger"], "Linger=no") => {
+            Logout::StopsUserManager
+        }
+        false if logind_says(&["show-session", "--property=KillUserProcesses"], "KillUserProcesses=yes") => {
+            Logout::KillsSession
+        }
+        _ => Logout::Survives,
     }
 }

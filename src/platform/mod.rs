@@ -4,6 +4,7 @@
 
 pub mod attributes;
 pub mod background;
+pub mod confinement;
 pub mod endpoint;
 pub mod files;
 pub mod home;
@@ -30,8 +31,6 @@ use std::io;
 fn checked<T: PartialEq + From<i8>>(returned: T) -> io::Result<T> {
     if returned == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(returned) }
 }
-
-
 
 pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()

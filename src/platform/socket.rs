@@ -54,9 +54,14 @@ impl Socket {
         Self { fd, is_tcp, read_deadline: None, write_timeout: None, received: Vec::new() }
     }
 
+    /// The process at the other end of a Unix socket, unless it is outside this PID namespace.
+    pub fn peer_pid(&self) -> Option<i32> {
+        os::peer_pid(self.fd.as_fd()).filter(|&pid| pid > 0)
+    }
+
     /// The session of the process at the other end of a Unix socket.
     pub fn peer_session(&self) -> Option<i32> {
-        os::peer_pid(self.fd.as_fd()).filter(|&pid| pid > 0).and_then(super::process::session_of)
+        self.peer_pid().and_then(super::process::session_of)
     }
 
     /// The pipe that is the standard output of the process at the other end of a Unix socket. Its output may be on a

@@ -33,6 +33,7 @@ pub(super) struct Process {
     pub group: i32,
     pub session: i32,
     pub has_exited: bool,
+    pub is_suspended: bool,
 }
 
 fn boot() -> &'static str {

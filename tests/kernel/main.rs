@@ -22,3 +22,4 @@ mod settings;
 mod stopping;
 mod terminal;
 mod transitions;
+mod unresponsive;

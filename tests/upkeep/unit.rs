@@ -23,7 +23,8 @@ fn a_unit_names_only_unusual_places() {
 
 #[cfg(target_os = "linux")]
 mod systemd {
-    use std::os::unix::net::UnixDatagram;
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixDatagram};
 
     use super::*;
 
@@ -61,6 +62,30 @@ mod systemd {
         assert_eq!(sandbox.read("asked"), "--user start coyard.service\n");
         sandbox.coyard(["daemon", "stop"]).ok();
         daemon.finish().exits(0);
+    }
+
+    #[test]
+    fn readiness_reaches_an_abstract_socket() {
+        let sandbox = Sandbox::new();
+        let name = sandbox.root.to_str().unwrap();
+        let manager = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap();
+        manager.set_read_timeout(Some(PATIENCE)).unwrap();
+        let _daemon = sandbox.coyard(["daemon", "serve"]).env("NOTIFY_SOCKET", format!("@{name}")).spawn();
+        let mut notice = [0; 7];
+        manager.recv(&mut notice).unwrap();
+        assert_eq!(&notice, b"READY=1");
+    }
+
+    #[test]
+    fn doctor_says_what_a_logout_will_do() {
+        let sandbox = managed("exit 1");
+        for (answer, verdict) in [("no", "loginctl enable-linger"), ("yes", "goes on after you log out")] {
+            sandbox.write("script", format!("#!/bin/sh\necho Linger={answer}\n"));
+            sandbox
+                .shell("cp script loginctl; chmod +x loginctl; PATH=$PWD:$PATH coyard doctor")
+                .ok()
+                .printed(verdict);
+        }
     }
 
     #[test]

@@ -89,8 +89,18 @@ impl Session {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        let client = Client::new(self.door)?;
+        let client = self.new_client()?;
         Ok(self.client.get_or_init(|| client))
+    }
+
+    /// Under `--json`, standard error holds an envelope or nothing.
+    pub fn new_client(&self) -> Result<Client> {
+        let client = Client::new(self.door)?;
+        Ok(if self.json {
+            client
+        } else {
+            client.reporting_stalls(|why| say(format_args!("waiting for {why}")))
+        })
     }
 
     pub fn cwd(&self) -> Result<PathBuf> {

@@ -22,13 +22,15 @@ use crate::contract::request::TOKEN_VARIABLE;
 use crate::contract::shape::Shape;
 use crate::contract::{Code, Context, Error, OsText, Result, VERSION, words};
 use crate::platform::home::{self, Home};
+use crate::platform::manager::{self, Logout};
 use crate::platform::{self, inspect, spawn};
 use crate::store::upkeep::{self, Snapshot};
 
 pub const COMMAND: Command = Command {
     name: "doctor",
     summary: "Check coyard's files, daemon and tools, and say how to fix what is wrong",
-    about: "It checks the data directory's permissions, the socket and lock, the daemon's version, the whole \
+    about: "It checks the data directory's permissions, the socket and lock, the daemon's version, what a logout \
+            does, the whole \
             database, disk space, the settings, the project file, git and the agent providers. It changes nothing, \
             and never starts the daemon.\n\n\
             A warning still exits 0. A problem exits with the status of the first one, and under `--json` the checks \
@@ -91,6 +93,7 @@ fn run(session: &Session, (): ()) -> Result<Reply> {
     let findings = [
         ("permissions", permissions(&home)),
         ("daemon", daemon(session, &home)),
+        ("logout", logout(&home)),
         ("sqlite", sqlite()),
         ("database", database(&home)),
         ("disk", disk(&home)),
@@ -163,7 +166,7 @@ fn permissions(home: &Home) -> Finding {
 fn daemon(session: &Session, home: &Home) -> Finding {
     let asked = Client::new(session.door)
         .and_then(|client| client.without_autostart().query_until(Instant::now(), |_| ShowDaemon {}));
-    let holder = fs::read_to_string(home.lock()).ok().and_then(|note| note.trim().parse::<i32>().ok());
+    let holder = home.lock_owner();
     let is_locked = inspect::is_locked(&home.lock());
     let error = match (asked, holder) {
         (Ok(status), _) => {
@@ -192,6 +195,19 @@ fn daemon(session: &Session, home: &Home) -> Finding {
         _ => format!("see {}", home.daemon_log().display()),
     };
     problem(error, fix)
+}
+
+fn logout(home: &Home) -> Finding {
+    let linger = "loginctl enable-linger";
+    match manager::logout(home, home.lock_owner().filter(|_| inspect::is_locked(&home.lock()))) {
+        Logout::Survives => fine("work goes on after you log out"),
+        Logout::StopsUserManager => warning("your last logout stops the daemon and all running work", linger),
+        Logout::KillsSession => warning(
+            "logging out of the session that started the daemon kills it and all running work",
+            format!("enable the unit that `coyard daemon unit` prints, then `{linger}`"),
+        ),
+        Logout::StopsAgent => fine("logging out of the desktop stops the daemon and cancels running work"),
+    }
 }
 
 fn sqlite() -> Finding {

@@ -20,9 +20,11 @@ pub const COMMAND: Command = Command {
             work resumes without waiting for your next command.\n\n\
             For systemd, save it as `~/.config/systemd/user/coyard.service` (a package has installed it already) and \
             run `systemctl --user enable coyard`. For launchd, save it as `~/Library/LaunchAgents/coyard.plist` and \
-            run `launchctl bootstrap gui/$UID` on that file. Then `coyard daemon restart --drain` hands over.\n\n\
+            run `launchctl bootstrap gui/$UID` on that file. Then `coyard daemon restart` hands over.\n\n\
             From then on, a command that needs the daemon asks the manager for it, and starts one itself only if the \
-            manager cannot be reached.",
+            manager cannot be reached.\n\n\
+            Running work goes on through `systemctl --user restart coyard`. Your last logout stops the unit, unless you \
+            have run `loginctl enable-linger`.",
     examples: &[
         ("coyard daemon unit > coyard.service", "Write the unit for this system"),
         ("coyard daemon unit --manager launchd --program /opt/bin/coyard", "Print one for a Mac"),
