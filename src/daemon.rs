@@ -81,7 +81,7 @@ pub fn stop_after_crash(home: &Home) -> Result<Vec<Summary>> {
     let lock = files::private().open(home.lock()).cannot("lock the data directory")?;
     if lock.try_lock().is_ok() {
         write_lock_file(&lock, Home::STOPPED);
-        fs::remove_file(home.sign_ins()).ok();
+        crate::http::sign_out_browsers(home);
         Survivors::find(home)
             .stop(Settings::read(home::settings_file().as_deref()).unwrap_or_default().cancel_grace);
     }

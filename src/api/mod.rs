@@ -20,12 +20,12 @@ use crate::contract::daemon::{ShowDaemon, ShowRecovery};
 use crate::contract::event::{ListAudit, ListEvents};
 use crate::contract::log::ReadLog;
 use crate::contract::operation::{ListOperations, ReadStates, ShowOperation};
-use crate::contract::request::Actor;
+use crate::contract::request::{Actor, Submission};
 use crate::contract::shape::Shape;
 use crate::contract::status::ShowStatus;
 use crate::contract::{Error, OperationId, OsText, Query, Result, envelope, fields};
 use crate::engine::Engine;
-use crate::executor::Host;
+use crate::executor::{self, Host};
 use crate::platform::home;
 use crate::platform::socket::Waiter;
 
@@ -99,6 +99,11 @@ pub fn project(path: &OsText) -> Result<OsText> {
         return Err(Error::invalid(message).argument("project"));
     }
     Ok(home::canonical(path.path()).into())
+}
+
+/// Whether it only stops or pauses something, and so is served under any load.
+pub fn is_essential(submission: &Submission) -> bool {
+    executor::kind(&submission.kind).is_ok_and(|kind| kind.policy.is_essential)
 }
 
 pub fn optional_project(path: Option<OsText>) -> Result<Option<OsText>> {

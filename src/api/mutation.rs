@@ -64,6 +64,7 @@ impl Api {
             key,
             request,
             call,
+            expected: submission.expected,
             input: input.map(Input::new),
             joined,
             parent,

@@ -216,3 +216,44 @@ pub struct FoundLine {
     pub start_offset: u64,
     pub end_offset: u64,
 }
+
+/// Reads the revision of a project's `coyard.toml`. Read it before what the file declares.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ShowProjectFile {
+    pub project: OsText,
+}
+
+impl Query for ShowProjectFile {
+    const PATH: &str = "/project-file";
+    type Data = FileRevision;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct FileRevision {
+    pub revision: String,
+}
+
+/// Plans an operation's request again, and runs nothing. A retry would keep the operation's own plan.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ShowCurrentPlan {
+    /// An ID, a unique ending of one, or `last`.
+    pub id: String,
+}
+
+impl Query for ShowCurrentPlan {
+    const PATH: &str = "/operations/{id}/current-plan";
+    type Data = CurrentPlan;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct CurrentPlan {
+    pub plan: Option<serde_json::Value>,
+    /// The project file now declares something else.
+    pub is_changed: bool,
+}

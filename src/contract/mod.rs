@@ -9,6 +9,7 @@ pub mod envelope;
 pub mod error;
 pub mod escapes;
 pub mod event;
+pub mod expected;
 pub mod fields;
 pub mod git;
 pub mod id;

@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::expected::Expected;
 use super::shape::Described;
 use super::{Environment, Operation, OperationId, OsText, words};
 
@@ -85,6 +86,9 @@ pub struct Submission {
     pub limits: Option<Limits>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operation_id: Option<OperationId>,
+    /// What the caller saw. A new request is refused if any of it has changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expected: Vec<Expected>,
 }
 
 impl Submission {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{Engine, Input, NestedWait};
+use super::{Engine, Input, NestedWait, expected};
 use crate::contract::daemon::StopDaemon;
 use crate::contract::error::Retry;
+use crate::contract::expected::Expected;
 use crate::contract::operation::check_queue_length;
 use crate::contract::{Error, Operation, OperationId, Result};
 use crate::executor::kind::{Plan, needs};
@@ -24,6 +25,7 @@ pub struct Admission {
     /// As [`Kind::normalize`] returned it.
     pub request: Map<String, Value>,
     pub call: Call,
+    pub expected: Vec<Expected>,
     /// The caller's standard input.
     pub input: Option<Input>,
     /// The caller takes both streams as one.
@@ -49,10 +51,11 @@ impl Engine {
     /// Returns once the operation is on disk.
     pub fn admit(self: &Arc<Self>, mut admission: Admission) -> Result<Admitted> {
         // Planning may read files, so it happens here. Its error counts only if the request turns out to be new.
-        let Admission { kind, request, call, joined, .. } = &mut admission;
+        let Admission { kind, request, call, expected, joined, .. } = &mut admission;
         let settings = self.host.settings.refresh().map(drop);
         let settings = if kind.policy.is_essential { Ok(()) } else { settings };
         let plan = settings.and_then(|()| (kind.plan)(request, &self.host, call));
+        let plan = plan.and_then(|plan| expected::check_files(expected, &call.origin).map(|()| plan));
         let environment = call.inheritance.pack();
         // It is noted under the proposed ID, so a caller that only shares a key does not decide how output is kept.
         if *joined {
@@ -82,6 +85,7 @@ impl Engine {
             Some(prior) => (admission.replay_of(prior)?, false, true),
             None => {
                 self.check_open(tx, admission)?;
+                expected::check_records(tx, &admission.expected, &call.project)?;
                 let (id, if_idle) =
                     admission.accept(tx, plan.as_ref().map_err(Clone::clone)?, environment)?;
                 (id, if_idle, id != call.id)

@@ -1,6 +1,7 @@
 //! Decides when operations run. It knows no kind of operation, and nothing of how callers reach it.
 
 mod admission;
+mod expected;
 mod gates;
 mod input;
 mod inspect;

@@ -41,6 +41,9 @@ pub fn query(api: &Api, exchange: &mut Exchange, actor: Actor) -> Result<Handled
         let allowed = if path == Submission::PATH { "GET, POST" } else { "GET" };
         return Ok(Reply::wrong_method(&exchange.request, allowed).into());
     }
+    if exchange.request.has_parameter("wait") {
+        exchange.check_may_wait()?;
+    }
     if let Some(watch) = fields::from_target::<Watch>(Watch::PATH, &target).transpose()? {
         let (input, format) = (exchange.socket.received.pop(), watch.format.unwrap_or(Format::Raw));
         let following = api.follow(&exchange.caller(actor.clone()), watch, input)?;
@@ -66,6 +69,9 @@ pub fn mutate(
         let target = &exchange.request.target[API_ROOT.len()..];
         let SubmitOptions { wait, format, explain, joined } =
             fields::from_target(Submission::PATH, target).transpose()?.unwrap_or_default();
+        if wait.is_some() && !api::is_essential(&submission) {
+            exchange.check_may_wait()?;
+        }
         let missing =
             || Error::invalid(format!("a mutation needs an {KEY_HEADER} header")).argument(KEY_HEADER);
         let key = exchange.request.header(KEY_HEADER).ok_or_else(missing)?.to_owned();
@@ -82,7 +88,7 @@ pub fn mutate(
         let receipt = api.await_receipt(&caller, &admitted, wait)?;
         Ok(Reply::json(status(admitted.replayed), envelope::success(Some(id), &receipt)).into())
     };
-    submit().unwrap_or_else(|error| Reply::mutation_error(id, error).into())
+    submit().unwrap_or_else(|error| Reply::mutation_error(exchange.router, id, error).into())
 }
 
 fn relay(
@@ -99,6 +105,9 @@ fn relay(
     let reply = Reply { status, ..Reply::new(content_type, &[][..]) }.with("Cache-Control", "no-store");
     let send = |caller: &Caller| {
         let mut body = Body { out: exchange.stream(&reply)?, format, is_truncated: false };
+        if exchange.request.method == Method::Head {
+            return Ok(());
+        }
         following.stream(api, caller, &mut body)?;
         // Raw output cannot say that it is incomplete, except by lacking its last chunk.
         if body.is_truncated { body.out.flush() } else { body.out.finish() }

@@ -20,6 +20,8 @@ use crate::hooks;
 use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::socket::Socket;
 
+const VERSION_HEADER: &str = "Sec-WebSocket-Version";
+const VERSION: &str = "13";
 /// A subscriber that takes nothing for this long has stalled.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Subscribers send no data, so this need only hold a ping.
@@ -33,7 +35,12 @@ pub fn serve(api: &Api, exchange: &mut Exchange, until: Option<Instant>) -> Resu
     }
     let Subscribe { after } =
         fields::from_target(Subscribe::PATH, &request.target).transpose()?.unwrap_or_default();
-    let accept = accept_key(request)?;
+    let Some(accept) = accept_key(request) else {
+        let error =
+            Error::invalid("this route takes a WebSocket (version 13); without one, read /api/v1/events");
+        return Ok(Reply::error(error).with(VERSION_HEADER, VERSION).into());
+    };
+    exchange.check_may_wait()?;
     let (bus, waker) = (&*api.host.store.bus, exchange.waker);
     // Subscribed before the journal is read, so each event is in one or both. Its number tells which.
     let subscription = bus.subscribe(waker);
@@ -52,14 +59,15 @@ pub fn serve(api: &Api, exchange: &mut Exchange, until: Option<Instant>) -> Resu
     Ok(Handled::Streamed)
 }
 
-fn accept_key(request: &Request) -> Result<String> {
-    let is_upgrade = request.lists("Connection", "upgrade")
+/// `None` unless the request is a valid opening handshake.
+fn accept_key(request: &Request) -> Option<String> {
+    let is_upgrade = !request.is_http_1_0
+        && request.lists("Connection", "upgrade")
         && request.lists("Upgrade", "websocket")
-        && request.lists("Sec-WebSocket-Version", "13");
-    let key = request.header("Sec-WebSocket-Key").filter(|_| is_upgrade).ok_or_else(|| {
-        Error::invalid("this route takes a WebSocket (version 13); without one, read /api/v1/events")
-    })?;
-    Ok(tungstenite::handshake::derive_accept_key(key.as_bytes()))
+        && request.header(VERSION_HEADER) == Some(VERSION);
+    // 16 bytes in Base64.
+    let key = request.header("Sec-WebSocket-Key").filter(|key| key.len() == 24 && key.ends_with("=="))?;
+    is_upgrade.then(|| tungstenite::handshake::derive_accept_key(key.as_bytes()))
 }
 
 struct Subscriber<'a>(WebSocket<&'a mut Socket>);
@@ -128,6 +136,9 @@ impl<'a> Subscriber<'a> {
                         until,
                     )?;
                 }
+                Err(tungstenite::Error::Protocol(_)) => return self.close(CloseCode::Protocol, ""),
+                Err(tungstenite::Error::Utf8(_)) => return self.close(CloseCode::Invalid, ""),
+                Err(tungstenite::Error::Capacity(_)) => return self.close(CloseCode::Size, ""),
                 read => drop(read?),
             }
         }

@@ -16,6 +16,7 @@ use crate::platform::socket::{Socket, Waiter};
 use crate::platform::threads;
 
 const SWITCHING_PROTOCOLS: u16 = 101;
+const UNAUTHORIZED: u16 = 401;
 const MAX_CHUNK: usize = 128 << 10;
 
 pub trait Router: Send + Sync {
@@ -25,6 +26,14 @@ pub trait Router: Send + Sync {
     }
 
     fn route(&self, exchange: &mut Exchange) -> Result<Handled>;
+
+    /// The `WWW-Authenticate` header that every 401 must have.
+    fn challenge(&self) -> &'static str;
+
+    /// Adds to a mutation's error how to retry it.
+    fn advise(&self, error: Error) -> Error {
+        error.advise(Retry::SameId)
+    }
 
     /// Headers for every reply, errors included.
     fn headers(&self) -> &[(&'static str, &'static str)] {
@@ -59,8 +68,8 @@ impl Reply {
     }
 
     /// A mutation's error has an ID, and says how to retry.
-    pub fn mutation_error(id: OperationId, error: Error) -> Self {
-        Self::json(error.code.http_status(), envelope::failure(Some(id), error.advise(Retry::SameId)))
+    pub fn mutation_error(router: &dyn Router, id: OperationId, error: Error) -> Self {
+        Self::json(error.code.http_status(), envelope::failure(Some(id), router.advise(error)))
     }
 
     pub fn wrong_method(request: &Request, allowed: &'static str) -> Self {
@@ -77,6 +86,7 @@ impl Reply {
     fn head(&self, router: &dyn Router, length: Option<usize>, is_last: bool) -> io::Result<Vec<u8>> {
         let own = self.headers.iter().map(|(name, value)| (*name, value.as_str()));
         let all = own
+            .chain((self.status == UNAUTHORIZED).then(|| ("WWW-Authenticate", router.challenge())))
             .chain(router.headers().iter().copied())
             .chain([("Server", "coyard"), (VERSION_HEADER, VERSION)]);
         let headers = all.filter_map(|(name, value)| Header::from_bytes(name, value).ok()).collect();
@@ -119,6 +129,8 @@ pub struct Exchange<'a> {
     pub socket: &'a mut Socket,
     pub waker: &'a Arc<Waker>,
     pub router: &'a dyn Router,
+    /// Set on a connection from the listener's reserve: the refusal of any request that would wait.
+    pub overload: Option<&'a Error>,
 }
 
 impl Exchange<'_> {
@@ -132,8 +144,12 @@ impl Exchange<'_> {
             Ok(Handled::Reply(reply)) => reply,
             Err(error) => Reply::error(error),
         };
-        let is_last = self.request.is_last();
+        let is_last = self.request.is_last() || self.overload.is_some();
         send(self.socket, router, reply, is_last, self.request.method == Method::Head).is_ok() && !is_last
+    }
+
+    pub fn check_may_wait(&self) -> Result<()> {
+        self.overload.map_or(Ok(()), |refusal| Err(refusal.clone()))
     }
 
     pub fn caller(&self, actor: Actor) -> Caller<'_> {
@@ -150,15 +166,21 @@ impl Exchange<'_> {
 
     /// Begins a reply whose body is sent as it comes. The body of `reply` is ignored.
     pub fn stream(&self, reply: &Reply) -> io::Result<Streaming<'_>> {
-        self.socket.send_all(&mut [IoSlice::new(&reply.head(self.router, None, true)?)], &[])?;
-        Ok(Streaming { socket: self.socket, buffer: Vec::new() })
+        let (mut head, is_chunked) = (reply.head(self.router, None, true)?, !self.request.is_http_1_0);
+        // HTTP/1.0 has no chunks, and tiny_http cannot leave the length out.
+        if !is_chunked {
+            head = String::from_utf8_lossy(&head).replace("Transfer-Encoding: chunked\r\n", "").into_bytes();
+        }
+        self.socket.send_all(&mut [IoSlice::new(&head)], &[])?;
+        Ok(Streaming { socket: self.socket, buffer: Vec::new(), is_chunked })
     }
 }
 
-/// A chunked body. What is written is sent as one chunk when it is flushed or large.
+/// A body of unknown length. What is written is sent as one chunk when it is flushed or large.
 pub struct Streaming<'a> {
     socket: &'a Socket,
     buffer: Vec<u8>,
+    is_chunked: bool,
 }
 
 impl Streaming<'_> {
@@ -179,7 +201,9 @@ impl Streaming<'_> {
 
     fn send_chunk(&mut self) -> io::Result<()> {
         let size = format!("{:x}\r\n", self.buffer.len());
-        self.socket.send_all(&mut [size.as_bytes(), &self.buffer, b"\r\n"].map(IoSlice::new), &[])?;
+        let (open, close) = if self.is_chunked { (size.as_str(), "\r\n") } else { ("", "") };
+        self.socket
+            .send_all(&mut [open.as_bytes(), &self.buffer, close.as_bytes()].map(IoSlice::new), &[])?;
         self.buffer.clear();
         Ok(())
     }

@@ -18,6 +18,10 @@ use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::socket::Socket;
 use crate::platform::threads;
 
+/// Connections beyond a listener's limit. Each serves one request, which may not wait unless it is essential, so that
+/// callers that wait cannot lock out those that cancel, ask for the status or stop the daemon.
+const RESERVE: usize = 64;
+
 pub trait Accept: AsFd + Send + 'static {
     fn prepare(&self) -> io::Result<()>;
     fn next(&self) -> io::Result<Socket>;
@@ -78,7 +82,9 @@ impl Listener {
     ) -> io::Result<Self> {
         socket.prepare()?;
         let closing = Waker::new()?;
-        let acceptor = Arc::new(Acceptor { router, in_flight: Arc::clone(in_flight), limit });
+        let (regular, reserve) = Default::default();
+        let acceptor =
+            Arc::new(Acceptor { router, in_flight: Arc::clone(in_flight), limit, regular, reserve });
         let waker = Arc::clone(&closing);
         let thread = threads::spawn("accept", move || acceptor.accept(&socket, &waker))?;
         Ok(Self { closing, thread: Some(thread).into() })
@@ -90,11 +96,22 @@ impl Listener {
     }
 }
 
-/// Each connection holds a reference to this, which is how they are counted.
 struct Acceptor {
     router: Arc<dyn Router>,
     in_flight: Arc<InFlight>,
     limit: usize,
+    regular: Slots,
+    reserve: Slots,
+}
+
+/// A connection holds a clone, so the clones are the count.
+#[derive(Default, Clone)]
+struct Slots(Arc<()>);
+
+impl Slots {
+    fn take(&self, limit: usize) -> Option<Self> {
+        (Arc::strong_count(&self.0) <= limit).then(|| self.clone())
+    }
 }
 
 impl Acceptor {
@@ -108,12 +125,6 @@ impl Acceptor {
                 return;
             }
             match listener.next() {
-                Ok(socket) if Arc::strong_count(&self) > self.limit => {
-                    self.refuse_unread(
-                        socket,
-                        format!("the daemon has its limit of {} connections", self.limit),
-                    );
-                }
                 Ok(socket) => self.spawn(socket),
                 Err(cause)
                     if matches!(
@@ -123,8 +134,7 @@ impl Acceptor {
                 Err(cause) => {
                     drop(spare);
                     match listener.next() {
-                        Ok(socket) => self
-                            .refuse_unread(socket, format!("the daemon cannot take a connection: {cause}")),
+                        Ok(socket) => self.refuse_unread(socket, cannot_accept(&cause)),
                         Err(_) => drop(poll::wait(
                             &mut interests[1..],
                             Some(Instant::now() + Duration::from_millis(50)),
@@ -137,18 +147,29 @@ impl Acceptor {
     }
 
     fn spawn(self: &Arc<Self>, socket: Socket) {
+        let overload =
+            || Error::unavailable(format!("the daemon has its limit of {} connections", self.limit));
+        let regular = self.regular.take(self.limit).map(|slot| (slot, None));
+        let Some((slot, overload)) =
+            regular.or_else(|| Some((self.reserve.take(RESERVE)?, Some(overload()))))
+        else {
+            return self.refuse_unread(socket, overload());
+        };
         // The thread is sent the socket afterwards, so that the caller can be told if there is no thread.
         let ((sender, receiver), acceptor) = (crossbeam_channel::bounded(1), Arc::clone(self));
-        let serve = move |waker| receiver.recv().map(|socket| acceptor.serve(socket, &waker));
+        let serve = move |waker| {
+            let _slot = slot;
+            receiver.recv().map(|socket| acceptor.serve(socket, &waker, overload.as_ref()))
+        };
         match Waker::new().and_then(|waker| threads::spawn("connection", move || serve(waker))) {
             Ok(_) => drop(sender.send(socket)),
-            Err(cause) => self.refuse_unread(socket, format!("the daemon cannot take a connection: {cause}")),
+            Err(cause) => self.refuse_unread(socket, cannot_accept(&cause)),
         }
     }
 
-    fn refuse_unread(&self, mut socket: Socket, why: String) {
+    fn refuse_unread(&self, mut socket: Socket, error: Error) {
         socket.write_timeout = Some(Duration::ZERO);
-        send(&socket, &*self.router, Reply::error(Error::unavailable(why)), true, false).ok();
+        send(&socket, &*self.router, Reply::error(error), true, false).ok();
     }
 
     fn refuse(&self, connection: Connection, reply: Reply) {
@@ -156,7 +177,7 @@ impl Acceptor {
         connection.linger();
     }
 
-    fn serve(&self, socket: Socket, waker: &Arc<Waker>) {
+    fn serve(&self, socket: Socket, waker: &Arc<Waker>, overload: Option<&Error>) {
         let mut connection = Connection::new(socket);
         if let Err(error) = self.router.check_peer(&connection.socket) {
             return self.refuse(connection, Reply::error(error));
@@ -169,17 +190,20 @@ impl Acceptor {
                     return self.refuse(connection, Reply { status, ..Reply::error(error) });
                 }
                 Err(ReadError::InvalidMutation(status, error)) => {
-                    let reply = Reply::mutation_error(OperationId::generate(), error);
+                    let reply = Reply::mutation_error(&*self.router, OperationId::generate(), error);
                     return self.refuse(connection, Reply { status, ..reply });
                 }
             };
             let router = &*self.router;
-            if !self
-                .in_flight
-                .during(|| Exchange { request, socket: &mut connection.socket, waker, router }.complete())
-            {
+            if !self.in_flight.during(|| {
+                Exchange { request, socket: &mut connection.socket, waker, router, overload }.complete()
+            }) {
                 return;
             }
         }
     }
+}
+
+fn cannot_accept(cause: &io::Error) -> Error {
+    Error::unavailable(format!("the daemon cannot take a connection: {cause}"))
 }

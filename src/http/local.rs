@@ -35,6 +35,10 @@ impl Router {
 }
 
 impl exchange::Router for Router {
+    fn challenge(&self) -> &'static str {
+        r#"Bearer realm="coyard", error="invalid_token""#
+    }
+
     fn route(&self, exchange: &mut Exchange) -> Result<Handled> {
         if exchange.request.is_mutation() {
             return Ok(api_routes::mutate(&self.api, exchange, |exchange, _| {

@@ -18,11 +18,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::browser::Loopback;
+pub use self::browser::sign_out_browsers;
 use self::listener::{InFlight, Listener};
 use crate::api::Api;
 use crate::contract::{Context, Result};
+use crate::platform::attributes::open_files_limit;
 
 const SOCKET_CONNECTIONS: usize = 1024;
+/// A connection takes two descriptors, and those that its caller lends.
+const DESCRIPTORS_PER_CONNECTION: u64 = 4;
 
 /// The daemon's listeners.
 pub struct Server {
@@ -36,8 +40,8 @@ impl Server {
         let in_flight = Arc::<InFlight>::default();
         let loopback = Arc::new(Loopback::resume(Arc::clone(&api), Arc::clone(&in_flight)));
         let router = Arc::new(local::Router { api, loopback: Arc::clone(&loopback) });
-        let socket =
-            Listener::start(socket, router, SOCKET_CONNECTIONS, &in_flight).cannot("listen on the socket")?;
+        let limit = SOCKET_CONNECTIONS.min((open_files_limit() / DESCRIPTORS_PER_CONNECTION) as usize);
+        let socket = Listener::start(socket, router, limit, &in_flight).cannot("listen on the socket")?;
         Ok(Self { socket, loopback, in_flight })
     }
 

@@ -21,8 +21,10 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Request {
     pub method: Method,
-    /// The path and query string, as sent.
+    /// The path and query string.
     pub target: String,
+    /// From an absolute target, or else from `Host`.
+    pub authority: String,
     headers: Vec<(String, Vec<u8>)>,
     pub body: Vec<u8>,
     pub is_http_1_0: bool,
@@ -31,6 +33,34 @@ pub struct Request {
 impl Request {
     pub fn path(&self) -> &str {
         self.target.split('?').next().unwrap_or_default()
+    }
+
+    pub fn has_parameter(&self, name: &str) -> bool {
+        let query = self.target.split_once('?').unwrap_or_default().1;
+        query.split('&').any(|pair| pair.split('=').next() == Some(name))
+    }
+
+    /// Sets `authority`, and takes it out of `target`, as RFC 9112 section 3.2 says.
+    fn resolve_target(mut self) -> Result<Self, ReadError> {
+        let mut authority = match self.headers("Host").collect::<Vec<_>>()[..] {
+            [host] => host.to_owned(),
+            [] if self.is_http_1_0 => String::new(),
+            _ => return refused(400, "an HTTP/1.1 request needs exactly one Host header"),
+        };
+        if let Some((scheme, rest)) = self.target.split_once("://")
+            && scheme.eq_ignore_ascii_case("http")
+        {
+            let (host, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+            (authority, self.target) =
+                (host.to_owned(), format!("/{}", path.strip_prefix('/').unwrap_or(path)));
+        }
+        if !authority
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-._~%!$&'()*+,;=:[]".contains(&byte))
+        {
+            return refused(400, "the request's Host is not a host name and a port");
+        }
+        Ok(Self { authority, ..self })
     }
 
     /// Every value of a header. One that is not UTF-8 reads as empty.
@@ -158,11 +188,12 @@ impl Connection {
                             .iter()
                             .map(|it| (it.name.to_owned(), it.value.to_vec()))
                             .collect(),
+                        authority: String::new(),
                         body: Vec::new(),
                         is_http_1_0: head.version == Some(0),
                     };
                     self.consumed += length;
-                    return Ok(request);
+                    return request.resolve_target();
                 }
                 Ok(_) if unread.len() >= MAX_HEAD => {
                     return refused(431, "the request's head is over the limit of 64 KiB");

@@ -45,7 +45,7 @@ pub(super) fn set_limit(resource: Resource, soft: Option<u64>) {
     process::setrlimit(resource, Rlimit { current: soft.into_iter().chain(maximum).min(), maximum }).ok();
 }
 
-pub(super) fn open_files_limit() -> u64 {
+pub fn open_files_limit() -> u64 {
     process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 

@@ -120,13 +120,14 @@ fn one_connection_serves_pipelined_chunked_and_expectant_requests() {
     let sandbox = Sandbox::new();
     sandbox.daemon();
     let mut stream = BufReader::new(sandbox.connect());
-    let head = "POST /api/v1/operations HTTP/1.1\r\nidempotency-key: chunked-key\r\nExpect: 100-continue\r\n\
+    let head = "POST /api/v1/operations HTTP/1.1\r\nHost: coyard\r\nidempotency-key: chunked-key\r\nExpect: 100-continue\r\n\
                 Transfer-Encoding: chunked\r\n\r\n";
     stream.get_mut().write_all(head.as_bytes()).unwrap();
     assert_eq!(Response::read(&mut stream).status, 100);
     let body = json!({ "kind": "queue.pause", "project": sandbox.project }).to_string();
     let chunks: String = body.chars().map(|c| format!("{}\r\n{c}\r\n", c.len_utf8())).collect();
-    let rest = format!("{chunks}0\r\n\r\nHEAD /api/v1/status HTTP/1.1\r\nConnection: close\r\n\r\n");
+    let rest =
+        format!("{chunks}0\r\n\r\nHEAD /api/v1/status HTTP/1.1\r\nHost: coyard\r\nConnection: close\r\n\r\n");
     stream.get_mut().write_all(rest.as_bytes()).unwrap();
     assert_eq!(Response::read(&mut stream).data()["paused"], true);
     let last = Response::read(&mut stream);

@@ -61,7 +61,7 @@ fn a_half_closed_client_of_the_socket_can_wait() {
     let sandbox = Sandbox::new();
     let mut held = sandbox.hold(&[]);
     let mut stream = sandbox.connect();
-    write!(stream, "GET /api/v1/operations/{}?wait=60 HTTP/1.1\r\n\r\n", held.id).unwrap();
+    write!(stream, "GET /api/v1/operations/{}?wait=60 HTTP/1.1\r\nHost: coyard\r\n\r\n", held.id).unwrap();
     stream.shutdown(Shutdown::Write).unwrap();
     assert_eq!(sandbox.state(&held.id), "running");
     held.latch.release();

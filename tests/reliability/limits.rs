@@ -77,31 +77,39 @@ fn allow_descriptors(count: libc::rlim_t) {
 }
 
 #[test]
-fn each_listener_has_its_own_count_of_connections() {
+fn callers_that_wait_leave_connections_for_cancelling_status_and_stopping() {
     allow_descriptors(4096);
     let sandbox = Sandbox::new();
     let [socket, loopback] = Listener::both(&sandbox);
+    let id = sandbox.detach(&[], "exec sleep 300");
+    let queued = sandbox.detach(&[], "true");
     // A connection counts until the daemon has seen it close, so one that is due is tried until it is let in.
-    let open = |listener: &Listener| {
+    let wait = |listener: &Listener| {
         let deadline = std::time::Instant::now() + PATIENCE;
         loop {
-            let stream = listener.connect();
-            if Response::of(&stream, listener.get("/daemon").as_bytes()).status == 200 {
+            let mut stream = listener.connect();
+            if Response::of(&stream, listener.get("/daemon").as_bytes()).header("Connection").is_none() {
+                stream.write_all(listener.get(&format!("/operations/{id}?wait=300")).as_bytes()).unwrap();
                 return stream;
             }
-            assert!(std::time::Instant::now() < deadline, "a connection under the limit was refused");
+            assert!(std::time::Instant::now() < deadline, "a connection under the limit was not kept");
         }
     };
-    let mut held = Vec::new();
+    let mut waiting = Vec::new();
     for (listener, limit) in [(&loopback, 128), (&socket, 1024)] {
-        held.extend((0..limit).map(|_| open(listener)));
-        for _ in 0..200 {
-            mentions(&listener.send(listener.get("/daemon")).error(503), &limit.to_string());
+        waiting.extend((0..limit).map(|_| wait(listener)));
+        for _ in 0..100 {
+            let refused = listener.send(listener.get(&format!("/operations/{id}?wait=300")));
+            mentions(&refused.error(503), &limit.to_string());
         }
+        assert_eq!(listener.send(listener.get("/status")).data()["running"], 1);
     }
     mentions(&sandbox.sh(&[], "true").error(7), "1024");
-    held.clear();
-    drop([open(&loopback), open(&socket)]);
+    assert_eq!(sandbox.coyard(["op", "cancel", &queued]).data()["cancelled"], json!([queued]));
+    assert_eq!(sandbox.coyard(["status"]).data()["queued"], 0);
+    sandbox.coyard(["daemon", "stop"]).ok();
+    let told = Response::read(&mut std::io::BufReader::new(waiting.pop().unwrap()));
+    assert_eq!(told.data()["operation"]["state"], "cancelled");
 }
 
 #[test]

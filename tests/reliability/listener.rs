@@ -31,7 +31,10 @@ impl<'a> Listener<'a> {
             let origin = it.origin();
             format!("Host: 127.0.0.1:{port}\r\nOrigin: {origin}\r\nCookie: {cookie}\r\nX-CSRF-Token: {csrf_token}\r\n")
         });
-        format!("{method} /api/v1{target} HTTP/1.1\r\n{}", credentials.unwrap_or_default())
+        format!(
+            "{method} /api/v1{target} HTTP/1.1\r\n{}",
+            credentials.as_deref().unwrap_or("Host: coyard\r\n")
+        )
     }
 
     pub fn get(&self, target: &str) -> String {

@@ -14,9 +14,11 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
-/// The bytes of a request. It has a `Host` header only if `headers` does.
+/// The bytes of a request. It gets a `Host` header if `headers` has none.
 pub fn request(method: &str, target: &str, headers: &[(&str, &str)], body: &[u8]) -> Vec<u8> {
-    let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let host = headers.iter().all(|(name, _)| *name != "Host").then_some(&("Host", "coyard"));
+    let headers: String =
+        host.into_iter().chain(headers).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     [
         format!("{method} {target} HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n", body.len()).as_bytes(),
         body,

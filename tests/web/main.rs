@@ -4,7 +4,9 @@
 mod support;
 
 mod browser;
+mod conformance;
 mod events;
+mod expected;
 mod reads;
 mod refusals;
 mod sign_in;

@@ -43,7 +43,6 @@ fn a_foreign_host_or_origin_is_refused_on_every_route() {
     let (_, token) = Browser::invited(sandbox.coyard(["ui", "--print"]));
     let (port, other_port) = (browser.port, browser.port - 1);
     let foreign = [
-        ("Host", String::new()),
         ("Host", "127.0.0.1".to_owned()),
         ("Host", format!("localhost:{port}")),
         ("Host", format!("rebound.example:{port}")),
@@ -139,7 +138,8 @@ fn the_kinds_that_a_browser_may_ask_for_are_these() {
 fn replies_to_what_cannot_be_read_are_guarded_too() {
     let sandbox = Sandbox::new();
     let browser = Browser::signed_in(&sandbox);
-    let oversized = format!("POST {OPERATIONS} HTTP/1.1\r\nContent-Length: {}\r\n\r\n", 5 << 20);
+    let oversized =
+        format!("POST {OPERATIONS} HTTP/1.1\r\nHost: coyard\r\nContent-Length: {}\r\n\r\n", 5 << 20);
     let long_head = browser.request("GET", "/", &[("Padding", &"x".repeat(70_000))], "");
     for (request, status) in [(&b"hello\r\n\r\n"[..], 400), (oversized.as_bytes(), 413), (&long_head, 431)] {
         let reply = Response::of(browser.connect(), request);
@@ -152,8 +152,9 @@ fn replies_to_what_cannot_be_read_are_guarded_too() {
 fn loopback_connections_are_limited_apart_from_the_sockets() {
     let sandbox = Sandbox::new();
     let (browser, _) = Browser::invited(sandbox.coyard(["ui", "--print"]));
-    let open: Vec<_> = (0..128).map(|_| browser.connect()).collect();
-    for connection in &open {
+    let open: Vec<_> = (0..128 + 64).map(|_| browser.connect()).collect();
+    // The last 64 are the reserve, and stay open only until their one request.
+    for connection in &open[..128] {
         assert_eq!(Response::of(connection, &browser.request("GET", "/", &[], "")).status, 200);
     }
     let refusal = Response::of(browser.connect(), b"");

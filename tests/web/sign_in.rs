@@ -146,3 +146,13 @@ fn a_port_in_the_settings_is_used_or_named_as_the_fault() {
     sandbox.coyard(["daemon", "stop"]).ok();
     assert!(TcpStream::connect(("127.0.0.1", browser.port)).is_err());
 }
+
+#[test]
+fn a_stop_after_a_crash_signs_browsers_out_and_keeps_the_port() {
+    let sandbox = Sandbox::new();
+    let browser = Browser::signed_in(&sandbox);
+    sandbox.kill_daemon();
+    sandbox.coyard(["daemon", "stop"]).ok();
+    assert_eq!(Browser::signed_in(&sandbox).port, browser.port);
+    browser.get("/api/v1/status").error(401);
+}

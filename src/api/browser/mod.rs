@@ -1,10 +1,13 @@
 //! What a browser may ask for, what a subscriber has missed, and the reads that only the browser UI needs.
 
+mod declarations;
 mod overview;
 mod search;
 
 use super::{Api, Route, auth, optional_project};
-use crate::contract::browser::{Invite, ListProjects, SearchLog, ShowLatestLines, ShowTimeline};
+use crate::contract::browser::{
+    Invite, ListProjects, SearchLog, ShowCurrentPlan, ShowLatestLines, ShowProjectFile, ShowTimeline,
+};
 use crate::contract::control::RetryOperation;
 use crate::contract::event::Event;
 use crate::contract::request::{Actor, Door, Role, Submission};
@@ -16,6 +19,8 @@ pub const ROUTES: &[Route] = &[
     Route::of::<ShowTimeline>(),
     Route::of::<ShowLatestLines>(),
     Route::of::<SearchLog>(),
+    Route::of::<ShowProjectFile>(),
+    Route::of::<ShowCurrentPlan>(),
 ];
 
 const MAX_REPLAYED: usize = 500;

@@ -92,8 +92,16 @@ impl Canceller {
         let request =
             fields::to_fields(&Cancel { operation_id: Some(id.to_string()), kill, ..Cancel::default() });
         let (kind, project) = (Cancel::KIND.to_owned(), self.project.clone());
-        let submission =
-            Submission { kind, project, request, env: None, umask: None, limits: None, operation_id: None };
+        let submission = Submission {
+            kind,
+            project,
+            request,
+            env: None,
+            umask: None,
+            limits: None,
+            operation_id: None,
+            expected: Vec::new(),
+        };
         let mutation = Mutation { submission, key: OperationId::generate().to_string(), input: None };
         if let Err(error) = Client::new(Door::Cli).and_then(|client| client.submit(&mutation, None)) {
             report(&format!("cannot cancel {id}: {}", error.without_advice()));

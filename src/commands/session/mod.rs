@@ -155,6 +155,7 @@ impl Session {
             umask: Some(attributes::umask()),
             limits: Some(attributes::limits()),
             operation_id: Some(id),
+            expected: Vec::new(),
         };
         Ok(Mutation {
             submission,

@@ -168,6 +168,12 @@ impl ProjectFile {
         Ok(file.unwrap_or_default())
     }
 
+    /// Changes whenever the file's text does.
+    pub fn revision(root: &Path) -> Result<String> {
+        let text = Source::read(&root.join(PROJECT_FILE))?.map(|source| source.text).unwrap_or_default();
+        Ok(format!("{:016x}", crate::contract::page::fingerprint(text)))
+    }
+
     fn read(root: &Path) -> Result<Option<Self>> {
         let Some(source) = Source::read(&root.join(PROJECT_FILE))? else { return Ok(None) };
         let file = source.parse()?;

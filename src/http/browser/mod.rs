@@ -20,8 +20,14 @@ use crate::contract::browser::{Invitation, Invite};
 use crate::contract::request::Actor;
 use crate::contract::{Code, Context, Error, Result};
 use crate::log;
+use crate::platform::home::Home;
 
 const CONNECTIONS: usize = 128;
+
+/// For a stop that finds no daemon. The port is kept, so that open pages find the next one.
+pub fn sign_out_browsers(home: &Home) {
+    SignIns::load(home.sign_ins(), Clock::steady()).sign_out_all();
+}
 
 pub struct Loopback {
     api: Arc<Api>,

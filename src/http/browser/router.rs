@@ -10,6 +10,7 @@ use tiny_http::Method;
 use super::sign_ins::{SESSION_LIFETIME, Session, SignIns, signed_out};
 use crate::api::Api;
 use crate::contract::browser::{CSRF_HEADER, SignIn, Subscribe};
+use crate::contract::error::Retry;
 use crate::contract::request::{API_ROOT, Actor, Door, KEY_HEADER, Submission};
 use crate::contract::{Error, Result, envelope};
 use crate::embedded;
@@ -49,7 +50,7 @@ impl Router {
 
     fn check_addressing(&self, request: &Request) -> Result<()> {
         let is_own = |origin: &str| origin.strip_prefix("http://") == Some(&self.host);
-        if !request.headers("Host").eq([self.host.as_str()]) {
+        if request.authority != self.host {
             return Err(Error::denied(format!("this page answers only as http://{}/", self.host)));
         }
         if !request.headers("Origin").all(is_own) {
@@ -128,6 +129,16 @@ impl exchange::Router for Router {
             return events::serve(&self.api, exchange, Some(Instant::now() + time_left));
         }
         api_routes::query(&self.api, exchange, Actor::operator(Door::Browser))
+    }
+
+    fn challenge(&self) -> &'static str {
+        r#"Cookie realm="coyard""#
+    }
+
+    /// The page keeps its own keys, so the message says nothing of them.
+    fn advise(&self, error: Error) -> Error {
+        let retry = error.details.retry.unwrap_or(Retry::SameId);
+        error.with_retry(retry)
     }
 
     fn headers(&self) -> &[(&'static str, &'static str)] {

@@ -7,12 +7,7 @@ import { withQuery } from './links.js';
 export class ApiError extends Error {
   /** @param {{ code: string, message: string, details?: Record<string, unknown> }} error */
   constructor({ code, message, details = {} }) {
-    // The advice on retrying is for a shell. The page retries by itself.
-    super(
-      details.retry
-        ? message.replace(/; (it is safe to repeat|nothing was recorded|this ID or key is spent)[^;]*$/, '')
-        : message,
-    );
+    super(message);
     this.code = code;
     this.details = details;
   }

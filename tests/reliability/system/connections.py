@@ -9,9 +9,9 @@ import sys
 OPENINGS = [
     b"",
     b"GET /api",
-    b"POST /api/v1/operations HTTP/1.1\r\nContent-Length: 4000000\r\n\r\n{",
-    b"GET /api/v1/operations HTTP/1.1\r\n\r\n",
-    b"GET /api/v1/events?tail=0&wait=3600 HTTP/1.1\r\n\r\n",
+    b"POST /api/v1/operations HTTP/1.1\r\nHost: coyard\r\nContent-Length: 4000000\r\n\r\n{",
+    b"GET /api/v1/operations HTTP/1.1\r\nHost: coyard\r\n\r\n",
+    b"GET /api/v1/events?tail=0&wait=3600 HTTP/1.1\r\nHost: coyard\r\n\r\n",
 ]
 
 
@@ -27,7 +27,7 @@ def connect(opening):
 
 mode, count = sys.argv[1], int(sys.argv[2])
 if mode == "hold":
-    held = [connect(b"GET /api/v1/events?after=99999999&wait=3600 HTTP/1.1\r\n\r\n") for _ in range(count)]
+    held = [connect(b"GET /api/v1/events?after=99999999&wait=3600 HTTP/1.1\r\nHost: coyard\r\n\r\n") for _ in range(count)]
     print(flush=True)
     sys.stdin.readline()
 else:

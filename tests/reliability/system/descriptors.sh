@@ -2,8 +2,10 @@
 # Out of descriptors, the daemon says so, still stops and finishes work, and recovers by itself.
 . tests/reliability/system/common.sh
 
-serve prlimit --nofile=100
+# Lowered afterwards, since a daemon that starts with few descriptors takes fewer connections.
+serve env
 pid=$(daemon_pid)
+prlimit --pid "$pid" --nofile=100
 finishing=$(hold finishing)
 printf 'true\n%.0s' {1..20} | coyard batch --label queued - >/dev/null
 # shellcheck disable=SC2016
