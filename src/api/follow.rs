@@ -71,7 +71,9 @@ impl Api {
             log.read_from(start).follow(&caller.waiter.waker, watch.attached)
         });
         input.map(|input| self.engine.lend(id, input)).transpose()?;
-        let nested = self.begin_wait(caller, id, watch.wait)?;
+        let piped =
+            watch.attached.then(|| self.engine.rejoin_pipeline(id, caller.waiter.caller.peer_output()));
+        let nested = self.begin_wait(caller, id, watch.wait)?.or(piped.transpose()?.flatten());
         let admitted = Admitted { id, replayed: false, nested, operation: None };
         Ok(Following::new(admitted, (self.watch(caller, id), reader), watch.wait, watch.explain))
     }

@@ -18,7 +18,7 @@ use crate::contract::{Result, Span, json_schema};
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// How many operations run at once; more wait their turn. By default, 64.
+    /// How many operations run at once; more wait their turn, but a project with none running may start one. By default, 64.
     pub max_running: NonZeroUsize,
     /// How long a cancelled command has between SIGTERM and SIGKILL. By default, 5s.
     pub cancel_grace: Span,

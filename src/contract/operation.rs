@@ -104,6 +104,9 @@ pub struct Operation {
     pub record: bool,
     /// The named gates that it holds while it runs.
     pub gates: Vec<String>,
+    /// It does not start before this time.
+    #[serde(default)]
+    pub due_at: Option<Timestamp>,
     /// Present while it is queued.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_for: Option<Waiting>,
@@ -167,11 +170,12 @@ impl Operation {
     }
 }
 
-/// Refuses a queue of `length` operations if that is over the limit.
+/// Refuses a project's queue of `length` operations if that is over the limit.
 pub fn check_queue_length(length: usize) -> Result<()> {
     const LIMIT: usize = 100_000;
     if length > LIMIT {
-        let message = format!("that would make {length} queued operations, and the limit is 100,000");
+        let message =
+            format!("that would make {length} queued operations in this project, and the limit is 100,000");
         return Err(Error::unavailable(message).with("limit", LIMIT));
     }
     Ok(())

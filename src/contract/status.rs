@@ -17,6 +17,8 @@ words! {
         Paused = "paused",
         /// As many operations are running as the settings allow.
         RunningLimit = "running_limit",
+        /// It is not due yet.
+        Time = "time",
         /// Its caller has yet to lend its standard input again.
         Input = "input",
         /// The daemon is stopping, or cannot write to its database.

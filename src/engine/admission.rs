@@ -9,14 +9,15 @@ use crate::contract::daemon::StopDaemon;
 use crate::contract::error::Retry;
 use crate::contract::expected::Expected;
 use crate::contract::operation::check_queue_length;
+use crate::contract::request::Actor;
 use crate::contract::{Error, Operation, OperationId, Result};
-use crate::executor::kind::{Plan, needs};
+use crate::executor::kind::Plan;
 use crate::executor::{Call, Kind};
 use crate::platform::stdio::PipeId;
 use crate::store::Tx;
 use crate::store::environments::Packed;
 use crate::store::operations::PriorRequest;
-use crate::store::queues::Ticket;
+use crate::store::queues::{LaneId, Ticket};
 use crate::store::transitions::{Accepted, Enqueued};
 
 pub struct Admission {
@@ -61,15 +62,22 @@ impl Engine {
         if *joined {
             self.host.logs.open(call.id).join_streams();
         }
-        let pipes = admission.output.map(|pipe| self.pipes_fed_by(pipe)).unwrap_or_default();
         let (engine, reader, waits) = (Arc::clone(self), Arc::clone(self), admission.waits);
-        self.host.store.write_then(
-            move |tx| engine.admit_within(tx, &admission, &plan, &environment, &pipes),
+        let admitted = self.host.store.write_then(
+            move |tx| engine.admit_within(tx, &admission, &plan, &environment),
             move |db, admitted| {
                 let operation = (!waits).then(|| reader.describe(db, admitted.id)).transpose()?;
                 Ok(Admitted { operation, ..admitted })
             },
-        )
+        )?;
+        match self.join_pipeline(admitted.id) {
+            Ok(piped) => Ok(Admitted { nested: admitted.nested.or(piped), ..admitted }),
+            Err(refusal) if admitted.replayed => Err(refusal),
+            Err(refusal) => {
+                self.host.store.write(move |tx| tx.cancel(admitted.id, false, &Actor::daemon()))?;
+                Err(refusal.advise(Retry::NewId))
+            }
+        }
     }
 
     fn admit_within(
@@ -78,7 +86,6 @@ impl Engine {
         admission: &Admission,
         plan: &Result<Plan>,
         environment: &Packed,
-        pipes: &[PipeId],
     ) -> Result<Admitted> {
         let call = &admission.call;
         let (id, if_idle, replayed) = match tx.prior_request(&call.project, &admission.key, call.id)? {
@@ -91,29 +98,36 @@ impl Engine {
                 (id, if_idle, id != call.id)
             }
         };
-        let (count, first) = tx.newly_queued();
-        let takes_input = first.as_ref().is_some_and(|ticket| ticket.has_input);
-        let first = first.map(|ticket| Ticket { has_input: false, ..ticket });
-        if count > 0 {
-            check_queue_length(self.state.lock().gates.queued_count() + count)?;
+        let (queued, waiter) = (tx.newly_queued(), admission.parent.filter(|_| admission.waits));
+        let takes_input = queued.first().is_some_and(|ticket| ticket.has_input);
+        let mut first = queued.first().map(|ticket| Ticket { has_input: false, ..ticket.clone() });
+        if let Some(first) = &mut first {
+            first.due_at.take_if(|at| *at <= tx.now());
+            check_queue_length(self.state.lock().gates.queue_of(first.project, 0).0 + queued.len())?;
+            let nested_lane =
+                |(parent, lane): (_, LaneId)| self.state.lock().gates.nested_lane(parent, lane.project);
+            if let Some(lane) = waiter.zip(first.current_lane()).and_then(nested_lane) {
+                let mut same_lane = queued.iter().filter(|ticket| ticket.lane == first.lane);
+                same_lane.try_for_each(|ticket| tx.move_to_lane(ticket.id, lane))?;
+                first.lane = Some(lane);
+            }
         }
         // Whoever waits for a batch waits for what it queues.
         let target = first.as_ref().map_or(id, |ticket| ticket.id);
         let obstacle = || first.as_ref().and_then(|ticket| self.would_wait(tx, ticket));
-        let reader = || self.reader_of(pipes, id);
-        let waiter = admission.waits.then(|| admission.parent.or_else(reader)).flatten();
         let nested = waiter.map(|parent| self.begin_wait(tx, parent, target, first.as_ref())).transpose()?;
         if let Some(waiting) = if_idle.then(obstacle).flatten() {
             let message = format!("not started, since it would have to wait for {}", waiting.message);
             return Err(Error::conflict(message).with("waiting_for", waiting));
         }
-        if let Some(input) = &admission.input {
-            let mut state = self.state.lock();
-            if takes_input {
-                state.keep_input(id, input);
-            } else {
-                state.restore_input(id, input);
-            }
+        let mut state = self.state.lock();
+        match &admission.input {
+            Some(input) if takes_input => state.keep_input(id, input),
+            Some(input) => state.restore_input(id, input),
+            None => {}
+        }
+        if first.is_some_and(|ticket| ticket.id == id) || state.gates.is_active(id) {
+            state.keep_output(id, admission.output);
         }
         Ok(Admitted { id, replayed, nested, operation: None })
     }
@@ -168,7 +182,7 @@ impl Admission {
             }
             Plan::Work(work) => {
                 let enqueued = Enqueued {
-                    needs: &needs(tx, &work.schedule, work.lane.as_ref().unwrap_or(project))?,
+                    needs: &work.needs(tx, project)?,
                     plan: work.plan.as_ref(),
                     environment: tx.store_environment(environment)?,
                     has_input: work.takes_input && self.input.is_some(),

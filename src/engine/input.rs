@@ -33,7 +33,9 @@ impl Engine {
 impl State {
     pub(super) fn keep_input(&mut self, id: OperationId, input: &Input) {
         self.inputs.insert(id, Arc::clone(&input.fd));
-        self.readers.extend(input.pipe.map(|pipe| (id, pipe)));
+        if input.pipe.is_some() {
+            self.pipes.entry(id).or_default().input = input.pipe;
+        }
     }
 
     /// Keeps `input` for `id`, if it is queued without the input that it was accepted with.

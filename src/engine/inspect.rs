@@ -6,7 +6,8 @@ use crate::contract::status::{Leftover, ProjectStatus, Running, Status, WaitReas
 use crate::contract::{Operation, OperationId, OsText, Result, State};
 use crate::store::Db;
 use crate::store::operations::Filter;
-use crate::store::queues::{ProjectId, Ticket};
+use crate::store::projects::ProjectId;
+use crate::store::queues::Ticket;
 use crate::store::sql::NEWEST;
 
 const MOST_PROJECTS: usize = 50;
@@ -45,6 +46,7 @@ impl Engine {
             (WaitReason::RunningLimit, ..) => {
                 format!("a place among the {} that may run at once", settings.max_running)
             }
+            (WaitReason::Time, ..) => format!("its time, {}", ticket.due_at.unwrap_or_default()),
             (WaitReason::Input, ..) => "its caller to lend standard input again".to_owned(),
             _ => "the next daemon, since this one is stopping".to_owned(),
         };

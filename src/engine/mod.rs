@@ -1,11 +1,13 @@
 //! Decides when operations run. It knows no kind of operation, and nothing of how callers reach it.
 
 mod admission;
+mod alarm;
 mod expected;
 mod gates;
 mod input;
 mod inspect;
 mod nested;
+mod pipelines;
 mod recovery;
 mod retry;
 mod scheduler;
@@ -28,12 +30,11 @@ use crate::contract::daemon::StopDaemon;
 use crate::executor::Host;
 use crate::executor::run::Control;
 use crate::platform::poll::Waker;
-use crate::platform::stdio::PipeId;
+
 use crate::platform::threads::Pool;
 
 pub struct Engine {
     pub host: Arc<Host>,
-
     state: Mutex<State>,
     workers: Pool,
     /// Woken when a worker finishes while the daemon is stopping.
@@ -48,8 +49,9 @@ struct State {
     stop: Option<StopDaemon>,
     /// The lent standard input of queued operations.
     inputs: HashMap<OperationId, Arc<OwnedFd>>,
-    /// The active operations whose standard input is a pipe.
-    readers: Vec<(OperationId, PipeId)>,
+    /// Those of active operations.
+    pipes: HashMap<OperationId, pipelines::Pipes>,
+    alarm: Option<alarm::Alarm>,
     /// The operations that have a worker.
     controls: HashMap<OperationId, Arc<Control>>,
     /// The leftovers that a worker is stopping.

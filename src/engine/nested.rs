@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::Engine;
 use crate::contract::{Error, OperationId, Result};
-use crate::platform::stdio::PipeId;
+
 use crate::store::Db;
 use crate::store::queues::Ticket;
 
@@ -33,18 +33,6 @@ impl Engine {
                 .find(|(_, control)| control.session.load(SeqCst) == session)
                 .map(|(&id, _)| id)
         })
-    }
-
-    /// `pipe` and those that it leads to through filters, which are slow to find and matter only if something reads one.
-    pub(super) fn pipes_fed_by(&self, pipe: PipeId) -> Vec<PipeId> {
-        let has_readers = !self.state.lock().readers.is_empty();
-        if has_readers { pipe.and_downstream() } else { vec![pipe] }
-    }
-
-    /// The active operation, other than `writer`, that reads one of `pipes`.
-    pub(super) fn reader_of(&self, pipes: &[PipeId], writer: OperationId) -> Option<OperationId> {
-        let readers = &self.state.lock().readers;
-        readers.iter().find(|(id, input)| *id != writer && pipes.contains(input)).map(|&(id, _)| id)
     }
 
     /// Lets `parent` wait for `target`, unless that wait could never end.
@@ -82,8 +70,7 @@ impl Engine {
             }
         };
         let message = format!(
-            "this wait could never end: it is held up by {}, {relation}. Run the command directly or with --detach, \
-             and a whole pipeline as `coyard run -- sh -c 'A | B'`",
+            "this wait could never end: it is held up by {}, {relation}. Run the command directly, or with --detach",
             db.operation(holder)?.named()
         );
         Err(Error::conflict(message).with("holder", holder))

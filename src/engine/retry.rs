@@ -68,10 +68,12 @@ impl Admission {
         }
         tx.release_environment(last.id)?;
         let needs = Needs {
-            lane: ticket.lane.map(|lane| tx.project_path(lane)).transpose()?,
-            gates: ticket.gates,
+            lane: ticket.lane.map(|lane| tx.project_path(lane.project)).transpose()?,
             // A dependency that failed may have been retried since.
-            after: ticket.after.into_iter().map(|id| tx.latest_attempt(id)).collect::<Result<_>>()?,
+            after: ticket.dependencies().iter().map(|&id| tx.latest_attempt(id)).collect::<Result<_>>()?,
+            gates: ticket.gates,
+            is_uncounted: ticket.is_uncounted,
+            ..Needs::default()
         };
         // The key was checked only in the caller's project.
         let key = if last.project == self.call.project { self.key.clone() } else { id.to_string() };

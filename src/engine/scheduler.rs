@@ -16,6 +16,9 @@ use crate::store::queues::Ticket;
 use crate::store::transitions::Ending;
 use crate::store::{Change, Tx, Write, Writer, run_logging_panic};
 
+/// How many dependants of failed operations one commit ends, so that a long list delays no one.
+const FAILURES_PER_COMMIT: usize = 128;
+
 pub struct Scheduler {
     engine: Arc<Engine>,
     /// The gate map holds exactly what is committed. If not, the next transaction loads it again.
@@ -24,6 +27,8 @@ pub struct Scheduler {
     starting: Vec<Job>,
     /// Operations that are `running` on disk but could not be given a worker, and why.
     unstarted: Vec<(OperationId, String)>,
+    /// How many more dependants the open transaction may end.
+    failures_left: usize,
 }
 
 pub fn work_kind(name: &str) -> Option<&'static WorkKind> {
@@ -32,12 +37,18 @@ pub fn work_kind(name: &str) -> Option<&'static WorkKind> {
 
 impl Scheduler {
     pub fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, is_in_step: false, starting: Vec::new(), unstarted: Vec::new() }
+        Self {
+            engine,
+            is_in_step: false,
+            starting: Vec::new(),
+            unstarted: Vec::new(),
+            failures_left: FAILURES_PER_COMMIT,
+        }
     }
 
     /// Serves writes until the store is closed.
     pub fn run(mut self, mut writer: Writer) {
-        while let Some(mut writes) = writer.receive(!self.unstarted.is_empty()) {
+        while let Some(mut writes) = writer.receive(!self.unstarted.is_empty() || self.failures_left == 0) {
             let committed = writer.commit(self.active_count(), |tx| self.fill(tx, &mut writes));
             let mut assigned = Vec::new();
             if let Ok(changes) = &committed {
@@ -62,6 +73,7 @@ impl Scheduler {
     /// Fills one transaction: each write, followed by what it lets start.
     fn fill(&mut self, tx: &Tx, writes: &mut [Box<dyn Write>]) -> Result<()> {
         self.starting.clear();
+        self.failures_left = FAILURES_PER_COMMIT;
         if !std::mem::take(&mut self.is_in_step) {
             self.engine.state.lock().load(tx)?;
         }
@@ -85,6 +97,17 @@ impl Scheduler {
         loop {
             if let Some(change) = tx.next_change() {
                 state.apply(tx, change)?;
+            } else if state.gates.next_due().is_some_and(|at| at <= tx.now()) {
+                state.gates.advance_to(tx.now());
+            } else if let Some((id, dependency, ended_as)) = state.gates.next_blocked_for_good()
+                && self.failures_left > 0
+            {
+                self.failures_left -= 1;
+                fail_dependant(tx, id, dependency, ended_as)?;
+            } else if let Some((id, lane)) = state.gates.next_to_join() {
+                tx.move_to_lane(id, lane)?;
+            } else if let Some(holder) = state.gates.next_grant(&settings) {
+                state.change_holder(tx, holder)?;
             } else if let Some(holder) = state.gates.next(&settings, state.starts()) {
                 self.starting.push(state.start(tx, holder)?);
             } else {
@@ -106,14 +129,18 @@ impl Scheduler {
                 }
                 Change::Ended { id, .. } => {
                     state.inputs.remove(&id);
-                    state.readers.retain(|&(reader, _)| reader != id);
+                    state.pipes.remove(&id);
                 }
                 // Waiters must see again what they wait for, and that it can end.
                 Change::Promoted { .. } | Change::Paused { .. } => self.engine.host.store.bus.wake_all(),
-                Change::Queued(_) | Change::LeftoversGone(_) => {}
+                Change::Holds(id) => {
+                    state.controls.get(&id).into_iter().for_each(|control| control.waker.wake())
+                }
+                _ => {}
             }
         }
         self.engine.stop_leftovers(&mut state);
+        self.engine.set_alarm(&mut state);
         assigned
     }
 }
@@ -130,7 +157,7 @@ impl State {
         }
         tx.queued_tickets()?.into_iter().try_for_each(|ticket| self.enqueue(tx, ticket))?;
         self.inputs.retain(|&id, _| self.gates.is_active(id));
-        self.readers.retain(|&(id, _)| self.gates.is_active(id));
+        self.pipes.retain(|&id, _| self.gates.is_active(id));
         Ok(())
     }
 
@@ -139,11 +166,22 @@ impl State {
             Change::Queued(ticket) => self.enqueue(tx, ticket)?,
             Change::Ended { id, kind, state, has_leftovers } => {
                 work_kind(&kind).map_or(Ok(()), |kind| (kind.ended)(tx, id, state))?;
-                for dependant in self.gates.end(id, state == contract::State::Succeeded, has_leftovers) {
-                    fail_dependant(tx, dependant, id, state)?;
+                let nested = self.gates.nested_in(id);
+                if !nested.is_empty() && tx.operation(id)?.failed_with(FailureCode::TimedOut) {
+                    cancel_all(tx, nested, false)?;
                 }
+                self.gates.end(id, state, has_leftovers);
             }
-            Change::CancelRequested { .. } => {}
+            Change::CancelRequested { id, kill } => cancel_all(tx, self.gates.nested_in(id), kill)?,
+            Change::Moved { id, lane } => self.gates.move_to_lane(id, lane),
+            Change::Claimed { id, claim } => self.gates.add_claim(id, claim),
+            Change::Released { id, claim } => {
+                self.gates
+                    .remove_claim(id, &claim)
+                    .map(|holder| self.change_holder(tx, holder))
+                    .transpose()?;
+            }
+            Change::Holds(_) => {}
             Change::Promoted { id, rank } => self.gates.promote(id, rank),
             Change::Paused { queue, paused } => self.gates.set_paused(queue, paused),
             Change::LeftoversGone(id) => self.gates.release(id),
@@ -152,14 +190,13 @@ impl State {
     }
 
     fn enqueue(&mut self, tx: &Tx, mut ticket: Ticket) -> Result<()> {
-        for ended in ticket.after.extract_if(.., |&mut id| !self.gates.is_active(id)).collect::<Vec<_>>() {
-            match tx.state_of(ended)? {
-                contract::State::Succeeded => {}
-                state => return fail_dependant(tx, ticket.id, ended, state),
-            }
-        }
         ticket.has_input &= !self.inputs.contains_key(&ticket.id);
-        self.gates.enqueue(ticket);
+        self.gates.enqueue(ticket, |dependency| tx.state_of(dependency))
+    }
+
+    fn change_holder(&mut self, tx: &Tx, holder: Holder) -> Result<()> {
+        tx.set_held(&holder.ticket, &holder.slots)?;
+        self.gates.hold(holder);
         Ok(())
     }
 
@@ -171,6 +208,10 @@ impl State {
         work_kind(&operation.kind).map_or(Ok(()), |kind| (kind.started)(tx, &operation))?;
         Ok(Job { operation, slots, environment: tx.held_environment(id)?.map(|(_, packed)| packed) })
     }
+}
+
+fn cancel_all(tx: &Tx, operations: Vec<OperationId>, kill: bool) -> Result<()> {
+    operations.into_iter().try_for_each(|id| tx.cancel(id, kill, &Actor::daemon()).map(drop))
 }
 
 fn fail_dependant(tx: &Tx, id: OperationId, dependency: OperationId, state: contract::State) -> Result<()> {

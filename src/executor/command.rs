@@ -70,10 +70,12 @@ impl Recorder for RunBatch {
             let schedule = Schedule { if_idle: false, ..self.schedule() };
             let (needs, environment) = (needs(tx, &schedule, &call.project)?, tx.store_environment(&packed)?);
             let work = Enqueued { needs: &needs, plan: None, environment, has_input: false, retry_of: None };
+            let (mut first, rest) = (None, Schedule { after: Vec::new(), ..schedule.clone() });
             let enqueue = |line: &OsText| {
+                let after = if first.is_none() { schedule.after.clone() } else { Vec::new() };
                 let request = scheduled!(
                     RunCommand { argv: shell(line.clone()), cwd: self.cwd.clone() },
-                    schedule.clone()
+                    Schedule { after, ..rest.clone() }
                 );
                 let id = OperationId::generate();
                 let accepted = Accepted {
@@ -86,7 +88,9 @@ impl Recorder for RunBatch {
                     title: &line.lossy(),
                     label: self.label.as_deref(),
                 };
-                tx.enqueue(&accepted, &work).map(|()| id)
+                let ticket = tx.enqueue_in_batch(call.id, &accepted, &work, first.as_ref())?;
+                first.get_or_insert(ticket);
+                Ok(id)
             };
             Ok(Batched { operation_ids: self.commands.iter().map(enqueue).collect::<Result<_>>()? })
         };

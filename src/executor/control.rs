@@ -87,7 +87,7 @@ impl Recorder for Promote {
                 return refusal(format!("it is {}, not queued", operation.state));
             }
             // At the front of a queue, it could be in the way of the very operation that it waits for.
-            for dependency in tx.ticket(operation.id)?.after {
+            for &dependency in tx.ticket(operation.id)?.dependencies() {
                 if tx.state_of(dependency)? == State::Queued {
                     return refusal(format!("it comes after {dependency}, which is still queued"));
                 }

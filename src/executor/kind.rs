@@ -10,9 +10,9 @@ use crate::contract::command::Schedule;
 use crate::contract::fields::{from_json, to_fields};
 use crate::contract::request::{Actor, Receipt, Role};
 use crate::contract::shape::Shape;
-use crate::contract::{Error, Operation, OperationId, OsText, Request, Result, State, to_json};
+use crate::contract::{Error, Operation, OperationId, OsText, Request, Result, State, Timestamp, to_json};
 use crate::store::environments::Inheritance;
-use crate::store::queues::Needs;
+use crate::store::queues::{Lock, Needs};
 use crate::store::{Db, Tx};
 
 /// A request's circumstances.
@@ -106,6 +106,12 @@ pub struct Work {
     pub schedule: Schedule,
     /// The project whose gate it holds, if that is not its own.
     pub lane: Option<OsText>,
+    /// Held as well, from when it starts.
+    pub lock: Option<Lock>,
+    /// It is in no queue before this time.
+    pub not_before: Option<Timestamp>,
+    /// It neither counts against `max_running` nor waits for it.
+    pub is_uncounted: bool,
     /// Stored with the operation, shown to callers, and kept by its retries. It must hold no secret.
     pub plan: Option<Value>,
     /// Whether it reads the caller's standard input.
@@ -116,7 +122,24 @@ pub struct Work {
 
 impl Work {
     pub fn new(title: impl Into<String>, schedule: Schedule) -> Self {
-        Self { title: title.into(), schedule, lane: None, plan: None, takes_input: false, on_accept: None }
+        Self {
+            title: title.into(),
+            schedule,
+            lane: None,
+            lock: None,
+            not_before: None,
+            is_uncounted: false,
+            plan: None,
+            takes_input: false,
+            on_accept: None,
+        }
+    }
+
+    /// What it waits for, as an operation of `project`.
+    pub fn needs(&self, db: &Db, project: &OsText) -> Result<Needs> {
+        let needs = needs(db, &self.schedule, self.lane.as_ref().unwrap_or(project))?;
+        let due_at = needs.due_at.max(self.not_before);
+        Ok(Needs { lock: self.lock, due_at, is_uncounted: self.is_uncounted, ..needs })
     }
 }
 
@@ -154,7 +177,10 @@ pub fn needs(db: &Db, schedule: &Schedule, lane: &OsText) -> Result<Needs> {
         schedule.after.iter().map(|reference| db.resolve(reference).map_err(|error| error.argument("after")));
     let gates: std::collections::BTreeSet<_> = gates.collect::<Result<_>>()?;
     let lane = (!schedule.parallel).then(|| lane.clone());
-    Ok(Needs { lane, gates: gates.into_iter().collect(), after: after.collect::<Result<_>>()? })
+    let after: Vec<_> = after.collect::<Result<_>>()?;
+    // Or it would hold up its project's queue until then.
+    let due_at = after.iter().try_fold(None, |latest, &id| Result::<_>::Ok(db.due_at(id)?.max(latest)))?;
+    Ok(Needs { lane, gates: gates.into_iter().collect(), after, due_at, ..Needs::default() })
 }
 
 pub enum Plan {

@@ -107,6 +107,17 @@ pub fn watch_exit(pid: i32) -> io::Result<Option<OwnedFd>> {
     }
 }
 
+/// A descriptor that becomes readable when the wall clock reads `since_epoch`, however it gets there.
+pub fn wall_clock_timer(since_epoch: Duration) -> io::Result<OwnedFd> {
+    use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
+
+    let timer = rustix::time::timerfd_create(TimerfdClockId::Realtime, TimerfdFlags::CLOEXEC)?;
+    let it_value = Timespec::try_from(since_epoch).map_err(io::Error::other)?;
+    let once = Itimerspec { it_interval: Timespec::default(), it_value };
+    rustix::time::timerfd_settime(&timer, TimerfdTimerFlags::ABSTIME, &once)?;
+    Ok(timer)
+}
+
 /// The end of a waker that is read, which never blocks, and the end that is written if that is another.
 pub fn waker_descriptors() -> io::Result<(File, Option<File>)> {
     Ok((rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.into(), None))

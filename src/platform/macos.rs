@@ -103,6 +103,22 @@ pub fn watch_exit(pid: i32) -> io::Result<Option<OwnedFd>> {
     }
 }
 
+/// A descriptor that becomes readable when the wall clock reads `since_epoch`, even after the machine has slept.
+pub fn wall_clock_timer(since_epoch: Duration) -> io::Result<OwnedFd> {
+    let queue = kqueue::kqueue()?;
+    let timer = libc::kevent {
+        ident: 0,
+        filter: libc::EVFILT_TIMER,
+        flags: libc::EV_ADD | libc::EV_ONESHOT,
+        fflags: libc::NOTE_ABSOLUTE | libc::NOTE_USECONDS | libc::NOTE_MACH_CONTINUOUS_TIME,
+        data: since_epoch.as_micros().try_into().map_err(io::Error::other)?,
+        udata: null_mut(),
+    };
+    // SAFETY: it reads one change and writes nothing. rustix has no absolute timers.
+    super::checked(unsafe { libc::kevent(queue.as_raw_fd(), &timer, 1, null_mut(), 0, std::ptr::null()) })?;
+    Ok(queue)
+}
+
 pub fn waker_descriptors() -> io::Result<(File, Option<File>)> {
     let (reader, writer) = std::os::unix::net::UnixStream::pair()?;
     reader.set_nonblocking(true)?;

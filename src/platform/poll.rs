@@ -70,6 +70,8 @@ pub fn wait(interests: &mut [Interest], deadline: Option<Instant>) -> io::Result
     }
 }
 
+pub use super::os::wall_clock_timer;
+
 /// Whether `fd` can be read right now.
 pub fn is_readable(fd: &impl AsFd) -> bool {
     wait(&mut [Interest::readable(fd)], Some(Instant::now())).unwrap_or(false)

@@ -45,19 +45,23 @@ impl PipeId {
         Self::from(fs::metadata(format!("/proc/{pid}/fd/1")).ok()?)
     }
 
-    /// This pipe, and those that it leads to through filters. It looks at every process.
-    pub fn and_downstream(self) -> Vec<Self> {
+    /// The inodes of the standard input and output of each process for which both are pipes. It looks at every process.
+    pub fn filters() -> Vec<(u64, u64)> {
         // Following the link could hang on someone's network file system.
         let pipe = |pid: i32, fd: u8| {
             let link = fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok()?;
-            Some(Self(self.0, link.to_str()?.strip_prefix("pipe:[")?.strip_suffix(']')?.parse().ok()?))
+            link.to_str()?.strip_prefix("pipe:[")?.strip_suffix(']')?.parse().ok()
         };
-        let filter = |pid| Some((pipe(pid, 0)?, pipe(pid, 1)?));
-        let (mut filters, mut pipes) = (Vec::from_iter(os::pids().filter_map(filter)), vec![self]);
-        while let Some(next) = filters.iter().position(|(input, _)| pipes.contains(input)) {
-            pipes.push(filters.swap_remove(next).1);
+        os::pids().filter_map(|pid| Some((pipe(pid, 0)?, pipe(pid, 1)?))).collect()
+    }
+
+    /// Whether what is written to this pipe reaches `other`, directly or through `filters`.
+    pub fn leads_to(self, other: Self, filters: &[(u64, u64)]) -> bool {
+        let (mut filters, mut reached) = (filters.to_vec(), vec![self.1]);
+        while let Some(next) = filters.iter().position(|(input, _)| reached.contains(input)) {
+            reached.push(filters.swap_remove(next).1);
         }
-        pipes
+        self.0 == other.0 && reached.contains(&other.1)
     }
 }
 

@@ -3,7 +3,7 @@
 use rusqlite::{Row, params};
 use serde_json::Value;
 
-use super::queues::ProjectId;
+use super::projects::ProjectId;
 use super::sql::NEWEST;
 use super::{Db, Tx};
 use crate::contract::event::{AuditEntry, Event, Payload};

@@ -10,6 +10,7 @@ mod kept_logs;
 mod open;
 pub mod operations;
 mod origin;
+pub mod projects;
 pub mod queues;
 mod recovery;
 mod reserve;

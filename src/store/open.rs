@@ -18,6 +18,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/2-services.sql"),
     include_str!("migrations/3-tasks.sql"),
     include_str!("migrations/4-agents.sql"),
+    include_str!("migrations/5-scheduling.sql"),
 ];
 
 /// "CoYd"

@@ -4,8 +4,9 @@ use rusqlite::{Row, params};
 use serde_json::{Map, Value};
 
 use super::Db;
-use super::queues::ProjectId;
-use super::sql::{NEWEST, json};
+use super::projects::ProjectId;
+use super::queues::Lock;
+use super::sql::{Json, NEWEST, json};
 use crate::contract::control::RetryOperation;
 use crate::contract::{Error, Failure, Operation, OperationId, OsText, Request, Result, State, id};
 
@@ -37,6 +38,10 @@ pub(super) fn reversed(id: impl ToString) -> String {
 
 fn operation(row: &Row) -> rusqlite::Result<Operation> {
     let failure = row.get::<_, Option<_>>(14)?.zip(row.get::<_, Option<_>>(15)?);
+    let mut request: Map<String, Value> = json(row, 8)?;
+    if let Some(Json(after)) = row.get("shared_after")? {
+        request.insert("after".to_owned(), after);
+    }
     Ok(Operation {
         id: row.get(0)?,
         kind: row.get(1)?,
@@ -46,10 +51,11 @@ fn operation(row: &Row) -> rusqlite::Result<Operation> {
         label: row.get(5)?,
         actor: row.get(6)?,
         idempotency_key: row.get(7)?,
-        request: json(row, 8)?,
+        request,
         plan: json(row, 9)?,
         record: row.get(10)?,
-        gates: json(row, 11)?,
+        gates: json::<Vec<String>>(row, 11)?.into_iter().filter(|gate| !Lock::is_lock(gate)).collect(),
+        due_at: row.get("due_at")?,
         waiting_for: None,
         cancel_requested: row.get(12)?,
         exit_code: row.get(13)?,
@@ -84,7 +90,9 @@ impl Db<'_> {
         let sql = "SELECT id, kind, path, state, title, label, actor, idempotency_key, request, plan, record, gates,
                           cancel_requested, exit_code, failure_code, failure_message, result, retry_of,
                           (SELECT later.id FROM operations later WHERE later.retry_of = operations.id),
-                          output_bytes, output_lost, created_at, started_at, finished_at
+                          output_bytes, output_lost, created_at, started_at, finished_at,
+                          due_at, (SELECT first.request -> 'after' FROM operations first
+                                   WHERE first.number = operations.batch + 1) AS shared_after
                    FROM operations JOIN projects ON projects.number = project WHERE operations.number = ?";
         let found = self.first(sql, [number], operation)?.ok_or_else(|| missing(number))?;
         Ok(Operation { steps: self.steps(number)?, ..found })
@@ -180,6 +188,15 @@ impl Db<'_> {
                    UNION ALL SELECT id, path, idempotency_key, kind, actor, request, id
                      FROM projects JOIN operations ON projects.number = project WHERE path = ?1 AND idempotency_key = ?2";
         self.first(sql, params![project, key, id, reversed(id), RetryOperation::KIND], read)
+    }
+
+    /// The batch that queued `id`, and whether all that it queued has ended.
+    #[allow(dead_code)]
+    pub fn batch_of(&self, id: OperationId) -> Result<Option<(OperationId, bool)>> {
+        let sql = "SELECT id, NOT EXISTS (SELECT 1 FROM operations INDEXED BY operations_by_project
+                       WHERE project = it.project AND state IN ('queued', 'running') AND number > it.number AND batch = it.number)
+                   FROM operations it WHERE number = (SELECT batch FROM operations WHERE number = ?)";
+        self.first(sql, [self.number_of(id)?], |row| row.try_into())
     }
 
     /// The newest attempt in the chain that `id` belongs to.

@@ -1,32 +1,18 @@
-//! What the scheduler needs from the database: projects, places in queues, and pauses.
+//! What the scheduler needs from the database: places in queues, what is held, and pauses.
 
-use std::time::Duration;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
-use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
-use rusqlite::{Row, ToSql, params};
+use rusqlite::{Params, params};
 use serde_json::json;
 
-use super::operations::reversed;
-use super::sql::json;
+use super::projects::ProjectId;
+use super::sql::{Json, json};
 use super::{Db, Tx};
 use crate::contract::event::Payload;
 use crate::contract::request::Actor;
 use crate::contract::{Error, OperationId, OsText, Result, State, Timestamp};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ProjectId(pub u64);
-
-impl ToSql for ProjectId {
-    fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
-        self.0.to_sql(to)
-    }
-}
-
-impl FromSql for ProjectId {
-    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
-        u64::column_result(value).map(Self)
-    }
-}
 
 /// What must be free or finished before an operation starts.
 #[derive(Debug, Clone, Default)]
@@ -35,20 +21,129 @@ pub struct Needs {
     pub lane: Option<OsText>,
     /// Sorted, without repeats.
     pub gates: Vec<String>,
+    pub lock: Option<Lock>,
     pub after: Vec<OperationId>,
+    /// It is in no queue before this time.
+    pub due_at: Option<Timestamp>,
+    /// It neither counts against `max_running` nor waits for it.
+    pub is_uncounted: bool,
+}
+
+/// A gate with one slot that each project has, and that users do not see.
+#[derive(Debug, Clone, Copy)]
+#[allow(dead_code)]
+pub enum Lock {
+    Services,
+    Integration,
+}
+
+impl Lock {
+    /// A name that no user's gate can have. It is listed after those.
+    pub fn gate_in(self, project: ProjectId) -> String {
+        let name = match self {
+            Self::Services => "services",
+            Self::Integration => "integration",
+        };
+        format!("/{}/{name}", project.0)
+    }
+
+    pub fn is_lock(gate: &str) -> bool {
+        gate.starts_with('/')
+    }
+}
+
+/// Where operations run one at a time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LaneId {
+    pub project: ProjectId,
+    /// `None` for the project's own queue.
+    pub turn: Option<Turn>,
+}
+
+/// A lane within a turn that has begun.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Turn {
+    /// For the calls from inside this operation.
+    Inside(OperationId),
+    /// For this operation alone.
+    Only(OperationId),
+}
+
+impl LaneId {
+    pub fn of(project: ProjectId) -> Self {
+        Self { project, turn: None }
+    }
+
+    pub fn within(project: ProjectId, turn: Turn) -> Self {
+        Self { project, turn: Some(turn) }
+    }
+
+    /// As it is stored.
+    pub(super) fn turn_owner(self) -> Option<OperationId> {
+        self.turn.map(|(Turn::Inside(id) | Turn::Only(id))| id)
+    }
+}
+
+/// The operations that one, or all of a batch, come after.
+#[derive(Debug, Clone)]
+pub struct Dependencies {
+    /// The number of the operation that stores the list.
+    pub key: u64,
+    pub ids: Arc<[OperationId]>,
 }
 
 /// An operation as the scheduler sees it.
 #[derive(Debug, Clone)]
 pub struct Ticket {
     pub id: OperationId,
-    /// Lower goes first, and no two are equal.
+    /// Lower goes first, and no two are equal. Only a promoted operation's is negative.
     pub rank: i64,
     pub project: ProjectId,
-    pub lane: Option<ProjectId>,
+    pub lane: Option<LaneId>,
     pub gates: Vec<String>,
-    pub after: Vec<OperationId>,
+    pub after: Option<Dependencies>,
     pub has_input: bool,
+    pub due_at: Option<Timestamp>,
+    pub is_uncounted: bool,
+}
+
+impl Ticket {
+    pub fn dependencies(&self) -> &[OperationId] {
+        self.after.as_ref().map_or(&[], |after| &after.ids)
+    }
+
+    /// The lane in which it waits, which it enters only once it is due.
+    pub fn current_lane(&self) -> Option<LaneId> {
+        self.lane.filter(|_| self.due_at.is_none())
+    }
+
+    /// Whether it is part of a turn that has begun.
+    pub fn is_in_turn(&self) -> bool {
+        self.lane.is_some_and(|lane| lane.turn.is_some())
+    }
+
+    pub fn is_counted(&self) -> bool {
+        !self.is_uncounted && !self.is_in_turn()
+    }
+
+    /// The project whose pause keeps it from starting. A turn that has begun goes on.
+    pub fn paused_with(&self) -> Option<ProjectId> {
+        (!self.is_in_turn()).then(|| self.lane.map_or(self.project, |lane| lane.project))
+    }
+
+    pub fn holds(&self, claim: &Claim) -> bool {
+        match claim {
+            Claim::Lane(project) => self.lane.is_some_and(|lane| lane.project == *project),
+            Claim::Lock(lock) => self.gates.contains(lock),
+        }
+    }
+}
+
+/// What a running operation can ask to hold as well.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Claim {
+    Lane(ProjectId),
+    Lock(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -61,59 +156,106 @@ pub enum Queue {
 #[derive(Debug, Clone)]
 pub enum Change {
     Queued(Ticket),
-    Ended { id: OperationId, kind: String, state: State, has_leftovers: bool },
-    CancelRequested { id: OperationId, kill: bool },
-    Promoted { id: OperationId, rank: i64 },
-    Paused { queue: Queue, paused: bool },
+    Ended {
+        id: OperationId,
+        kind: String,
+        state: State,
+        has_leftovers: bool,
+    },
+    CancelRequested {
+        id: OperationId,
+        kill: bool,
+    },
+    Promoted {
+        id: OperationId,
+        rank: i64,
+    },
+    Paused {
+        queue: Queue,
+        paused: bool,
+    },
     LeftoversGone(OperationId),
-}
-
-const TICKET: &str =
-    "SELECT id, coalesce(rank, number), project, lane, gates, dependencies, has_input, slots";
-
-fn ticket(row: &Row) -> rusqlite::Result<Ticket> {
-    let (id, rank, project, lane) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
-    Ok(Ticket { id, rank, project, lane, gates: json(row, 4)?, after: json(row, 5)?, has_input: row.get(6)? })
+    Moved {
+        id: OperationId,
+        lane: LaneId,
+    },
+    Claimed {
+        id: OperationId,
+        claim: Claim,
+    },
+    Released {
+        id: OperationId,
+        claim: Claim,
+    },
+    /// A running operation now holds more, or less.
+    Holds(OperationId),
 }
 
 impl Db<'_> {
-    pub fn project_id(&self, path: &OsText) -> Result<Option<ProjectId>> {
-        self.value("SELECT number FROM projects WHERE path = ?", [path])
-    }
-
-    pub fn project_path(&self, project: ProjectId) -> Result<OsText> {
-        Ok(self.value("SELECT path FROM projects WHERE number = ?", [project])?.unwrap_or_default())
-    }
-
-    pub fn recent_projects(&self, limit: usize) -> Result<Vec<ProjectId>> {
-        self.column("SELECT number FROM projects ORDER BY used_at DESC LIMIT ?", [limit])
+    /// The matching operations, each with the slots that it holds.
+    fn tickets(&self, condition: &str, params: impl Params) -> Result<Vec<(Ticket, Vec<String>)>> {
+        let sql = format!(
+            "SELECT id, coalesce(rank, number), project, lane, turn, gates, has_input, due_at, uncounted, slots,
+                    iif(dependencies = '[]', batch + 1, number)
+             FROM operations WHERE {condition}"
+        );
+        let rows = self.all(&sql, params, |row| {
+            let (id, rank, project) = (row.get(0)?, row.get(1)?, row.get(2)?);
+            let turn = row
+                .get::<_, Option<_>>(4)?
+                .map(|it| if it == id { Turn::Only(it) } else { Turn::Inside(it) });
+            let lane = row.get::<_, Option<_>>(3)?.map(|project| LaneId { project, turn });
+            let (gates, has_input, due_at, is_uncounted) =
+                (json(row, 5)?, row.get(6)?, row.get(7)?, row.get(8)?);
+            let ticket =
+                Ticket { id, rank, project, lane, gates, after: None, has_input, due_at, is_uncounted };
+            Ok((ticket, json(row, 9)?, row.get::<_, Option<u64>>(10)?))
+        })?;
+        let mut lists = HashMap::new();
+        let mut dependencies = |key: u64| -> Result<Dependencies> {
+            if let Entry::Vacant(unread) = lists.entry(key) {
+                let list = self.value("SELECT dependencies FROM operations WHERE number = ?", [key])?;
+                unread.insert(Arc::from(list.map_or(Vec::new(), |Json(ids)| ids)));
+            }
+            Ok(Dependencies { key, ids: Arc::clone(&lists[&key]) })
+        };
+        let complete = |(ticket, slots, list): (Ticket, _, Option<u64>)| {
+            let after = list.map(&mut dependencies).transpose()?.filter(|list| !list.ids.is_empty());
+            Ok((Ticket { after, ..ticket }, slots))
+        };
+        rows.into_iter().map(complete).collect()
     }
 
     pub fn ticket(&self, id: OperationId) -> Result<Ticket> {
-        let found =
-            self.first(&format!("{TICKET} FROM operations WHERE id_reversed = ?"), [reversed(id)], ticket)?;
+        let found = self.tickets("number = ?", [self.number_of(id)?])?.pop().map(|(ticket, _)| ticket);
         found.ok_or_else(|| Error::not_found(format!("there is no operation {id}")))
     }
 
     /// In acceptance order.
     pub fn queued_tickets(&self) -> Result<Vec<Ticket>> {
-        self.all(&format!("{TICKET} FROM operations WHERE state = 'queued' ORDER BY number"), (), ticket)
+        Ok(self
+            .tickets("state = 'queued' ORDER BY number", ())?
+            .into_iter()
+            .map(|(ticket, _)| ticket)
+            .collect())
     }
 
     /// The operations that are running, each with the slots that it holds.
     pub fn running_tickets(&self) -> Result<Vec<(Ticket, Vec<String>)>> {
-        self.holders("state = 'running'")
+        self.tickets("state = 'running'", ())
     }
 
     /// The ended operations that still hold their gates.
     pub fn leftover_tickets(&self) -> Result<Vec<(Ticket, Vec<String>)>> {
-        self.holders("number IN (SELECT operation FROM leftovers)")
+        self.tickets("number IN (SELECT operation FROM leftovers)", ())
     }
 
-    fn holders(&self, condition: &str) -> Result<Vec<(Ticket, Vec<String>)>> {
-        self.all(&format!("{TICKET} FROM operations WHERE {condition}"), (), |row| {
-            Ok((ticket(row)?, json(row, 7)?))
-        })
+    /// When `id` is due, if it is queued for a time.
+    pub fn due_at(&self, id: OperationId) -> Result<Option<Timestamp>> {
+        self.value(
+            "SELECT due_at FROM operations WHERE number = ? AND state = 'queued'",
+            [self.number_of(id)?],
+        )
     }
 
     pub fn paused_queues(&self) -> Result<Vec<Queue>> {
@@ -138,29 +280,43 @@ impl Tx<'_> {
         Some(change)
     }
 
-    /// How many operations the current write has queued so far, and the first of them.
-    pub fn newly_queued(&self) -> (usize, Option<Ticket>) {
+    /// The operations that the current write has queued so far.
+    pub fn newly_queued(&self) -> Vec<Ticket> {
         let pending = self.pending.borrow();
         let unread = pending.changes[pending.changes_read..].iter();
-        let mut tickets = unread.filter_map(|it| if let Change::Queued(it) = it { Some(it) } else { None });
-        (tickets.clone().count(), tickets.next().cloned())
+        unread.filter_map(|it| if let Change::Queued(it) = it { Some(it.clone()) } else { None }).collect()
     }
 
-    /// The project's number, which it is given on first use.
-    pub(super) fn use_project(&self, path: &OsText) -> Result<ProjectId> {
-        let sql = "SELECT number, used_at FROM projects WHERE path = ?";
-        match self.first(sql, [path], |row| Ok((row.get(0)?, row.get::<_, Timestamp>(1)?)))? {
-            // Keeping the time rough saves most commits a page.
-            Some((project, used_at)) if self.now().since(used_at) < Duration::from_secs(60) => Ok(project),
-            Some((project, _)) => {
-                self.run("UPDATE projects SET used_at = ? WHERE number = ?", params![self.now(), project])?;
-                Ok(project)
-            }
-            None => {
-                self.run("INSERT INTO projects (path, used_at) VALUES (?, ?)", params![path, self.now()])?;
-                Ok(ProjectId(self.inserted_number()))
-            }
-        }
+    /// Moves a queued operation to another lane of the same project.
+    pub fn move_to_lane(&self, id: OperationId, lane: LaneId) -> Result<()> {
+        self.run(
+            "UPDATE operations SET turn = ? WHERE number = ?",
+            params![lane.turn_owner(), self.number_of(id)?],
+        )?;
+        self.changed(Change::Moved { id, lane });
+        Ok(())
+    }
+
+    /// Asks the scheduler for `claim`, and returns it unless the running operation holds it already.
+    pub fn claim(&self, id: OperationId, claim: Claim) -> Result<Option<Claim>> {
+        let ticket = self.ticket(id)?;
+        let needed = Some(claim).filter(|claim| !ticket.holds(claim));
+        needed.iter().for_each(|claim| self.changed(Change::Claimed { id: ticket.id, claim: claim.clone() }));
+        Ok(needed)
+    }
+
+    pub fn release_claim(&self, id: OperationId, claim: Claim) -> Result<()> {
+        self.changed(Change::Released { id: self.ticket(id)?.id, claim });
+        Ok(())
+    }
+
+    /// Records the lane, gates and slots that a running operation now holds.
+    pub fn set_held(&self, ticket: &Ticket, slots: &[String]) -> Result<()> {
+        let (lane, turn) = (ticket.lane.map(|lane| lane.project), ticket.lane.and_then(LaneId::turn_owner));
+        let sql = "UPDATE operations SET lane = ?, turn = ?, gates = ?, slots = ? WHERE number = ? AND state = 'running'";
+        self.run(sql, params![lane, turn, Json(&ticket.gates), Json(slots), self.number_of(ticket.id)?])?;
+        self.changed(Change::Holds(ticket.id));
+        Ok(())
     }
 
     /// Pauses or resumes `gate`, or without one the project's own queue.
@@ -186,12 +342,15 @@ impl Tx<'_> {
         )
     }
 
-    /// Puts a queued operation ahead of every other, including those promoted before it.
+    /// Puts a queued operation ahead of every other, including those promoted before it, and makes it due.
     pub fn promote(&self, id: OperationId, by: &Actor) -> Result<()> {
         let subject = self.subject(id)?;
         self.announce(&subject, "promoted", by)?;
         let rank = -(self.head()? as i64);
-        self.run("UPDATE operations SET rank = ? WHERE number = ?", params![rank, subject.number])?;
+        self.run(
+            "UPDATE operations SET rank = ?, due_at = NULL WHERE number = ?",
+            params![rank, subject.number],
+        )?;
         self.changed(Change::Promoted { id, rank });
         Ok(())
     }

@@ -4,7 +4,7 @@ use rusqlite::{Row, params};
 use serde_json::json;
 
 use super::environments::Packed;
-use super::queues::ProjectId;
+use super::projects::ProjectId;
 use super::sql::{Json, json, stored_as_text};
 use super::{Db, Tx};
 use crate::config::project::Service as Definition;

@@ -9,7 +9,8 @@ use serde_json::{Map, Value};
 use super::Tx;
 use super::environments::EnvironmentId;
 use super::operations::{PriorRequest, reversed};
-use super::queues::{Change, Needs, ProjectId, Ticket};
+use super::projects::ProjectId;
+use super::queues::{Change, Dependencies, LaneId, Needs, Ticket};
 use super::sql::Json;
 use crate::contract::event::Payload;
 use crate::contract::operation::StepState;
@@ -131,19 +132,22 @@ impl Tx<'_> {
         self.run(sql, params![subject.number, sequence, action, by.name, by.door]).map(drop)
     }
 
-    fn insert(&self, accepted: &Accepted, work: Option<&Enqueued>) -> Result<(Subject, Option<ProjectId>)> {
+    /// Writes a new operation. Without `work`, it is a record operation.
+    fn insert(
+        &self,
+        accepted: &Accepted,
+        work: Option<(&Enqueued, &Ticket)>,
+        batch: Option<u64>,
+    ) -> Result<Subject> {
         let Accepted { id, key, kind, project, actor, request, label, .. } = *accepted;
-        let project_id = self.use_project(project)?;
-        let lane = work.and_then(|work| work.needs.lane.as_ref());
-        let lane = lane
-            .map(|lane| if lane == project { Ok(project_id) } else { self.use_project(lane) })
-            .transpose()?;
-        let (gates, after) = work.map_or((&[][..], &[][..]), |work| (&work.needs.gates, &work.needs.after));
-        let (title, record) = (clip(accepted.title, 200), work.is_none());
+        let (title, record, (work, ticket)) = (clip(accepted.title, 200), work.is_none(), work.unzip());
+        let project_id = ticket.map_or_else(|| self.use_project(project), |ticket| Ok(ticket.project))?;
+        let lane = ticket.and_then(|ticket| ticket.lane);
         self.run(
             "INSERT OR FAIL INTO operations (id, id_reversed, project, idempotency_key, kind, actor, title, label, state,
-                    record, lane, gates, dependencies, has_input, retry_of, created_at, request, plan)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    record, lane, turn, gates, dependencies, batch, has_input, due_at, uncounted, retry_of,
+                    created_at, request, plan)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 id,
                 reversed(id),
@@ -154,10 +158,14 @@ impl Tx<'_> {
                 title,
                 label,
                 record,
-                lane,
-                Json(gates),
-                Json(after),
-                work.is_some_and(|work| work.has_input),
+                lane.map(|lane| lane.project),
+                lane.and_then(LaneId::turn_owner),
+                Json(ticket.map_or(&[][..], |ticket| &ticket.gates)),
+                Json(work.map_or(&[][..], |work| &work.needs.after)),
+                batch,
+                ticket.is_some_and(|ticket| ticket.has_input),
+                ticket.and_then(|ticket| ticket.due_at),
+                ticket.is_some_and(|ticket| ticket.is_uncounted),
                 work.and_then(|work| work.retry_of),
                 self.now(),
                 Json(request),
@@ -169,27 +177,66 @@ impl Tx<'_> {
         let subject =
             Subject { number, id, project, kind: kind.into(), title, label, record, state: State::Queued };
         self.announce(&subject, "queued", actor)?;
-        Ok((subject, lane))
+        Ok(subject)
     }
 
     pub fn enqueue(&self, accepted: &Accepted, work: &Enqueued) -> Result<()> {
-        let (subject, lane) = self.insert(accepted, Some(work))?;
-        self.hold_environment(accepted.id, work.environment)?;
-        self.changed(Change::Queued(Ticket {
+        self.enqueue_as(accepted, work, self.new_ticket(accepted, work)?, None).map(drop)
+    }
+
+    /// Queues one of the operations of `batch`. After the first, each waits for all that `first` does, and shares its
+    /// list of what it comes after, so its request leaves `after` out.
+    pub fn enqueue_in_batch(
+        &self,
+        batch: OperationId,
+        accepted: &Accepted,
+        work: &Enqueued,
+        first: Option<&Ticket>,
+    ) -> Result<Ticket> {
+        let batch = Some(self.number_of(batch)?);
+        let Some(first) = first else {
+            return self.enqueue_as(accepted, work, self.new_ticket(accepted, work)?, batch);
+        };
+        let work = Enqueued { needs: &Needs::default(), ..*work };
+        self.enqueue_as(accepted, &work, Ticket { id: accepted.id, ..first.clone() }, batch)
+    }
+
+    fn new_ticket(&self, accepted: &Accepted, work: &Enqueued) -> Result<Ticket> {
+        let (needs, project) = (work.needs, self.use_project(accepted.project)?);
+        let lane_of = |path| if path == accepted.project { Ok(project) } else { self.use_project(path) };
+        Ok(Ticket {
             id: accepted.id,
-            rank: subject.number as i64,
-            project: subject.project.0,
-            lane,
-            gates: work.needs.gates.clone(),
-            after: work.needs.after.clone(),
+            rank: 0,
+            project,
+            lane: needs.lane.as_ref().map(lane_of).transpose()?.map(LaneId::of),
+            gates: needs.gates.iter().cloned().chain(needs.lock.map(|lock| lock.gate_in(project))).collect(),
+            after: None,
             has_input: work.has_input,
-        }));
-        Ok(())
+            due_at: needs.due_at,
+            is_uncounted: needs.is_uncounted,
+        })
+    }
+
+    fn enqueue_as(
+        &self,
+        accepted: &Accepted,
+        work: &Enqueued,
+        mut ticket: Ticket,
+        batch: Option<u64>,
+    ) -> Result<Ticket> {
+        let number = self.insert(accepted, Some((work, &ticket)), batch)?.number;
+        self.hold_environment(accepted.id, work.environment)?;
+        ticket.rank = number as i64;
+        if !work.needs.after.is_empty() {
+            ticket.after = Some(Dependencies { key: number, ids: work.needs.after[..].into() });
+        }
+        self.changed(Change::Queued(ticket.clone()));
+        Ok(ticket)
     }
 
     /// Takes a record operation through all its states, with `write` as its work.
     pub fn record(&self, accepted: &Accepted, write: impl FnOnce() -> Result<Value>) -> Result<()> {
-        let (mut subject, _) = self.insert(accepted, None)?;
+        let mut subject = self.insert(accepted, None, None)?;
         self.begin(&mut subject, &[], accepted.actor)?;
         let ending = Ending { result: Some(write()?), ..Ending::plain(State::Succeeded) };
         self.finish(subject, &ending, accepted.actor)

@@ -6,6 +6,7 @@ mod support;
 mod cancelling;
 mod daemon;
 mod envelopes;
+mod fairness;
 mod helpers;
 mod http;
 mod idempotency;

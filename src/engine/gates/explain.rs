@@ -6,7 +6,8 @@ use super::{GateMap, Starts};
 use crate::config::settings::Settings;
 use crate::contract::OperationId;
 use crate::contract::status::{GateStatus, SlotHolder, WaitReason};
-use crate::store::queues::{ProjectId, Queue, Ticket};
+use crate::store::projects::ProjectId;
+use crate::store::queues::{Lock, Queue, Ticket};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Obstacle {
@@ -19,21 +20,38 @@ impl Obstacle {
     fn new(reason: WaitReason, operation: Option<OperationId>, gate: Option<&String>) -> Option<Self> {
         Some(Self { reason, operation, gate: gate.cloned() })
     }
+
+    fn at_gate(gate: &String, operation: Option<OperationId>) -> Option<Self> {
+        match Lock::is_lock(gate) {
+            true => Self::new(WaitReason::Project, operation, None),
+            false => Self::new(WaitReason::Gate, operation, Some(gate)),
+        }
+    }
 }
 
 impl GateMap {
+    /// The operations that `ticket` comes after and that have not succeeded. It need not be in the map yet.
+    pub(super) fn unmet_dependencies<'a>(&'a self, ticket: &'a Ticket) -> impl Iterator<Item = OperationId> {
+        let known = ticket.after.as_ref().and_then(|after| self.dependencies.unmet(after));
+        let listed = known.unwrap_or(ticket.dependencies()).iter().copied();
+        listed.filter(move |&id| known.is_some() || self.is_active(id))
+    }
+
     /// What keeps `ticket` from being eligible.
     pub(super) fn own_obstacle(&self, ticket: &Ticket) -> Option<Obstacle> {
+        if ticket.due_at.is_some() {
+            return Obstacle::new(WaitReason::Time, None, None);
+        }
         let paused_gate = ticket.gates.iter().find(|&gate| self.paused.contains(&Queue::Gate(gate.clone())));
-        if paused_gate.is_some() || self.is_paused(ticket.lane.unwrap_or(ticket.project)) {
+        if paused_gate.is_some() || ticket.paused_with().is_some_and(|project| self.is_paused(project)) {
             return Obstacle::new(WaitReason::Paused, None, paused_gate);
         }
-        if let Some(&dependency) = ticket.after.iter().find(|&&dependency| self.is_active(dependency)) {
+        if let Some(dependency) = self.unmet_dependencies(ticket).next() {
             return Obstacle::new(WaitReason::Dependency, Some(dependency), None);
         }
-        if let Some(lane) = ticket.lane.and_then(|lane| self.lanes.get(&lane))
+        if let Some(lane) = ticket.lane
             && let Some(first) =
-                lane.holder.or_else(|| lane.line.range(..ticket.rank).next().map(|(_, &id)| id))
+                self.lanes.blockers(lane).chain(self.lanes.queued(lane, ..ticket.rank)).next()
         {
             return Obstacle::new(WaitReason::Project, Some(first), None);
         }
@@ -46,28 +64,23 @@ impl GateMap {
             return Some(obstacle);
         }
         if let Some(gate) = ticket.gates.iter().find(|gate| self.free_slot(gate, settings).is_none()) {
-            return Obstacle::new(
-                WaitReason::Gate,
-                self.slot_holders(gate).map(|(id, _)| id).min(),
-                Some(gate),
-            );
+            return Obstacle::at_gate(gate, self.slot_holders(gate).map(|(id, _)| id).min());
         }
-        let is_awaited = self.waits.iter().any(|&(_, target)| target == ticket.id);
-        if starts == Starts::None || (starts == Starts::Awaited && !is_awaited) {
+        let is_awaited = self.links.waits.iter().any(|&(_, target)| target == ticket.id);
+        if starts == Starts::None || (starts == Starts::Awaited && !is_awaited && !ticket.is_in_turn()) {
             return Obstacle::new(WaitReason::Daemon, None, None);
         }
         if is_awaited {
             return None;
         }
-        if self.running_count() >= settings.max_running.get() {
+        let load = self.load(settings);
+        if !load.admits(ticket) {
             return Obstacle::new(WaitReason::RunningLimit, None, None);
         }
-        self.first_in_each_line().into_iter().take_while(|earlier| earlier.rank < ticket.rank).find_map(
-            |earlier| {
-                let gate = earlier.gates.iter().find(|gate| ticket.gates.contains(gate))?;
-                Obstacle::new(WaitReason::Gate, Some(earlier.id), Some(gate))
-            },
-        )
+        let mut earlier = self.contenders(&load, starts).into_iter().take_while(|it| it.rank < ticket.rank);
+        earlier.find_map(|it| {
+            Obstacle::at_gate(it.gates.iter().find(|gate| ticket.gates.contains(gate))?, Some(it.id))
+        })
     }
 
     pub fn is_paused(&self, project: ProjectId) -> bool {
@@ -116,6 +129,6 @@ impl GateMap {
                 waiting: self.demand.get(name).copied().unwrap_or(0),
             }
         };
-        names.into_iter().take(200).map(status).collect()
+        names.into_iter().filter(|name| !Lock::is_lock(name)).take(200).map(status).collect()
     }
 }

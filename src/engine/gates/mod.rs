@@ -1,20 +1,27 @@
 //! The gate map: which operations hold what, and which may start next. It does no I/O.
 //!
 //! An operation is *eligible* when nothing but named gates and the running limit stands in its way. Eligible
-//! operations are grouped by the gates that they need; only the first of a group can be next, so a decision costs
-//! the same however long the queues are.
+//! operations are grouped by project and by the gates that they need; only the first of a group can be next, so a
+//! decision costs the same however long the queues are.
 
+mod choose;
+mod dependencies;
 mod explain;
+mod lanes;
 mod nested;
 #[cfg(test)]
 mod tests;
+mod turns;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
 
+use self::dependencies::DependencyMap;
 pub use self::explain::Obstacle;
-use crate::config::settings::Settings;
-use crate::contract::OperationId;
-use crate::store::queues::{ProjectId, Queue, Ticket};
+use self::lanes::Lanes;
+use crate::contract::{OperationId, State, Timestamp};
+use crate::store::projects::ProjectId;
+use crate::store::queues::{Claim, LaneId, Queue, Ticket};
 
 /// Operations in the order of their ranks.
 type Line = BTreeMap<i64, OperationId>;
@@ -23,7 +30,7 @@ type Line = BTreeMap<i64, OperationId>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Starts {
     All,
-    /// Only what a running operation is waiting for.
+    /// Only what a running operation needs in order to end.
     Awaited,
     None,
 }
@@ -38,28 +45,40 @@ pub struct Holder {
 }
 
 #[derive(Default)]
-struct Lane {
-    holder: Option<OperationId>,
-    line: Line,
-}
-
-#[derive(Default)]
 pub struct GateMap {
-    /// Here a ticket's `after` lists only what has not ended, and `has_input` means that the input is missing.
+    /// Here a ticket's `has_input` means that the input is missing, and `due_at` that it is not due yet.
     queued: HashMap<OperationId, Box<Ticket>>,
     holders: HashMap<OperationId, Holder>,
-    lanes: HashMap<ProjectId, Lane>,
+    lanes: Lanes,
     by_project: HashMap<ProjectId, Line>,
-    eligible: HashMap<Vec<String>, Line>,
-    dependants: HashMap<OperationId, Vec<OperationId>>,
+    eligible: HashMap<Group, Line>,
+    not_due: BTreeSet<(Timestamp, OperationId)>,
+    dependencies: DependencyMap,
     /// How many queued operations need each named gate.
     demand: BTreeMap<String, usize>,
     paused: HashSet<Queue>,
-    /// Running operations, each with one that a call from inside it is waiting for.
-    waits: Vec<(OperationId, OperationId)>,
+    links: Links,
 }
 
-fn remove_from<K: Eq + std::hash::Hash>(lines: &mut HashMap<K, Line>, key: &K, rank: i64) {
+/// Operations of one group are alike in all that decides between eligible ones, but their ranks.
+type Group = (ProjectId, Vec<String>, bool);
+
+fn group_of(ticket: &Ticket) -> Group {
+    (ticket.project, ticket.gates.clone(), ticket.is_counted())
+}
+
+/// What the database does not know.
+#[derive(Default)]
+struct Links {
+    /// Running operations, each with one that a call from inside it is waiting for.
+    waits: Vec<(OperationId, OperationId)>,
+    /// Pairs of operations whose callers are in one pipeline.
+    pipelines: Vec<[OperationId; 2]>,
+    /// What running operations have asked to hold, in the order asked.
+    claims: Vec<(OperationId, Claim)>,
+}
+
+fn remove_from<K: Eq + Hash>(lines: &mut HashMap<K, Line>, key: &K, rank: i64) {
     if lines.get_mut(key).is_some_and(|line| line.remove(&rank).is_some() && line.is_empty()) {
         lines.remove(key);
     }
@@ -68,7 +87,7 @@ fn remove_from<K: Eq + std::hash::Hash>(lines: &mut HashMap<K, Line>, key: &K, r
 impl GateMap {
     /// Forgets all that the database knows, to be told again.
     pub fn clear(&mut self) {
-        *self = Self { waits: std::mem::take(&mut self.waits), ..Self::default() };
+        *self = Self { links: std::mem::take(&mut self.links), ..Self::default() };
     }
 
     pub fn is_running(&self, id: OperationId) -> bool {
@@ -100,116 +119,145 @@ impl GateMap {
         self.queued.values().filter(|ticket| ticket.has_input).map(|ticket| ticket.id).collect()
     }
 
-    /// Adds a queued operation, whose `after` lists only active ones.
-    pub fn enqueue(&mut self, ticket: Ticket) {
-        ticket
-            .after
-            .iter()
-            .for_each(|&dependency| self.dependants.entry(dependency).or_default().push(ticket.id));
+    /// Adds a queued operation. `state_of` is asked about those that it comes after, if they are not active.
+    pub fn enqueue<E>(
+        &mut self,
+        ticket: Ticket,
+        state_of: impl Fn(OperationId) -> Result<State, E>,
+    ) -> Result<(), E> {
+        if let Some(after) = &ticket.after
+            && !self.dependencies.knows(after)
+        {
+            let state = |&id| Ok((id, if self.is_active(id) { State::Queued } else { state_of(id)? }));
+            let states = after.ids.iter().map(state).collect::<Result<Vec<_>, E>>()?;
+            self.dependencies.add_list(after, states);
+        }
+        self.dependencies.add_dependant(&ticket);
         self.insert(ticket);
+        Ok(())
     }
 
     fn insert(&mut self, ticket: Ticket) {
-        let (id, displaced) = (ticket.id, ticket.lane.and_then(|lane| self.head_of(lane)));
-        if let Some(lane) = ticket.lane {
-            self.lanes.entry(lane).or_default().line.insert(ticket.rank, id);
-        }
-        self.by_project.entry(ticket.project).or_default().insert(ticket.rank, id);
+        let (id, rank, lane) = (ticket.id, ticket.rank, ticket.current_lane());
+        self.not_due.extend(ticket.due_at.map(|at| (at, id)));
+        self.by_project.entry(ticket.project).or_default().insert(rank, id);
         ticket.gates.iter().for_each(|gate| *self.demand.entry(gate.clone()).or_default() += 1);
         self.queued.insert(id, Box::new(ticket));
-        displaced.into_iter().chain([id]).for_each(|id| self.update_eligibility(id));
+        self.change_lane(lane, |lanes, lane| lanes.push(lane, rank, id));
+        self.update_eligibility(id);
     }
 
-    fn dequeue(&mut self, id: OperationId) -> Option<Ticket> {
+    fn remove(&mut self, id: OperationId) -> Option<Ticket> {
         let ticket = *self.queued.remove(&id)?;
-        remove_from(&mut self.eligible, &ticket.gates, ticket.rank);
+        remove_from(&mut self.eligible, &group_of(&ticket), ticket.rank);
         remove_from(&mut self.by_project, &ticket.project, ticket.rank);
+        ticket.due_at.map(|at| self.not_due.remove(&(at, id)));
         for gate in &ticket.gates {
             if self.demand.get_mut(gate).is_some_and(|count| std::mem::replace(count, *count - 1) == 1) {
                 self.demand.remove(gate);
             }
         }
-        self.change_lane(ticket.lane, |lane| _ = lane.line.remove(&ticket.rank));
-        if self.queued.is_empty() {
-            self.queued.shrink_to(16);
-        }
+        self.change_lane(ticket.current_lane(), |lanes, lane| lanes.remove(lane, ticket.rank));
         Some(ticket)
     }
 
-    fn head_of(&self, lane: ProjectId) -> Option<OperationId> {
-        self.lanes.get(&lane)?.line.values().next().copied()
+    /// Takes an operation out of the queues for good.
+    fn dequeue(&mut self, id: OperationId) {
+        if let Some(ticket) = self.remove(id) {
+            self.dependencies.remove_dependant(&ticket);
+        }
+        if self.queued.is_empty() {
+            self.queued.shrink_to(16);
+        }
     }
 
-    fn change_lane(&mut self, project: Option<ProjectId>, change: impl FnOnce(&mut Lane)) {
-        let Some(project) = project else { return };
-        let lane = self.lanes.entry(project).or_default();
-        change(lane);
-        if lane.holder.is_none() && lane.line.is_empty() {
-            self.lanes.remove(&project);
+    /// Changes a queued operation in anything but what it comes after.
+    fn edit(&mut self, id: OperationId, change: impl FnOnce(&mut Ticket)) {
+        if let Some(mut ticket) = self.remove(id) {
+            change(&mut ticket);
+            self.insert(ticket);
         }
-        self.head_of(project).into_iter().for_each(|head| self.update_eligibility(head));
+    }
+
+    fn change_lane(&mut self, lane: Option<LaneId>, change: impl FnOnce(&mut Lanes, LaneId)) {
+        let Some(lane) = lane else { return };
+        let displaced = self.lanes.head(lane);
+        change(&mut self.lanes, lane);
+        let head = self.lanes.head(lane);
+        let project_head = lane.turn.and_then(|_| self.lanes.head(LaneId::of(lane.project)));
+        for id in [displaced.filter(|_| displaced != head), head, project_head].into_iter().flatten() {
+            self.update_eligibility(id);
+        }
     }
 
     /// Adds a queued operation to the eligible ones, or removes it.
     fn update_eligibility(&mut self, id: OperationId) {
         let Some(ticket) = self.queued.get(&id) else { return };
         if self.own_obstacle(ticket).is_none() {
-            self.eligible.entry(ticket.gates.clone()).or_default().insert(ticket.rank, id);
+            self.eligible.entry(group_of(ticket)).or_default().insert(ticket.rank, id);
         } else {
-            remove_from(&mut self.eligible, &ticket.gates, ticket.rank);
+            remove_from(&mut self.eligible, &group_of(ticket), ticket.rank);
         }
     }
 
-    /// Gives an operation its gates, taking it out of the queues if it is there.
+    /// Gives an operation its gates in place of any that it had, and takes it out of the queues.
     pub fn hold(&mut self, holder: Holder) {
         let id = holder.ticket.id;
         self.dequeue(id);
-        self.change_lane(holder.ticket.lane, |lane| lane.holder = Some(id));
+        self.release(id);
+        self.change_lane(holder.ticket.lane, |lanes, lane| lanes.hold(lane, id));
         self.holders.insert(id, holder);
     }
 
-    /// Notes that an operation has ended. Unless it succeeded, returns those that can now never start.
-    pub fn end(&mut self, id: OperationId, succeeded: bool, has_leftovers: bool) -> Vec<OperationId> {
+    pub fn end(&mut self, id: OperationId, state: State, has_leftovers: bool) {
         self.dequeue(id);
         match self.holders.get_mut(&id) {
             Some(holder) if has_leftovers => holder.is_leftover = true,
             _ => self.release(id),
         }
-        let dependants = self.dependants.remove(&id).unwrap_or_default();
-        if !succeeded {
-            return dependants;
-        }
-        for dependant in dependants {
-            if let Some(ticket) = self.queued.get_mut(&dependant) {
-                ticket.after.retain(|&dependency| dependency != id);
-                self.update_eligibility(dependant);
-            }
-        }
-        Vec::new()
+        self.links.pipelines.retain(|pair| !pair.contains(&id));
+        self.links.claims.retain(|&(claimant, _)| claimant != id);
+        self.dependencies.end(id, state).into_iter().for_each(|freed| self.update_eligibility(freed));
     }
 
     pub fn release(&mut self, id: OperationId) {
         if let Some(holder) = self.holders.remove(&id) {
-            self.change_lane(holder.ticket.lane, |lane| lane.holder = None);
+            self.change_lane(holder.ticket.lane, |lanes, lane| lanes.release(lane, id));
         }
+    }
+
+    /// A queued operation that can never start, with the one that it comes after and how that ended.
+    pub fn next_blocked_for_good(&self) -> Option<(OperationId, OperationId, State)> {
+        self.dependencies.next_failed()
     }
 
     pub fn promote(&mut self, id: OperationId, rank: i64) {
-        if let Some(ticket) = self.dequeue(id) {
-            self.insert(Ticket { rank, ..ticket });
-        }
+        self.edit(id, |ticket| (ticket.rank, ticket.due_at) = (rank, None));
     }
 
     pub fn supply_input(&mut self, id: OperationId) {
-        if let Some(ticket) = self.queued.get_mut(&id) {
-            ticket.has_input = false;
-            self.update_eligibility(id);
+        self.edit(id, |ticket| ticket.has_input = false);
+    }
+
+    pub fn move_to_lane(&mut self, id: OperationId, lane: LaneId) {
+        self.edit(id, |ticket| ticket.lane = Some(lane));
+    }
+
+    /// When the next operation that is not due yet will be.
+    pub fn next_due(&self) -> Option<Timestamp> {
+        self.not_due.first().map(|&(at, _)| at)
+    }
+
+    /// Puts the operations that are due by `now` in their queues.
+    pub fn advance_to(&mut self, now: Timestamp) {
+        while let Some(&(_, id)) = self.not_due.first().filter(|&&(at, _)| at <= now) {
+            self.edit(id, |ticket| ticket.due_at = None);
         }
     }
 
     pub fn set_paused(&mut self, queue: Queue, paused: bool) {
         let affects = |ticket: &Ticket| match &queue {
-            Queue::Project(project) => ticket.lane.unwrap_or(ticket.project) == *project,
+            Queue::Project(project) => ticket.paused_with() == Some(*project),
             Queue::Gate(gate) => ticket.gates.contains(gate),
         };
         let affected: Vec<_> =
@@ -220,57 +268,5 @@ impl GateMap {
             self.paused.remove(&queue);
         }
         affected.into_iter().for_each(|id| self.update_eligibility(id));
-    }
-
-    /// The next operation to start, with the slots that it takes. Call [`Self::hold`] to start it.
-    pub fn next(&self, settings: &Settings, starts: Starts) -> Option<Holder> {
-        let holder = |ticket: &Ticket| {
-            let slots =
-                ticket.gates.iter().map(|gate| self.free_slot(gate, settings)).collect::<Option<_>>()?;
-            Some(Holder { ticket: ticket.clone(), slots, is_leftover: false })
-        };
-        if starts == Starts::None {
-            return None;
-        }
-        // What a running operation waits for must not wait in turn for the limit, or for a place in a gate's line.
-        let awaited = self.awaited().into_iter().filter(|ticket| self.own_obstacle(ticket).is_none());
-        if let Some(first) = awaited.filter_map(holder).min_by_key(|holder| holder.ticket.rank) {
-            return Some(first);
-        }
-        if starts == Starts::Awaited || self.running_count() >= settings.max_running.get() {
-            return None;
-        }
-        // One that cannot have all its gates keeps them from those behind it, or it could wait for ever.
-        let mut claimed: HashSet<&String> = HashSet::new();
-        for ticket in self.first_in_each_line() {
-            let is_behind = ticket.gates.iter().any(|gate| claimed.contains(gate));
-            match holder(ticket).filter(|_| !is_behind) {
-                None => claimed.extend(&ticket.gates),
-                found => return found,
-            }
-        }
-        None
-    }
-
-    fn first_in_each_line(&self) -> Vec<&Ticket> {
-        let mut firsts: Vec<_> =
-            self.eligible.values().filter_map(|line| self.queued(*line.values().next()?)).collect();
-        firsts.sort_unstable_by_key(|ticket| ticket.rank);
-        firsts
-    }
-
-    /// Who holds `gate`, and which slot of it.
-    pub fn slot_holders(&self, gate: &str) -> impl Iterator<Item = (OperationId, &String)> {
-        self.holders().filter_map(move |holder| {
-            let (_, slot) = holder.ticket.gates.iter().zip(&holder.slots).find(|(held, _)| *held == gate)?;
-            Some((holder.ticket.id, slot))
-        })
-    }
-
-    fn free_slot(&self, gate: &str, settings: &Settings) -> Option<String> {
-        let (slots, taken) =
-            (settings.slots(gate), self.slot_holders(gate).map(|(_, slot)| slot).collect::<Vec<_>>());
-        // The count matters too, for the settings may have changed since the slots were taken.
-        slots.iter().find(|slot| taken.len() < slots.len() && !taken.contains(slot)).cloned()
     }
 }

@@ -9,18 +9,18 @@ use crate::store::queues::Ticket;
 
 impl GateMap {
     pub fn add_wait(&mut self, parent: OperationId, target: OperationId) {
-        self.waits.push((parent, target));
+        self.links.waits.push((parent, target));
     }
 
     pub fn remove_wait(&mut self, parent: OperationId, target: OperationId) {
-        if let Some(index) = self.waits.iter().position(|&wait| wait == (parent, target)) {
-            self.waits.swap_remove(index);
+        if let Some(index) = self.links.waits.iter().position(|&wait| wait == (parent, target)) {
+            self.links.waits.swap_remove(index);
         }
     }
 
     /// The operations that running ones are waiting for.
     fn wait_targets(&self) -> impl Iterator<Item = OperationId> {
-        self.waits.iter().filter(|&&(parent, _)| self.is_running(parent)).map(|&(_, target)| target)
+        self.links.waits.iter().filter(|&&(parent, _)| self.is_running(parent)).map(|&(_, target)| target)
     }
 
     /// The queued operations that running ones are waiting for, directly or not.
@@ -31,16 +31,17 @@ impl GateMap {
     /// `tickets`, and every queued operation that has to start before them.
     fn with_predecessors<'a>(&'a self, mut tickets: Vec<&'a Ticket>) -> Vec<&'a Ticket> {
         let mut seen: HashSet<OperationId> = tickets.iter().map(|ticket| ticket.id).collect();
-        let mut seen_up_to = HashMap::new();
+        let (mut seen_up_to, mut seen_lists) = (HashMap::new(), HashSet::new());
         let mut next = 0;
         while let Some(&ticket) = tickets.get(next) {
-            let ahead = ticket.lane.and_then(|project| {
-                let reached = seen_up_to.entry(project).or_insert(i64::MIN);
-                let unseen = std::mem::replace(reached, ticket.rank.max(*reached))..*reached;
-                Some(self.lanes.get(&project)?.line.range(unseen).map(|(_, id)| id))
+            let ahead = self.lane_to_wait_in(ticket).map(|lane| {
+                let reached = seen_up_to.entry(lane).or_insert(i64::MIN);
+                self.lanes.queued(lane, std::mem::replace(reached, ticket.rank.max(*reached))..*reached)
             });
-            let predecessors = ticket.after.iter().chain(ahead.into_iter().flatten());
-            tickets.extend(predecessors.filter(|&&id| seen.insert(id)).filter_map(|&id| self.queued(id)));
+            let is_new_list = ticket.after.as_ref().is_some_and(|after| seen_lists.insert(after.key));
+            let after = ticket.dependencies().iter().copied().take_while(|_| is_new_list);
+            let predecessors = after.chain(ahead.into_iter().flatten());
+            tickets.extend(predecessors.filter(|&id| seen.insert(id)).filter_map(|id| self.queued(id)));
             next += 1;
         }
         tickets
@@ -56,13 +57,13 @@ impl GateMap {
         settings: &Settings,
     ) -> Option<OperationId> {
         // Suppose that everyone who waits is stuck, then free each whose waits can all end.
-        let waiters = self.waits.iter().map(|&(waiter, _)| waiter);
+        let waiters = self.links.waits.iter().map(|&(waiter, _)| waiter);
         let mut stuck: HashSet<_> =
             waiters.chain([parent]).filter(|&waiter| self.is_active(waiter)).collect();
         loop {
             let holder = self.stuck_holder(target, pending, &stuck, settings)?;
             let can_end = |waiter: &OperationId| {
-                let mut own = self.waits.iter().filter(|(other, _)| other == waiter);
+                let mut own = self.links.waits.iter().filter(|(other, _)| other == waiter);
                 own.all(|&(_, target)| self.stuck_holder(target, None, &stuck, settings).is_none())
             };
             let freed: Vec<_> =
@@ -84,15 +85,15 @@ impl GateMap {
     ) -> Option<OperationId> {
         let Some(ticket) = pending.or(self.queued(target)) else { return stuck.get(&target).copied() };
         self.with_predecessors(vec![ticket]).into_iter().find_map(|ticket| {
-            let lane_holder = ticket.lane.and_then(|lane| self.lanes.get(&lane)?.holder);
+            let blockers =
+                self.lane_to_wait_in(ticket).into_iter().flat_map(|lane| self.lanes.blockers(lane));
             let exhausted_gate = ticket.gates.iter().find_map(|gate| {
                 let holders = self.slot_holders(gate).map(|(id, _)| id).filter(|id| stuck.contains(id));
                 let holders: Vec<_> = holders.collect();
                 (holders.len() >= settings.slots(gate).len()).then(|| holders.into_iter().min())?
             });
-            lane_holder
-                .into_iter()
-                .chain(ticket.after.iter().copied())
+            blockers
+                .chain(self.unmet_dependencies(ticket))
                 .chain([ticket.id])
                 .find(|id| stuck.contains(id))
                 .or(exhausted_gate)

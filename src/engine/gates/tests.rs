@@ -9,8 +9,9 @@ use proptest::test_runner::RngSeed;
 
 use super::{GateMap, Holder, Starts};
 use crate::config::settings::{GateName, Settings, Slots};
-use crate::contract::OperationId;
-use crate::store::queues::{ProjectId, Queue, Ticket};
+use crate::contract::{OperationId, State};
+use crate::store::projects::ProjectId;
+use crate::store::queues::{Dependencies, LaneId, Queue, Ticket};
 
 const GATES: [&str; 3] = ["a", "b", "c"];
 const PROJECTS: u64 = 4;
@@ -91,7 +92,7 @@ impl Model {
         };
         let mut queues =
             ticket.gates.iter().cloned().map(Queue::Gate).chain([Queue::Project(ticket.project)]);
-        ticket.after.is_empty()
+        self.ids(&[Phase::Queued, Phase::Running]).iter().all(|id| !ticket.dependencies().contains(id))
             && !self.entries.iter().any(is_in_the_way)
             && !queues.any(|queue| self.paused.contains(&queue))
     }
@@ -108,15 +109,24 @@ impl Model {
     /// What the rules would start next, nested waits aside.
     fn next(&self) -> Option<OperationId> {
         let queued = self.all(&[Phase::Queued]).map(|entry| &entry.ticket);
-        let eligible: Vec<_> = queued.filter(|ticket| self.is_eligible(ticket)).collect();
+        let load = |ticket: &Ticket| {
+            self.all(&[Phase::Running]).filter(|it| it.ticket.project == ticket.project).count()
+        };
+        let has_room = self.all(&[Phase::Running]).count() < self.settings.max_running.get();
+        let eligible: Vec<_> =
+            queued.filter(|it| self.is_eligible(it) && (has_room || load(it) == 0)).collect();
         let may_take = |ticket: &Ticket, gate: &String| {
             !self.free_slots(gate).is_empty()
                 && !eligible.iter().any(|other| other.rank < ticket.rank && other.gates.contains(gate))
         };
         let ready = eligible.iter().filter(|ticket| ticket.gates.iter().all(|gate| may_take(ticket, gate)));
-        let has_room = self.all(&[Phase::Running]).count() < self.settings.max_running.get();
-        ready.min_by_key(|ticket| ticket.rank).map(|ticket| ticket.id).filter(|_| has_room)
+        ready.min_by_key(|ticket| (ticket.rank.min(0), load(ticket), ticket.rank)).map(|ticket| ticket.id)
     }
+}
+
+/// The dependants of what did not succeed have ended by the time that this is called.
+fn enqueue(map: &mut GateMap, ticket: &Ticket) {
+    map.enqueue(ticket.clone(), |_| Ok::<_, ()>(State::Succeeded)).unwrap();
 }
 
 /// Tells the map and the model the same things, as the engine would.
@@ -132,7 +142,7 @@ impl World {
         for Entry { ticket, phase, slots } in model.all(&[Phase::Running, Phase::Leftover]).cloned() {
             map.hold(Holder { ticket, slots, is_leftover: phase == Phase::Leftover });
         }
-        model.all(&[Phase::Queued]).for_each(|entry| map.enqueue(entry.ticket.clone()));
+        model.all(&[Phase::Queued]).for_each(|entry| enqueue(&mut map, &entry.ticket));
         model.waits.iter().for_each(|&(parent, target)| map.add_wait(parent, target));
         Self { model, map }
     }
@@ -144,16 +154,19 @@ impl World {
         match play {
             Move::Submit(work) => {
                 let (id, project) = (OperationId::generate(), ProjectId(work.project));
+                let ids = work.after.into_iter().filter_map(|which| pick(active.clone(), which)).collect();
                 let ticket = Ticket {
                     id,
                     rank: self.model.entries.len() as i64,
                     project,
-                    lane: (!work.is_parallel).then_some(project),
+                    lane: (!work.is_parallel).then_some(LaneId::of(project)),
                     gates: work.gates.into_iter().map(str::to_owned).collect(),
-                    after: work.after.into_iter().filter_map(|which| pick(active.clone(), which)).collect(),
+                    after: Some(Dependencies { key: self.model.entries.len() as u64, ids }),
                     has_input: false,
+                    due_at: None,
+                    is_uncounted: false,
                 };
-                self.map.enqueue(ticket.clone());
+                enqueue(&mut self.map, &ticket);
                 self.model.entries.push(Entry { ticket, phase: Phase::Queued, slots: Vec::new() });
             }
             Move::End { which, succeeds, has_leftovers } => {
@@ -188,19 +201,15 @@ impl World {
         {
             self.map.remove_wait(parent, target);
         }
-        for dependant in self.map.end(id, succeeds, has_leftovers) {
-            if self.model.entry(dependant).phase == Phase::Queued {
-                self.end(dependant, false, false);
-            }
-        }
-        if succeeds {
-            self.model.entries.iter_mut().for_each(|entry| entry.ticket.after.retain(|&other| other != id));
+        self.map.end(id, if succeeds { State::Succeeded } else { State::Failed }, has_leftovers);
+        if let Some((dependant, ..)) = self.map.next_blocked_for_good() {
+            self.end(dependant, false, false);
         }
     }
 
     fn promote(&mut self, id: OperationId) {
         let queued = self.model.ids(&[Phase::Queued]);
-        if self.model.entry(id).ticket.after.iter().any(|dependency| queued.contains(dependency)) {
+        if self.model.entry(id).ticket.dependencies().iter().any(|dependency| queued.contains(dependency)) {
             return;
         }
         self.model.promotions += 1;
@@ -320,9 +329,9 @@ proptest! {
     fn order_and_capacity_hold_and_nothing_is_left_behind(settings in settings(), history in history(0)) {
         let mut world = after(settings, history);
         prop_assert!(world.can_finish());
-        let GateMap { queued, holders, lanes, by_project, eligible, dependants, demand, .. } = world.map;
-        let sizes = [queued.len(), holders.len(), lanes.len(), by_project.len(), eligible.len(), dependants.len(), demand.len()];
-        prop_assert_eq!(sizes, [0; 7]);
+        let GateMap { queued, holders, lanes, by_project, eligible, dependencies, demand, .. } = world.map;
+        prop_assert_eq!([queued.len(), holders.len(), by_project.len(), eligible.len(), demand.len()], [0; 5]);
+        prop_assert!(lanes.is_empty() && dependencies.is_empty());
     }
 
     #[test]
@@ -336,7 +345,7 @@ proptest! {
         world.lift_every_hold();
         let waiting = world.model.ids(&[Phase::Queued]);
         // Before each of them starts, at worst all that is running has to end.
-        let bound = waiting.len() * (world.model.settings.max_running.get() + 1);
+        let bound = waiting.len() * (world.model.settings.max_running.get() + PROJECTS as usize + 1);
         for work in newcomers.into_iter().cycle().take(bound) {
             if waiting.iter().all(|&id| world.map.queued(id).is_none()) {
                 break;

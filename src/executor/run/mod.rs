@@ -2,6 +2,7 @@
 
 mod command;
 mod git;
+mod hold;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;

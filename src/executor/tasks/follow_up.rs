@@ -23,7 +23,7 @@ fn enqueue<R: Request>(
     };
     let (id, project) = (OperationId::generate(), &tx.operation(cause)?.project);
     let (key, actor, request) = (&id.to_string(), &Actor::daemon(), &to_fields(request));
-    let needs = &Needs { lane: Some(lane.clone()), gates: Vec::new(), after: Vec::new() };
+    let needs = &Needs { lane: Some(lane.clone()), ..Needs::default() };
     let accepted = Accepted { id, key, kind: R::KIND, project, actor, request, title, label: None };
     tx.enqueue(&accepted, &Enqueued { needs, plan: None, environment, has_input: false, retry_of: None })?;
     Ok(id)

@@ -1,0 +1,71 @@
+//! Finding the operations whose callers are in one pipeline, which cannot take turns.
+
+use std::sync::Arc;
+
+use super::{Engine, NestedWait};
+use crate::contract::{OperationId, Result};
+use crate::platform::stdio::PipeId;
+
+/// The pipes that an active operation's caller reads and writes.
+#[derive(Clone, Copy, Default)]
+pub struct Pipes {
+    pub input: Option<PipeId>,
+    pub output: Option<PipeId>,
+}
+
+impl Engine {
+    /// Lets `id`, if it is queued, share its turn with the rest of its pipeline. An operation that reads its output
+    /// waits for it, so this fails if that wait could never end.
+    pub(super) fn join_pipeline(self: &Arc<Self>, id: OperationId) -> Result<Option<NestedWait>> {
+        let state = self.state.lock();
+        let Some(&own) = state.pipes.get(&id).filter(|_| state.gates.queued(id).is_some()) else {
+            return Ok(None);
+        };
+        let could_link =
+            |it: &Pipes| own.output.and(it.input).is_some() || it.output.and(own.input).is_some();
+        let others = state.pipes.iter().filter(|&(&other, pipes)| other != id && could_link(pipes));
+        let mut linked: Vec<_> = others.map(|(&other, &pipes)| (other, pipes)).collect();
+        drop(state);
+        if linked.is_empty() {
+            return Ok(None);
+        }
+        let filters = PipeId::filters();
+        let feeds = |writer: Pipes, reader: Pipes| {
+            writer.output.zip(reader.input).is_some_and(|(from, to)| from.leads_to(to, &filters))
+        };
+
+        linked.retain(|&(_, pipes)| feeds(own, pipes) || feeds(pipes, own));
+        if linked.is_empty() {
+            return Ok(None);
+        }
+        linked.iter().for_each(|&(other, _)| self.state.lock().gates.add_pipeline([other, id]));
+
+        let reader = linked.iter().find(|&&(_, pipes)| feeds(own, pipes));
+        match reader {
+            Some(&(reader, _)) => self.wait_inside(reader, id).map(Some),
+            None => self.reschedule().map(|()| None),
+        }
+    }
+
+    /// Does so for a caller that has come back after a restart, and writes to `output`.
+    pub fn rejoin_pipeline(
+        self: &Arc<Self>,
+        id: OperationId,
+        output: Option<PipeId>,
+    ) -> Result<Option<NestedWait>> {
+        let mut state = self.state.lock();
+        if state.gates.is_active(id) {
+            state.keep_output(id, output);
+        }
+        drop(state);
+        self.join_pipeline(id)
+    }
+}
+
+impl super::State {
+    pub(super) fn keep_output(&mut self, id: OperationId, output: Option<PipeId>) {
+        if output.is_some() {
+            self.pipes.entry(id).or_default().output = output;
+        }
+    }
+}
