@@ -30,6 +30,7 @@ use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::socket::Socket;
 use crate::platform::tree::Identity;
 use crate::platform::{background, endpoint, manager, stdio, threads};
+use crate::process::Keepers;
 use crate::store::Store;
 
 /// Makes the daemon exit and leave its work to the next one.
@@ -83,7 +84,7 @@ pub fn stop_after_crash(home: &Home) -> Result<Vec<Summary>> {
         write_lock_file(&lock, Home::STOPPED);
         crate::http::sign_out_browsers(home);
         Survivors::find(home)
-            .stop(Settings::read(home::settings_file().as_deref()).unwrap_or_default().cancel_grace);
+            .stop(home, Settings::read(home::settings_file().as_deref()).unwrap_or_default().cancel_grace);
     }
     Ok(cancelled)
 }
@@ -147,9 +148,9 @@ impl Daemon {
         let removals = RemovalWatch::new(home.root())
             .inspect_err(|cause| log!("cannot watch the data directory: {cause}"));
         let (store, writer) = Store::open(home)?;
-        files::create_private_dir(&home.processes()).cannot("prepare the data directory")?;
+        let keepers = Keepers::adopt(home).cannot("adopt the last daemon's keepers")?;
         let waker = Waker::new().cannot("start the daemon")?;
-        let engine = Engine::new(Host::new(home.clone(), store, settings), Arc::clone(&waker));
+        let engine = Engine::new(Host::new(home.clone(), store, keepers, settings), Arc::clone(&waker));
         let scheduler = Scheduler::new(Arc::clone(&engine));
         let writer = threads::spawn("writer", move || scheduler.run(writer)).cannot("start the writer")?;
         // Bound before anything can start, since what starts may call back.
@@ -161,8 +162,9 @@ impl Daemon {
             engine.begin_stop(StopDaemon { drain: true, restart: false });
             lifecycle.request(StopDaemon::default());
         }
-        engine.host.services.adopt()?;
+        engine.host.services.adopt(mode == Mode::StopAtOnce)?;
         engine.recover()?;
+        engine.host.keepers.prepare_spare();
         let api = Api::new(Arc::clone(&engine), lifecycle);
         let server = Server::start(socket, Arc::clone(&api))?;
         log!(
@@ -190,6 +192,7 @@ impl Daemon {
         let Self { api, server, writer, lock, own_files: [.., socket], .. } = self;
         let (host, timeout) = (&api.host, Duration::from_secs(2));
         host.services.shut_down(stop.restart);
+        host.keepers.detach();
         if !stop.restart {
             write_lock_file(&lock, Home::STOPPED);
         }

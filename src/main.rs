@@ -16,7 +16,7 @@
 //! | [`store`] | the writer thread, queries, migrations; all SQL | when anything runs |
 //! | [`bus`] | waking those who wait for committed events | why they wait |
 //! | [`output`] | captured logs | the database |
-//! | [`process`] | starting, watching and stopping process trees | the database |
+//! | [`process`] | keepers: the one way to start, watch, stop and adopt a process tree | the database |
 //! | [`services`] | the supervisor: states, readiness, restarts, ports | any kind of operation |
 //! | [`git`] | repositories, worktrees, candidates, diffs | operations and tasks |
 //! | [`executor`] | what each kind of operation does | who waits for it |
@@ -82,6 +82,9 @@ macro_rules! log {
 use log;
 
 fn main() -> std::process::ExitCode {
+    if process::keeper::is_invoked() {
+        return u8::from(process::keeper::main().is_err()).into();
+    }
     let words = Vec::from_iter(std::env::args_os().skip(1));
     cli::main(&words, mcp::serve).into()
 }

@@ -46,7 +46,7 @@ impl Api {
             return Err(Error::invalid("`umask` must be a number from 0 to 511 (0o777)").argument("umask"));
         }
         let parent =
-            self.engine.parent_of(caller.parent.or(named_parent), || caller.waiter.caller.peer_session());
+            self.engine.parent_of(caller.parent.or(named_parent), || caller.waiter.caller.peer_pid());
         let waits = wait.is_some_and(|wait| !wait.0.is_zero());
         // Only a call that its parent waits for can use the parent's slots.
         if !waits {

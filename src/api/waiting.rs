@@ -11,7 +11,7 @@ use crate::store::Db;
 
 impl Api {
     pub(super) fn parent_of(&self, caller: &Caller) -> Option<OperationId> {
-        self.engine.parent_of(caller.parent, || caller.waiter.caller.peer_session())
+        self.engine.parent_of(caller.parent, || caller.waiter.caller.peer_pid())
     }
 
     /// Notes that the caller waits for `id`, if it is inside an operation, and refuses a wait that could never end.

@@ -2,6 +2,7 @@
 
 mod admission;
 mod alarm;
+mod background;
 mod expected;
 mod gates;
 mod input;

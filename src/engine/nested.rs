@@ -1,7 +1,6 @@
 //! Calls that an operation waits for: those made from inside it, and those that are piped into it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 
 use super::Engine;
 use crate::contract::{Error, OperationId, Result};
@@ -17,22 +16,16 @@ pub struct NestedWait {
 }
 
 impl Engine {
-    /// The running operation that a caller is inside: the one that it names, or the one whose session it is in.
+    /// The running operation that a caller is inside: the one that it names, or the one whose tree holds it.
     pub fn parent_of(
         &self,
         named: Option<OperationId>,
-        session: impl FnOnce() -> Option<i32>,
+        pid: impl FnOnce() -> Option<i32>,
     ) -> Option<OperationId> {
-        let state = self.state.lock();
-        named.filter(|id| state.controls.contains_key(id)).or_else(|| {
-            let session =
-                state.controls.keys().next().and_then(|_| session()).filter(|&session| session > 0)?;
-            state
-                .controls
-                .iter()
-                .find(|(_, control)| control.session.load(SeqCst) == session)
-                .map(|(&id, _)| id)
-        })
+        let is_running = |id: &OperationId| self.state.lock().controls.contains_key(id);
+        named
+            .filter(is_running)
+            .or_else(|| self.host.keepers.owner_of(pid()?)?.parse().ok().filter(is_running))
     }
 
     /// Lets `parent` wait for `target`, unless that wait could never end.

@@ -44,6 +44,8 @@ impl Engine {
         hooks::point("recovery.before_commit");
         self.host.store.write(move |tx| Self::record_recovery(tx, &observed))?;
         hooks::point("recovery.after_commit");
+        self.host.keepers.begin_epoch();
+        self.adopt_background()?;
         self.state.lock().is_recovered = true;
         self.reschedule()?;
         if self.state.lock().gates.lacking_input().is_empty() {
@@ -129,10 +131,9 @@ impl Engine {
     }
 
     fn stop_leftover(&self, id: OperationId, waker: &Arc<Waker>) {
-        self.host.services.await_one_shots(id, waker);
         hooks::point("recovery.before_signal");
         let mut stopping =
-            self.host.processes_of(id).stop(libc::SIGTERM, self.host.settings.current().cancel_grace);
+            self.host.processes_of(id).stop(Some(libc::SIGTERM), self.host.settings.current().cancel_grace);
         while !stopping.is_done() {
             let is_stuck = stopping.is_stuck();
             self.report_progress(|state| {
@@ -140,8 +141,9 @@ impl Engine {
             });
             stopping.sleep(waker);
         }
-        self.write_until_stored(waker, move |tx| tx.clear_leftovers(id));
-        std::fs::remove_file(self.host.process_note(id)).ok();
+        if self.write_until_stored(waker, move |tx| tx.clear_leftovers(id)) {
+            self.host.keeper_of(id, &self.host.live_log(id), waker).forget();
+        }
         self.report_progress(|state| _ = state.stopping_leftovers.remove(&id));
     }
 }

@@ -77,33 +77,44 @@ impl Engine {
             run.inherit(job.inheritance()?, input);
             (kind.execute)(&mut run)
         });
-        let (ending, disk_bytes) = run.ending(outcome);
+        let log = host.logs.open(id);
+        let (ending, mut keeper) = run.end(outcome);
+        let (has_leftovers, has_background) =
+            (ending.has_leftovers, !ending.has_leftovers && !keeper.is_empty());
+        let disk_bytes = if has_background { 0 } else { log.disk_bytes() };
         // What starts next should see any slots that have been added meanwhile.
         host.settings.refresh().ok();
         hooks::point("executor.before_end");
-        self.write_until_stored(&control.waker, move |tx| {
+        let is_recorded = self.write_until_stored(&control.waker, move |tx| {
             tx.keep_log(id, disk_bytes, ending.state != contract::State::Succeeded)?;
             tx.end(id, contract::State::Running, &ending, &Actor::daemon()).map(drop)
         });
-        drop(run);
+        if is_recorded && !has_leftovers && !has_background {
+            keeper.forget();
+        }
         if disk_bytes > 0 {
             host.prune_logs();
         }
         self.report_progress(|state| _ = state.controls.remove(&id));
+        if is_recorded && has_background {
+            self.follow_background(id, keeper, &control.waker);
+        }
     }
 
-    /// Repeats a write until there is room for it, since an outcome that is known must not be lost. It gives up
-    /// only if the daemon stops, and then the next one finds the operation interrupted.
+    /// Repeats a write until there is room for it, since an outcome that is known must not be lost. It gives up,
+    /// and returns false, only if the daemon stops, and then the next one finds the operation interrupted.
     pub(super) fn write_until_stored(
         &self,
         waker: &Waker,
         change: impl Fn(&Tx) -> Result<()> + Clone + Send + 'static,
-    ) {
+    ) -> bool {
         while let Err(error) = self.host.store.write(change.clone()) {
             if error.code != Code::Unavailable || self.state.lock().stop.is_some_and(|stop| !stop.drain) {
-                return crate::log!("an outcome could not be recorded: {error}");
+                crate::log!("an outcome could not be recorded: {error}");
+                return false;
             }
             waker.wait(Some(Instant::now() + Duration::from_millis(500)));
         }
+        true
     }
 }

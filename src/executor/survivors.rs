@@ -1,49 +1,45 @@
 //! Finding and stopping, without a daemon, the processes that the last one left running.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::fs;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::contract::Span;
 use crate::contract::request::OPERATION_VARIABLE;
 use crate::contract::service::SERVICE_VARIABLE;
-use crate::platform::files::entries;
 use crate::platform::home::Home;
-use crate::platform::poll;
-use crate::platform::tree::{Identity, Tree};
-use crate::services::files::{NOTE_EXTENSION, marker, services_directory};
+use crate::platform::tree::Tree;
+use crate::process::orphans;
+use crate::services::{files, upgrade};
 use crate::store::upkeep::Snapshot;
 
-/// Each tree, with the note that may name its leader.
-pub struct Survivors(Vec<(Tree, PathBuf)>);
+/// What an operation's processes have in their environment.
+pub fn marker(id: impl std::fmt::Display) -> String {
+    format!("{OPERATION_VARIABLE}={id}")
+}
+
+/// Each tree, with its name if it has one.
+pub struct Survivors(Vec<(Tree, Option<String>)>);
 
 impl Survivors {
-    /// The notes find them even if the database is ruined, and the database finds those that no note leads to.
+    /// The status files find them even if the database is ruined, and the database finds those that have none.
     pub fn find(home: &Home) -> Self {
-        let operation = |id: String| (OPERATION_VARIABLE, home.processes().join(&id), id);
-        let service = |instance: &str, note| (SERVICE_VARIABLE, note, marker(home, instance));
-        let noted_operations =
-            entries(&home.processes()).filter_map(|note| note.file_name().into_string().ok());
-        let noted_services = entries(&services_directory(home))
-            .flat_map(|project| entries(&project.path()).map(|file| file.path()))
-            .filter(|file| file.extension().is_some_and(|it| it == NOTE_EXTENSION));
-        let unfinished = Snapshot::of_file(&home.database()).and_then(|snapshot| snapshot.unfinished(home));
-        let recorded = unfinished.unwrap_or_default().into_iter().map(|(is_service, id)| match is_service {
-            true => service(&id, PathBuf::new()),
-            false => operation(id),
-        });
-        let leads: BTreeSet<_> = noted_operations
-            .map(operation)
-            .chain(noted_services.map(|note| service("", note)))
-            .chain(recorded)
-            .collect();
-        Self(
-            leads
-                .into_iter()
-                .map(|(variable, note, value)| (Tree::from_note(variable, &value, &note), note))
-                .collect(),
-        )
+        let mut markers = BTreeMap::from_iter(orphans::names(home).map(|name| (name.clone(), marker(name))));
+        let snapshot = Snapshot::of_file(&home.database());
+        let unfinished = snapshot.and_then(|snapshot| snapshot.unfinished(home));
+        let is_known = unfinished.is_ok();
+        let mut active = BTreeSet::new();
+        for (is_service, id) in unfinished.unwrap_or_default() {
+            let (name, marker) = match is_service {
+                true => (files::keeper_name(&id), format!("{SERVICE_VARIABLE}={}", files::marker(home, &id))),
+                false => (id.clone(), marker(id)),
+            };
+            active.insert(name.clone());
+            markers.insert(name, marker);
+        }
+        // What an ended operation left in the background lives on.
+        markers.retain(|name, _| !is_known || active.contains(name));
+        let named = markers.into_iter().map(|(name, it)| (orphans::find(home, &name, Some(it)), Some(name)));
+        Self(named.chain(upgrade::all_trees(home).map(|tree| (tree, None))).collect())
     }
 
     /// Nothing says that anything was running, let alone still is.
@@ -55,24 +51,20 @@ impl Survivors {
         self.0.iter().flat_map(|(tree, _)| tree.pids()).collect()
     }
 
-    /// Only the holder of the daemon's lock may do this. Without its note, a service counts as stopped on purpose.
-    pub fn stop(mut self, grace: Span) {
-        // A service is found by its note and by its row, and many take a second SIGTERM for a demand to quit at once.
+    /// Only the holder of the daemon's lock may do this. Without its status file, a service counts as stopped on
+    /// purpose.
+    pub fn stop(mut self, home: &Home, grace: Span) {
+        // A process can be in two trees, and many take a second SIGTERM for a demand to quit at once.
         self.0.sort_by_key(|(tree, _)| Reverse(tree.pids().len()));
         let mut signalled = BTreeSet::new();
-        let mut signal = |tree: Tree| {
+        let signal = |(tree, name): (Tree, _)| {
             let is_new = tree.pids().into_iter().filter(|&pid| signalled.insert(pid)).count() > 0;
-            tree.stop(if is_new { libc::SIGTERM } else { 0 }, grace)
+            (tree.stop(is_new.then_some(libc::SIGTERM), grace), name)
         };
-        for (mut stopping, note) in
-            Vec::from_iter(self.0.into_iter().map(|(tree, note)| (signal(tree), note)))
-        {
-            while !stopping.is_done() && !stopping.is_stuck() {
-                poll::wait(&mut [stopping.interest()], stopping.deadline()).ok();
-            }
-            if stopping.pids().is_empty() && Identity::recorded(&note).is_some() {
-                fs::remove_file(note).ok();
-            }
+        orphans::end_epoch(home);
+        for (mut stopping, name) in Vec::from_iter(self.0.into_iter().map(signal)) {
+            stopping.wait();
+            name.filter(|_| stopping.pids().is_empty()).inspect(|name| orphans::forget(home, name));
         }
     }
 }

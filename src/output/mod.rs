@@ -1,9 +1,10 @@
-//! Captured output: written by one executor, followed by any number of readers, bounded on disk.
+//! Captured output: written by one keeper, followed by any number of readers, bounded on disk.
 //!
 //! A log is a directory of segments, each named after its position, which counts bytes of output. Dropping the
 //! oldest output is deleting a file, and anything dropped or never written shows as a gap between positions. The
-//! newest chunks also stay in memory, where followers find them even when the disk is full.
+//! newest chunks that could not be written stay in the daemon's memory, where followers find them.
 
+mod live;
 mod reader;
 mod segment;
 #[cfg(test)]
@@ -20,10 +21,11 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+pub use self::live::{Caps, LiveLog};
 pub use self::reader::{Piece, Reader};
 use self::segment::Segment;
 pub use self::text::TextCursor;
-pub use self::writer::{Caps, Writer};
+pub use self::writer::{Limit, Progress, Writer};
 use crate::contract::Timestamp;
 use crate::contract::log::Stream;
 use crate::platform::poll::Waker;
@@ -40,6 +42,11 @@ pub struct Chunk {
 impl Chunk {
     pub fn end(&self) -> u64 {
         self.position + self.bytes.len() as u64
+    }
+
+    /// About how much memory it takes.
+    pub fn weight(&self) -> usize {
+        self.bytes.len() + 256
     }
 }
 
@@ -67,8 +74,8 @@ impl Logs {
         }
         let directory = self.root.join(&name);
         let segments = Segment::list(&directory);
-        let (end, ends_cleanly) = segments.back().map_or((0, false), |last| last.end(&directory));
-        let contents = Mutex::new(Contents { segments, end, ends_cleanly, ..Contents::default() });
+        let end = segments.back().map_or(0, |last| last.end(&directory).0);
+        let contents = Mutex::new(Contents { segments, end, ..Contents::default() });
         let log = Arc::new(Log { logs: Arc::clone(self), name: name.clone(), directory, contents });
         open.insert(name, Arc::downgrade(&log));
         log
@@ -103,13 +110,11 @@ pub struct Log {
 #[derive(Default)]
 struct Contents {
     segments: VecDeque<Segment>,
-    /// The newest chunks, each with whether it reached the disk.
-    recent: VecDeque<(Chunk, bool)>,
+    /// The newest chunks that did not reach the disk.
+    unstored: VecDeque<Chunk>,
     end: u64,
-    /// The last segment reaches `end` and holds nothing more, so it can be continued.
-    ends_cleanly: bool,
     followers: Vec<Arc<Follower>>,
-    /// The writer's waker, while it waits for an attached reader.
+    /// Woken when an attached reader comes, moves on or leaves, while the keeper waits for that.
     held_writer: Option<Arc<Waker>>,
     is_joined: bool,
 }
@@ -128,6 +133,10 @@ impl Contents {
 }
 
 impl Log {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// How many bytes have been written to it, as far as what is kept can tell.
     pub fn end(&self) -> u64 {
         self.contents.lock().end
@@ -136,6 +145,10 @@ impl Log {
     /// Asks its writer for both streams as one, for as long as the log stays open.
     pub fn join_streams(&self) {
         self.contents.lock().is_joined = true;
+    }
+
+    pub fn is_joined(&self) -> bool {
+        self.contents.lock().is_joined
     }
 
     pub fn disk_bytes(&self) -> u64 {

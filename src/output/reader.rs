@@ -31,7 +31,7 @@ impl Log {
     pub fn start_of_tail(self: &Arc<Self>, mut lines: usize) -> u64 {
         let (mut starts, end) = {
             let contents = self.contents.lock();
-            let in_memory = contents.recent.front().map(|(chunk, _)| chunk.position);
+            let in_memory = contents.unstored.front().map(|chunk| chunk.position);
             let on_disk = contents.segments.iter().map(|segment| segment.start);
             (on_disk.chain(in_memory).collect::<Vec<_>>(), contents.end)
         };
@@ -67,7 +67,10 @@ impl Reader {
     pub fn follow(mut self, waker: &Arc<Waker>, is_attached: bool) -> Self {
         let needs_from = if is_attached { self.position } else { u64::MAX };
         let follower = Arc::new(Follower { waker: Arc::clone(waker), needs_from: needs_from.into() });
-        self.log.contents.lock().followers.push(Arc::clone(&follower));
+        let mut contents = self.log.contents.lock();
+        contents.followers.push(Arc::clone(&follower));
+        contents.held_writer.take().inspect(|writer| writer.wake());
+        drop(contents);
         (self.follower, self.is_attached) = (Some(follower), is_attached);
         self
     }
@@ -110,8 +113,8 @@ impl Reader {
         let position = self.position;
         let (segment, resumes_at) = {
             let contents = self.log.contents.lock();
-            let in_memory = contents.recent.partition_point(|(chunk, _)| chunk.end() <= position);
-            let in_memory = contents.recent.get(in_memory).map(|(chunk, _)| chunk);
+            let in_memory = contents.unstored.partition_point(|chunk| chunk.end() <= position);
+            let in_memory = contents.unstored.get(in_memory);
             if let Some(chunk) = in_memory.filter(|chunk| chunk.position <= position) {
                 return Ok(chunk.clone());
             }

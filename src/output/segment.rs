@@ -7,6 +7,8 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::Chunk;
 use crate::contract::Timestamp;
 use crate::contract::log::Stream;
@@ -16,7 +18,7 @@ pub const HEAD: usize = 12;
 /// What a file or directory takes at the least on common file systems.
 const BLOCK: u64 = 4096;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Segment {
     /// The position of its first byte of output.
     pub start: u64,
@@ -25,15 +27,15 @@ pub struct Segment {
 
 /// The disk space that a log of these segments takes.
 pub fn footprint(segments: &VecDeque<Segment>) -> u64 {
-    let files: u64 = segments.iter().map(|segment| segment.file_bytes.next_multiple_of(BLOCK)).sum();
+    let files: u64 = segments.iter().map(|segment| segment.footprint()).sum();
     if segments.is_empty() { 0 } else { files + BLOCK }
 }
 
-pub fn head_of(chunk: &Chunk) -> [u8; HEAD] {
+pub fn head(stream: Stream, length: usize, printed_at: Timestamp) -> [u8; HEAD] {
     let mut head = [0; HEAD];
-    head[..4].copy_from_slice(&(chunk.bytes.len() as u32).to_be_bytes());
-    head[0] = if chunk.stream == Stream::Stdout { 1 } else { 2 };
-    head[4..].copy_from_slice(&chunk.printed_at.0.to_be_bytes());
+    head[..4].copy_from_slice(&(length as u32).to_be_bytes());
+    head[0] = if stream == Stream::Stdout { 1 } else { 2 };
+    head[4..].copy_from_slice(&printed_at.0.to_be_bytes());
     head
 }
 
@@ -46,6 +48,10 @@ impl Segment {
         let mut segments: Vec<_> = files::entries(directory).filter_map(describe).collect();
         segments.sort_by_key(|segment| segment.start);
         segments.into()
+    }
+
+    pub fn footprint(self) -> u64 {
+        self.file_bytes.next_multiple_of(BLOCK)
     }
 
     pub fn path(self, directory: &Path) -> PathBuf {

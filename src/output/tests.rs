@@ -9,7 +9,7 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
-use super::{Caps, Log, Logs, Piece, TextCursor, Writer};
+use super::{Limit, Log, Logs, Piece, TextCursor, Writer};
 use crate::contract::log::Stream;
 
 type Writes = Vec<(Stream, Vec<u8>)>;
@@ -21,17 +21,20 @@ fn open(directory: &TempDir) -> Arc<Log> {
     Logs::new(directory.path().to_owned(), Arc::default()).open("log")
 }
 
-fn append(log: &Arc<Log>, each: u64, writes: &Writes) {
-    let mut writer = Writer::new(Arc::clone(log), Caps { each, total: u64::MAX, reclaim: Box::new(|| {}) });
-    writes.iter().for_each(|(stream, bytes)| writer.append(*stream, bytes.clone().into()));
+fn append(log: &Arc<Log>, bytes: u64, writes: &Writes) {
+    let mut writer = Writer::open(log.directory.clone(), log.end(), Limit { bytes, is_disk_full: false });
+    for (stream, bytes) in writes {
+        writer.append(*stream, bytes, |_| panic!("it was not stored"));
+        assert_eq!(writer.trim(u64::MAX), None);
+    }
 }
 
-/// As a series of daemons would store them, every other one dying in the middle of a frame.
+/// As a series of keepers would store them, every other one dying in the middle of a frame.
 fn stored(writes: &Writes) -> TempDir {
     let directory = tempfile::tempdir().unwrap();
     for (number, some) in writes.chunks(3).enumerate() {
+        append(&open(&directory), u64::MAX, &some.to_vec());
         let log = open(&directory);
-        append(&log, u64::MAX, &some.to_vec());
         if let Some(last) = log.contents.lock().segments.back().filter(|_| number % 2 == 1) {
             let path = last.path(&log.directory);
             fs::write(&path, [fs::read(&path).unwrap(), vec![1, 0]].concat()).unwrap();

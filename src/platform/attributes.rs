@@ -7,7 +7,7 @@ use rustix::process::{self, Resource, Rlimit};
 
 use crate::contract::request::Limits;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct Attributes {
     pub umask: u32,
     /// `None` leaves the daemon's.

@@ -8,11 +8,10 @@ use super::{attributes, checked, os};
 
 /// Leaves the starter's session, process tree, descriptors and limits. Call it before any thread exists.
 pub fn detach() -> io::Result<()> {
-    // SAFETY: with one thread a forked copy is whole, and no Rust value owns a descriptor above 2 yet.
+    super::process::close_inherited();
+    os::set_name(super::process::DAEMON_NAME);
+    // SAFETY: with one thread a forked copy is whole.
     unsafe {
-        for fd in super::process::open_descriptors().into_iter().filter(|&fd| fd > 2) {
-            libc::close(fd);
-        }
         // A shell's job leads a group, so only its child can begin a session.
         if let child @ 1.. = checked(libc::fork())? {
             // Until the child has left the terminal's session, this exit could hang it up.

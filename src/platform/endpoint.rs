@@ -22,7 +22,11 @@ fn at<T: Send>(socket: &Path, act: fn(&Path) -> io::Result<T>) -> io::Result<T> 
 }
 
 pub fn connect(home: &Home) -> io::Result<UnixStream> {
-    at(&home.socket(), |path| UnixStream::connect(path))
+    connect_at(&home.socket())
+}
+
+pub fn connect_at(socket: &Path) -> io::Result<UnixStream> {
+    at(socket, |path| UnixStream::connect(path))
 }
 
 /// Whether a failure to connect means only that no daemon is listening.
@@ -34,10 +38,13 @@ pub fn is_absent(error: &io::Error) -> bool {
 
 /// Listens, replacing a stale socket. The caller holds the daemon's lock.
 pub fn bind(home: &Home) -> io::Result<UnixListener> {
-    let socket = home.socket();
-    fs::remove_file(&socket).ok();
-    let listener = at(&socket, |path| UnixListener::bind(path))?;
-    fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
+    bind_at(&home.socket())
+}
+
+pub fn bind_at(socket: &Path) -> io::Result<UnixListener> {
+    fs::remove_file(socket).ok();
+    let listener = at(socket, |path| UnixListener::bind(path))?;
+    fs::set_permissions(socket, Permissions::from_mode(0o600))?;
     Ok(listener)
 }
 

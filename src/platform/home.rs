@@ -74,7 +74,12 @@ impl Home {
         self.0.join("worktrees")
     }
 
-    /// Which process each running operation started.
+    /// Where each keeper listens.
+    pub fn keepers(&self) -> PathBuf {
+        self.0.join("keepers")
+    }
+
+    /// The keepers' status files.
     pub fn processes(&self) -> PathBuf {
         self.0.join("processes")
     }
@@ -143,6 +148,10 @@ fn base(xdg: &str, under_home: &str) -> Option<PathBuf> {
 
 fn place(own: &str, xdg: &str, under_home: &str, name: &str) -> Option<PathBuf> {
     match variable(own) {
+        // A path with `..` would stop working once the directory before that had been deleted.
+        Some(path) if path.iter().any(|part| part == "..") => {
+            Some(canonical(&std::path::absolute(path).ok()?))
+        }
         Some(path) => std::path::absolute(path).ok(),
         None => Some(base(xdg, under_home)?.join(name)),
     }

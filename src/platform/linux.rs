@@ -13,7 +13,11 @@ use rustix::process::{Pid, PidfdFlags};
 use rustix::thread::CpuSet;
 
 use super::poll::Interest;
-use super::tree::{Identity, Process};
+use super::process::{DAEMON_NAME, KEEPER_NAME};
+use super::tree::{Identity, Process, Usage};
+
+/// The bytes in each unit of `ru_maxrss`.
+pub const RSS_UNIT: u64 = 1024;
 
 pub fn use_every_processor() {
     let mut every = CpuSet::new();
@@ -50,14 +54,14 @@ pub fn pids() -> impl Iterator<Item = i32> {
     numbered_entries("/proc")
 }
 
-/// Gives `read` the numbered fields of the process's `stat` file, from 3 on: see proc(5).
+/// Gives `read` the numbered fields of the process's `stat` file, from 2 on: see proc(5).
 fn read_stat<T>(pid: i32, read: impl FnOnce(&[&str]) -> Option<T>) -> Option<T> {
     let mut stat = [0; 1024];
     let length = insist(|| File::open(format!("/proc/{pid}/stat"))).ok()?.read(&mut stat).ok()?;
     // The name before the last parenthesis may hold anything.
-    let after_name = stat[..length].rsplit(|&byte| byte == b')').next()?;
-    let fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
-    read(&Vec::from_iter([""; 3].into_iter().chain(fields).take(27)))
+    let stat = String::from_utf8_lossy(&stat[..length]);
+    let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
+    read(&Vec::from_iter(["", "", name].into_iter().chain(rest.split_ascii_whitespace()).take(27)))
 }
 
 pub fn describe(pid: i32) -> Option<Process> {
@@ -71,8 +75,27 @@ pub fn describe(pid: i32) -> Option<Process> {
             // A process whose main thread has exited shows as a zombie while its other threads run.
             has_exited: matches!(fields[3], "Z" | "X") && number(20)? <= 1,
             is_suspended: fields[3] == "T",
+            is_independent: [DAEMON_NAME, KEEPER_NAME].contains(&fields[2]),
         })
     })
+}
+
+/// The CPU time covers the children that it has reaped.
+pub fn usage(pid: i32) -> Option<Usage> {
+    read_stat(pid, |fields| {
+        let number = |field: usize| fields.get(field)?.parse::<u64>().ok();
+        let ticks = (14..=17).map(number).sum::<Option<u64>>()?;
+        let cpu = Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
+        Some(Usage { cpu, memory: number(24)? * rustix::param::page_size() as u64 })
+    })
+}
+
+pub fn set_name(name: &str) {
+    std::ffi::CString::new(name).map(|name| rustix::thread::set_name(&name)).ok();
+}
+
+pub fn become_reaper() -> bool {
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).is_ok()
 }
 
 /// It has its new memory, and no code there yet.
@@ -151,10 +174,6 @@ pub fn watch_removals(directory: &Path) -> io::Result<OwnedFd> {
 
 pub fn reset_watch(mut watch: &File) {
     io::copy(&mut watch, &mut io::sink()).ok();
-}
-
-pub fn tee(from: BorrowedFd, to: BorrowedFd, most: usize) -> io::Result<()> {
-    Ok(rustix::pipe::tee(from, to, most, rustix::pipe::SpliceFlags::NONBLOCK).map(drop)?)
 }
 
 pub fn widen_pipe(pipe: BorrowedFd, bytes: usize) {

@@ -12,7 +12,10 @@ use rustix::io::Errno;
 use rustix::process::Pid;
 
 use super::poll::Interest;
-use super::tree::{Identity, Process};
+use super::tree::{Identity, Process, Usage};
+
+/// The bytes in each unit of `ru_maxrss`.
+pub const RSS_UNIT: u64 = 1;
 
 unsafe extern "C" {
     safe fn pthread_fchdir_np(fd: libc::c_int) -> libc::c_int;
@@ -21,14 +24,17 @@ unsafe extern "C" {
 /// macOS does not pin processes.
 pub fn use_every_processor() {}
 
-pub fn boot_id() -> String {
-    let mut id = [0u8; 64];
-    let mut size = id.len();
+/// A short value, followed by zeroes.
+fn sysctl(name: &std::ffi::CStr) -> [u8; 64] {
+    let mut value = [0; 64];
+    let mut size = value.len();
     // SAFETY: it writes at most `size` bytes.
-    unsafe {
-        libc::sysctlbyname(c"kern.bootsessionuuid".as_ptr(), id.as_mut_ptr().cast(), &mut size, null_mut(), 0)
-    };
-    String::from_utf8_lossy(&id).trim_end_matches('\0').to_owned()
+    unsafe { libc::sysctlbyname(name.as_ptr(), value.as_mut_ptr().cast(), &mut size, null_mut(), 0) };
+    value
+}
+
+pub fn boot_id() -> String {
+    String::from_utf8_lossy(&sysctl(c"kern.bootsessionuuid")).trim_end_matches('\0').to_owned()
 }
 
 pub fn pids() -> impl Iterator<Item = i32> {
@@ -39,18 +45,18 @@ pub fn pids() -> impl Iterator<Item = i32> {
     pids.into_iter().take(count.try_into().unwrap_or(0))
 }
 
-fn bsd_info(pid: i32) -> Option<libc::proc_bsdinfo> {
-    // SAFETY: all zeroes is a valid `proc_bsdinfo`, and the call writes at most one. Argument 1 includes zombies.
+/// `T` must be the plain C structure of `flavor`.
+fn process_info<T: Copy>(pid: i32, flavor: i32) -> Option<T> {
+    // SAFETY: all zeroes is a valid `T`, and the call writes at most one. Argument 1 includes zombies.
     unsafe {
-        let mut info: libc::proc_bsdinfo = mem::zeroed();
-        let size = size_of_val(&info) as i32;
-        (libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 1, (&raw mut info).cast(), size) == size)
-            .then_some(info)
+        let mut info: T = mem::zeroed();
+        let size = size_of::<T>() as i32;
+        (libc::proc_pidinfo(pid, flavor, 1, (&raw mut info).cast(), size) == size).then_some(info)
     }
 }
 
 pub fn describe(pid: i32) -> Option<Process> {
-    let info = bsd_info(pid)?;
+    let info: libc::proc_bsdinfo = process_info(pid, libc::PROC_PIDTBSDINFO)?;
     Some(Process {
         identity: Identity { pid, started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec },
         parent: info.pbi_ppid as i32,
@@ -60,7 +66,25 @@ pub fn describe(pid: i32) -> Option<Process> {
             .map_or(info.pbi_pgid as i32, Pid::as_raw_pid),
         has_exited: info.pbi_status == libc::SZOMB,
         is_suspended: info.pbi_status == libc::SSTOP,
+        // A daemon leaves its starter's tree here, since no keeper inherits it.
+        is_independent: false,
     })
+}
+
+pub fn usage(pid: i32) -> Option<Usage> {
+    let info: libc::proc_taskinfo = process_info(pid, libc::PROC_PIDTASKINFO)?;
+    // The times are in the units of `mach_absolute_time`.
+    let frequency = u64::from_ne_bytes(*sysctl(c"hw.tbfrequency").first_chunk()?);
+    let nanos = u128::from(info.pti_total_user + info.pti_total_system) * 1_000_000_000;
+    let cpu = Duration::from_nanos(nanos.checked_div(frequency.into())?.try_into().ok()?);
+    Some(Usage { cpu, memory: info.pti_resident_size })
+}
+
+pub fn set_name(_: &str) {}
+
+/// Orphans always go to launchd.
+pub fn become_reaper() -> bool {
+    false
 }
 
 /// The variables that `pid` started with, separated by NULs.
@@ -167,10 +191,6 @@ pub fn watch_removals(directory: &Path) -> io::Result<OwnedFd> {
 
 pub fn reset_watch(watch: &File) {
     update(watch, &[], true).ok();
-}
-
-pub fn tee(_: BorrowedFd, _: BorrowedFd, _: usize) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// Pipes here grow by themselves.

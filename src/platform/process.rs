@@ -1,53 +1,77 @@
-//! Watching, signalling and reaping a child.
+//! This process, and its children.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
-
-use rustix::process::{Pid, Signal};
+use std::time::Duration;
 
 use super::os;
+use super::tree::Usage;
 use crate::contract::OsText;
 
-pub(super) fn session_of(pid: i32) -> Option<i32> {
-    os::describe(pid).map(|process| process.session)
+/// A process of either name is no part of the tree that it was started in.
+pub const KEEPER_NAME: &str = "coyard-keeper";
+pub(super) const DAEMON_NAME: &str = "coyard-daemon";
+
+/// Leaves the daemon's session and descriptors. Returns whether this process now inherits its descendants' orphans.
+pub fn become_keeper() -> io::Result<bool> {
+    close_inherited();
+    os::set_name(KEEPER_NAME);
+    rustix::process::setsid()?;
+    Ok(os::become_reaper())
 }
 
-/// A child that has not been reaped, so its PID, process group and session cannot be another's.
-#[must_use = "an unreaped child stays a zombie"]
-pub struct Child(pub(super) std::process::Child);
-
-impl Child {
-    pub fn pid(&self) -> i32 {
-        self.0.id() as i32
-    }
-
-    /// A descriptor that becomes readable when the child exits, or `None` if it is known to have.
-    pub fn watch_exit(&self) -> io::Result<Option<OwnedFd>> {
-        os::watch_exit(self.pid())
-    }
-
-    /// Signals the child's whole process group.
-    pub fn signal_group(&self, signal: i32) {
-        signal_group(self.pid(), signal);
-    }
-
-    /// Waits for the child to exit.
-    pub fn reap(mut self) -> io::Result<ExitStatus> {
-        self.0.wait()
+/// Closes every descriptor above 2. Call it before anything else has been opened.
+pub(super) fn close_inherited() {
+    let entries = super::files::entries(os::DESCRIPTORS.as_ref());
+    let open = Vec::from_iter(entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok()));
+    for fd in open.into_iter().filter(|&fd| fd > 2) {
+        // SAFETY: no Rust value owns it.
+        unsafe { libc::close(fd) };
     }
 }
 
-pub(super) fn signal_group(leader: i32, signal: i32) {
-    if let (Some(leader), Some(signal)) = (Pid::from_raw(leader), Signal::from_named_raw(signal)) {
-        rustix::process::kill_process_group(leader, signal).ok();
+/// What `/proc` shows for a descriptor, in any process that has it.
+pub fn link_of(fd: &OwnedFd) -> Option<PathBuf> {
+    std::fs::read_link(format!("{}/{}", os::DESCRIPTORS, fd.as_raw_fd())).ok()
+}
+
+pub enum Reaped {
+    /// `usage` covers the descendants that it had reaped.
+    Child {
+        pid: i32,
+        status: ExitStatus,
+        usage: Usage,
+    },
+    NoneHasExited,
+    NoChildren,
+}
+
+pub fn reap_any() -> Reaped {
+    let mut status = 0;
+    // SAFETY: all zeroes is a valid `rusage`, and the call writes one of those and one int.
+    let (pid, used) = unsafe {
+        let mut used: libc::rusage = std::mem::zeroed();
+        (libc::wait4(-1, &mut status, libc::WNOHANG, &mut used), used)
+    };
+    let time =
+        |it: libc::timeval| Duration::from_secs(it.tv_sec as _) + Duration::from_micros(it.tv_usec as _);
+    let usage = Usage {
+        cpu: time(used.ru_utime) + time(used.ru_stime),
+        memory: used.ru_maxrss as u64 * os::RSS_UNIT,
+    };
+    match pid {
+        0 => Reaped::NoneHasExited,
+        1.. => Reaped::Child { pid, status: ExitStatus::from_raw(status), usage },
+        _ => Reaped::NoChildren,
     }
 }
 
 /// Whether the process `pid` ended within `patience`. It is only watched, never signalled.
-pub fn await_exit(pid: i32, patience: std::time::Duration) -> bool {
+pub fn await_exit(pid: i32, patience: Duration) -> bool {
     let Ok(Some(exit)) = os::watch_exit(pid) else { return true };
     let deadline = std::time::Instant::now() + patience;
     super::poll::wait(&mut [super::poll::Interest::readable(&exit)], Some(deadline)).unwrap_or(false)
@@ -64,8 +88,7 @@ pub fn own_program() -> io::Result<PathBuf> {
     Ok(replaced.map(|name| OsText::from_bytes(name).0.into()).unwrap_or(path))
 }
 
-/// The numbers of this process's descriptors, and of the one by which they were listed.
-pub fn open_descriptors() -> Vec<i32> {
-    let entries = super::files::entries(os::DESCRIPTORS.as_ref());
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+/// A path that runs this very version, where the system has one, even after an upgrade.
+pub fn running_program() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { own_program() }
 }

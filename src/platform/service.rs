@@ -1,28 +1,9 @@
-//! What services need of the system: pipes that outlive the daemon, and knowing whether a port is free.
+//! What services need of the system: knowing whether a port is free.
 
-use std::fs::{File, OpenOptions};
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 
-use rustix::fs::{CWD, Mode};
 use rustix::io::{Errno, FdFlags};
 use rustix::net::{self, AddressFamily, SocketType};
-
-/// Opens the FIFO at `path`, making it if need be. It is opened both ways, so a reader never meets its end, and a
-/// writer never gets SIGPIPE.
-pub fn open_fifo(path: &Path, blocks: bool) -> io::Result<File> {
-    match rustix::fs::mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR) {
-        Err(error) if error != Errno::EXIST => return Err(error.into()),
-        _ => {}
-    }
-    OpenOptions::new()
-        .read(true)
-        .write(true)
-        .custom_flags(if blocks { 0 } else { libc::O_NONBLOCK })
-        .open(path)
-}
 
 /// Whether some socket is in the way of a local server on `port`. It only binds, so no one is contacted, and nothing
 /// listens even for a moment.

@@ -59,11 +59,6 @@ impl Socket {
         os::peer_pid(self.fd.as_fd()).filter(|&pid| pid > 0)
     }
 
-    /// The session of the process at the other end of a Unix socket.
-    pub fn peer_session(&self) -> Option<i32> {
-        self.peer_pid().and_then(super::process::session_of)
-    }
-
     /// The pipe that is the standard output of the process at the other end of a Unix socket. Its output may be on a
     /// network file system that hangs, so only that caller's own thread may ask.
     pub fn peer_output(&self) -> Option<PipeId> {

@@ -1,16 +1,15 @@
-//! Starting a child in a session of its own, with nothing of the daemon's.
+//! Starting a child in a session of its own, with nothing of its parent's.
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use rustix::io::Errno;
+use rustix::io::{Errno, fcntl_dupfd_cloexec};
 
 use super::attributes::Attributes;
 use super::files;
-use super::process::Child;
 use crate::contract::{Environment, OsText};
 
 pub struct Spawn<'a> {
@@ -18,14 +17,15 @@ pub struct Spawn<'a> {
     pub cwd: &'a Path,
     pub env: &'a Environment,
     pub attributes: Attributes,
-    /// Standard input, output and error. `None` is `/dev/null`.
-    pub stdio: [Option<BorrowedFd<'a>>; 3],
+    /// Each with the number that the child has it under. A standard stream that is left out is `/dev/null`.
+    pub descriptors: &'a [(RawFd, BorrowedFd<'a>)],
     /// It starts with SIGTERM blocked, so that a sweep after a crash gives it the grace period to finish.
     pub is_shielded: bool,
 }
 
 impl Spawn<'_> {
-    pub fn start(&self) -> io::Result<Child> {
+    /// Returns the PID of the child, which the caller must reap. No other thread may be opening or closing files.
+    pub fn start(&self) -> io::Result<i32> {
         let (name, arguments) = self.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let program = find_program(name, self.env, self.cwd)?;
         let arguments = arguments.iter().map(|argument| argument.0.as_os_str());
@@ -38,16 +38,26 @@ impl Spawn<'_> {
         }
     }
 
-    fn execute(&self, command: &mut Command) -> io::Result<Child> {
-        let [stdin, stdout, stderr] =
-            self.stdio.map(|fd| fd.map_or(Ok(Stdio::null()), |fd| fd.try_clone_to_owned().map(Stdio::from)));
-        command.stdin(stdin?).stdout(stdout?).stderr(stderr?).current_dir(self.cwd);
+    fn execute(&self, command: &mut Command) -> io::Result<i32> {
+        // Each number is kept in use here, so that neither a copy nor the standard library's own pipe can be given one.
+        let copy = |&(number, fd): &(RawFd, BorrowedFd)| fcntl_dupfd_cloexec(fd, number);
+        let _taken = self.descriptors.iter().map(copy).collect::<Result<Vec<_>, _>>()?;
+        let copies = self.descriptors.iter().map(copy).collect::<Result<Vec<_>, _>>()?;
+        let moves =
+            self.descriptors.iter().zip(&copies).map(|(&(number, _), copy)| (number, copy.as_raw_fd()));
+        let moves = Vec::from_iter(moves);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).current_dir(self.cwd);
         command.env_clear().envs(self.env.iter().map(|(name, value)| (&name.0, &value.0)));
         let (attributes, is_shielded) = (self.attributes, self.is_shielded);
-        // SAFETY: between the fork and the exec, the closure makes nothing but system calls, on a set of its own.
+        // SAFETY: between the fork and the exec, the closure makes nothing but system calls, on values of its own.
         unsafe {
             command.pre_exec(move || {
                 rustix::process::setsid()?;
+                for &(number, source) in &moves {
+                    if libc::dup2(source, number) == -1 {
+                        return Err(io::Error::last_os_error());
+                    }
+                }
                 attributes.apply();
                 for signal in 1..32 {
                     libc::signal(signal, libc::SIG_DFL);
@@ -61,7 +71,7 @@ impl Spawn<'_> {
                 Ok(())
             });
         }
-        command.spawn().map(Child)
+        Ok(command.spawn()?.id() as i32)
     }
 }
 

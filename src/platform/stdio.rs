@@ -85,19 +85,6 @@ pub fn unread_bytes(pipe: &impl AsFd) -> usize {
     rustix::io::ioctl_fionread(pipe).map_or(0, |count| count as usize)
 }
 
-/// Reads once, into the spare capacity of `buffer`.
-pub fn read_into(fd: &impl AsFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
-    Ok(retry_on_intr(|| rustix::io::read(fd, rustix::buffer::spare_capacity(buffer)))?)
-}
-
-/// Like [`read_into`], but leaves the bytes in the pipe. Only Linux can.
-pub fn peek_into(pipe: &impl AsFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
-    let (copy, into_copy) = io::pipe()?;
-    os::tee(pipe.as_fd(), into_copy.as_fd(), buffer.capacity() - buffer.len())?;
-    drop(into_copy);
-    read_into(&copy, buffer)
-}
-
 /// Lets a busy pipe carry more per wake-up, where the system allows it.
 pub fn widen(pipe: &impl AsFd, bytes: usize) {
     os::widen_pipe(pipe.as_fd(), bytes);

@@ -1,42 +1,64 @@
 //! Finding everything that a command started, and stopping it.
 //!
-//! A PID alone is never evidence, because PIDs are reused. A process belongs to a tree if it is the leader,
-//! recognised by its start time; or carries the tree's marker in its environment; or is the child of a member; or
-//! writes to a FIFO that is the tree's alone; or is in the leader's session, and either a member is too or it still
-//! writes to the leader's pipe.
+//! A PID alone is never evidence, because PIDs are reused. A keeper that inherits orphans needs no more than to list
+//! its descendants. The rest of [`Evidence`] is for one command among several, for macOS, and for orphans.
 
 use std::collections::HashSet;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use rustix::process::{Pid, Signal};
+use serde::{Deserialize, Serialize};
 
+use super::os;
 use super::poll::{self, Interest, Waker};
-use super::{os, process};
 use crate::contract::Span;
-use crate::contract::page::fingerprint;
 
 /// One process, for all time within one boot.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
     pub pid: i32,
     pub started: u64,
 }
 
-pub(super) struct Process {
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu: Duration,
+    /// Resident bytes.
+    pub memory: u64,
+}
+
+impl Usage {
+    /// That of two processes that have ended: the sum of their CPU time, and the higher peak.
+    pub fn and(self, other: Self) -> Self {
+        Self { cpu: self.cpu.saturating_add(other.cpu), memory: self.memory.max(other.memory) }
+    }
+}
+
+pub struct Process {
     pub identity: Identity,
     pub parent: i32,
     pub group: i32,
     pub session: i32,
     pub has_exited: bool,
     pub is_suspended: bool,
+    /// It is a daemon or a keeper, which is no part of the tree that it was started in.
+    pub is_independent: bool,
 }
 
-fn boot() -> &'static str {
+/// The process `pid`, its parent, and so on.
+pub fn lineage(pid: i32) -> impl Iterator<Item = Process> {
+    let is_parent = |child: &Process, it: &Process| it.identity.started <= child.identity.started;
+    std::iter::successors(os::describe(pid), move |child| {
+        os::describe(child.parent).filter(|it| child.parent > 1 && is_parent(child, it))
+    })
+}
+
+/// Differs each time that the machine starts.
+pub fn boot() -> &'static str {
     static BOOT: OnceLock<String> = OnceLock::new();
     BOOT.get_or_init(os::boot_id)
 }
@@ -63,117 +85,46 @@ impl Identity {
             rustix::process::kill_process(pid, signal).ok();
         }
     }
-
-    /// Leaves a note for the next daemon. It needs no fsync, since what loses the note ends the process too. It is a
-    /// symbolic link, which is written whole by one call and takes no block of a full disk.
-    pub fn record(self, note: &Path) -> io::Result<()> {
-        self.record_with(note, 0)
-    }
-
-    /// Notes the pipe that is its standard output too, which is evidence that outlives it.
-    pub fn record_with_output(self, note: &Path, pipe: &impl AsFd) -> io::Result<()> {
-        self.record_with(note, fs::File::from(pipe.as_fd().try_clone_to_owned()?).metadata()?.ino())
-    }
-
-    fn record_with(self, note: &Path, pipe: u64) -> io::Result<()> {
-        let Self { pid, started } = self;
-        std::os::unix::fs::symlink(
-            format!("{pid} {started} {:.13} {pipe} {:x}", boot(), place_of(note)),
-            note,
-        )
-    }
-
-    /// The process in a note that was written here, since the machine last started.
-    pub fn recorded(note: &Path) -> Option<Self> {
-        Note::read(note).filter(|note| !note.is_copy).map(|note| note.leader)
-    }
 }
 
-struct Note {
-    leader: Identity,
-    pipe: u64,
-    /// It was written in another directory, whose daemon the process belongs to.
-    is_copy: bool,
+/// What makes a process a member of a tree. So does being the child of a member.
+#[derive(Default)]
+pub struct Evidence {
+    /// Its children are members, although it is not.
+    pub reaper: Option<Identity>,
+    /// These are members, and so is all of such a one's session while any member is in it.
+    pub leaders: Vec<Identity>,
+    /// `VARIABLE=value`, in its environment.
+    pub marker: Option<String>,
+    /// Its standard output or error, as `/proc` names it. This finds a server that has overwritten its environment.
+    pub outputs: Vec<PathBuf>,
 }
 
-impl Note {
-    fn read(path: &Path) -> Option<Self> {
-        let text = fs::read_link(path).ok()?;
-        let [pid, started, written_in, pipe, place] = Vec::from_iter(text.to_str()?.split(' '))[..] else {
-            return None;
+impl Evidence {
+    fn marks(&self, process: &Process) -> bool {
+        let pid = process.identity.pid;
+        let has_marker = |marker: &String| {
+            os::environment(pid).split(|&byte| byte == 0).any(|entry| entry == marker.as_bytes())
         };
-        let leader = Identity { pid: pid.parse().ok()?, started: started.parse().ok()? };
-        let note = Self {
-            leader,
-            pipe: pipe.parse().ok()?,
-            is_copy: u32::from_str_radix(place, 16).ok()? != place_of(path),
-        };
-        (leader.pid > 1 && boot().starts_with(written_in)).then_some(note)
+        let is_output =
+            |fd| fs::read_link(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|it| self.outputs.contains(&it));
+        self.reaper.is_none_or(|reaper| process.identity.started >= reaper.started)
+            && (self.marker.as_ref().is_some_and(has_marker)
+                || !self.outputs.is_empty() && (is_output(1) || is_output(2)))
     }
-}
-
-/// Stays the same when the note's directory is moved, but not when it is copied.
-fn place_of(note: &Path) -> u32 {
-    let directory = note.parent().and_then(|directory| directory.metadata().ok());
-    directory.map_or(0, |it| fingerprint([it.dev(), it.ino()].map(u64::to_le_bytes).as_flattened()) as u32)
-}
-
-/// Where there is no `/proc`, this evidence is not to be had.
-fn writes_to(pid: i32, descriptor: u8, output: impl AsRef<Path>) -> bool {
-    fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).is_ok_and(|target| target == output.as_ref())
 }
 
 pub struct Tree {
-    marker: Option<String>,
-    leader: Option<Identity>,
-    clues: Clues,
+    evidence: Evidence,
     /// Everything ever found, so that a process is still known after its parent has gone.
     known: HashSet<Identity>,
     members: Vec<Process>,
 }
 
-/// Each is 0 or empty when it is not known.
-#[derive(Default)]
-struct Clues {
-    /// No member started before this.
-    since: u64,
-    /// The inode of the leader's standard output.
-    pipe: u64,
-    /// The FIFOs that are its standard output and error.
-    outputs: Vec<PathBuf>,
-}
-
 impl Tree {
-    /// Finds the processes of `leader`'s tree and those whose environment holds `variable=value`. It is quicker for
-    /// knowing that none is older than `eldest`. `outputs` are the canonical paths of its standard output and error, if
-    /// those are FIFOs of its own: they tell of a server that has overwritten its environment with a title.
-    pub fn find(
-        variable: &str,
-        value: &str,
-        leader: Option<Identity>,
-        eldest: Option<Identity>,
-        outputs: &[PathBuf],
-    ) -> Self {
-        let clues = Clues { since: eldest.map_or(0, |it| it.started), pipe: 0, outputs: outputs.into() };
-        Self::gather(Some(format!("{variable}={value}")), leader, clues)
-    }
-
-    /// Like [`Self::find`], for the leader that `note` names. A note that was copied from elsewhere finds nothing.
-    pub fn from_note(variable: &str, value: &str, note: &Path) -> Self {
-        match Note::read(note) {
-            Some(Note { is_copy: true, .. }) => Self::gather(None, None, Clues::default()),
-            Some(Note { leader, pipe, .. }) => Self::gather(
-                Some(format!("{variable}={value}")),
-                Some(leader),
-                Clues { pipe, ..Clues::default() },
-            ),
-            None => Self::find(variable, value, None, None, &[]),
-        }
-    }
-
-    fn gather(marker: Option<String>, leader: Option<Identity>, clues: Clues) -> Self {
-        let known = leader.into_iter().collect();
-        let mut tree = Self { marker, leader, clues, known, members: Vec::new() };
+    pub fn find(evidence: Evidence) -> Self {
+        let known = evidence.leaders.iter().copied().collect();
+        let mut tree = Self { evidence, known, members: Vec::new() };
         tree.scan();
         tree
     }
@@ -182,30 +133,29 @@ impl Tree {
         self.members.iter().map(|member| member.identity.pid).collect()
     }
 
+    /// The members' CPU time so far, and their present memory.
+    pub fn usage(&self) -> Usage {
+        let each = self.pids().into_iter().filter_map(os::usage);
+        each.fold(Usage::default(), |sum, it| Usage { cpu: sum.cpu + it.cpu, memory: sum.memory + it.memory })
+    }
+
     fn scan(&mut self) {
-        let daemon = std::process::id() as i32;
-        let marker = self.marker.as_deref().map(str::as_bytes);
-        let is_marked =
-            |pid| os::environment(pid).split(|&byte| byte == 0).any(|entry| Some(entry) == marker);
-        let candidates = os::pids()
-            .filter(|&pid| pid != daemon)
-            .filter_map(os::describe)
-            .filter(|process| process.identity.started >= self.clues.since);
-        let session = self.leader.map(|leader| leader.pid);
-        let (mut members, mut others): (Vec<_>, Vec<_>) = candidates.partition(|process| {
-            let pid = process.identity.pid;
-            let has_pipe = || {
-                Some(process.session) == session && writes_to(pid, 1, format!("pipe:[{}]", self.clues.pipe))
-            };
-            let has_fifo =
-                || (1..).zip(&self.clues.outputs).any(|(descriptor, it)| writes_to(pid, descriptor, it));
-            self.known.contains(&process.identity) || is_marked(pid) || has_pipe() || has_fifo()
+        let (own, evidence) = (std::process::id() as i32, &self.evidence);
+        let all = Vec::from_iter(os::pids().filter_map(os::describe));
+        let reaper = evidence.reaper.filter(|&reaper| all.iter().any(|it| it.identity == reaper));
+        let candidates = all.into_iter().filter(|it| it.identity.pid != own && !it.is_independent);
+        let (mut members, mut others): (Vec<_>, Vec<_>) = candidates.partition(|it| {
+            self.known.contains(&it.identity)
+                || reaper.is_some_and(|reaper| reaper.pid == it.parent)
+                || evidence.marks(it)
         });
         loop {
             let pids: HashSet<i32> = members.iter().map(|member| member.identity.pid).collect();
-            let session = session.filter(|&session| members.iter().any(|member| member.session == session));
-            let joins = |other: &mut Process| pids.contains(&other.parent) || Some(other.session) == session;
-            members.extend(others.extract_if(.., joins));
+            let sessions: HashSet<i32> =
+                members.iter().map(|member| member.session).filter(|&session| self.is_led(session)).collect();
+            members.extend(
+                others.extract_if(.., |it| pids.contains(&it.parent) || sessions.contains(&it.session)),
+            );
             if members.len() == pids.len() {
                 break;
             }
@@ -215,24 +165,30 @@ impl Tree {
         self.members = members;
     }
 
+    /// Whether a session or group was begun by one of the leaders.
+    fn is_led(&self, id: i32) -> bool {
+        self.evidence.leaders.iter().any(|leader| leader.pid == id)
+    }
+
     fn signal(&self, signal: i32) {
-        // A group is signalled as one, so that a child forked at this very moment is not missed.
-        let group = self.leader.map(|leader| leader.pid).filter(|&group| {
-            self.members.iter().any(|member| member.identity.alive().is_some_and(|now| now.group == group))
-        });
-        if let Some(group) = group {
-            process::signal_group(group, signal);
+        // A leader's group is signalled as one, so that a child forked at this very moment is not missed.
+        let alive = self.members.iter().filter_map(|member| member.identity.alive());
+        let (grouped, single): (Vec<_>, Vec<_>) = alive.partition(|member| self.is_led(member.group));
+        for group in HashSet::<i32>::from_iter(grouped.iter().map(|member| member.group)) {
+            if let (Some(group), Some(signal)) = (Pid::from_raw(group), Signal::from_named_raw(signal)) {
+                rustix::process::kill_process_group(group, signal).ok();
+            }
         }
-        for member in self.members.iter().filter(|member| Some(member.group) != group) {
-            member.identity.signal(signal);
-        }
+        single.iter().for_each(|member| member.identity.signal(signal));
     }
 
     /// Sends `signal`, to be followed by SIGKILL if anything is left after `grace`.
-    pub fn stop(self, signal: i32, grace: Span) -> Stopping {
-        self.signal(signal);
-        // A suspended process cannot act on the first signal.
-        self.signal(libc::SIGCONT);
+    pub fn stop(self, signal: Option<i32>, grace: Span) -> Stopping {
+        if let Some(signal) = signal {
+            self.signal(signal);
+            // A suspended process cannot act on the first signal.
+            self.signal(libc::SIGCONT);
+        }
         Stopping { tree: self, kill_at: grace.deadline(), killed_at: None, watched: None }
     }
 }
@@ -249,9 +205,9 @@ impl Stopping {
     /// How long a process may take to die of SIGKILL before it counts as one that will not.
     const LAST_CHANCE: Duration = Duration::from_secs(5);
 
-    /// Ends the grace period.
-    pub fn hurry(&mut self) {
-        self.kill_at = Instant::now();
+    /// Leaves no more than `grace` of the grace period.
+    pub fn shorten(&mut self, grace: Span) {
+        self.kill_at = self.kill_at.min(grace.deadline());
     }
 
     pub fn is_done(&mut self) -> bool {
@@ -289,7 +245,7 @@ impl Stopping {
 
     pub fn deadline(&self) -> Option<Instant> {
         match self.killed_at {
-            // With no descriptor to spare for watching, all that is left is to look again.
+            // Where the system will not watch it, all that is left is to look again.
             _ if self.watched.is_none() => Some(Instant::now() + Duration::from_millis(100)),
             None => Some(self.kill_at),
             Some(killed_at) => (!self.is_stuck()).then(|| killed_at + Self::LAST_CHANCE),
@@ -305,6 +261,13 @@ impl Stopping {
     pub fn sleep(&self, waker: &Waker) {
         poll::wait(&mut [self.interest(), Interest::readable(waker)], self.deadline()).ok();
         waker.clear();
+    }
+
+    /// Returns when it is done or stuck.
+    pub fn wait(&mut self) {
+        while !self.is_done() && !self.is_stuck() {
+            poll::wait(&mut [self.interest()], self.deadline()).ok();
+        }
     }
 
     pub fn pids(&self) -> Vec<i32> {

@@ -1,10 +1,10 @@
 //! Asking a service whether it is ready, until it is. No event says that a port has opened, so this alone repeats.
 
-use std::io::{self, PipeReader};
+use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
-use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -14,11 +14,9 @@ use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{NextTimeout, TcpConnector};
 
 use crate::config::project::Ready;
-use crate::contract::OsText;
-use crate::platform::poll::{self, Interest, Waker};
-use crate::platform::spawn::Spawn;
-use crate::platform::{stdio, threads};
-use crate::process::{check_status, explain_spawn_failure};
+use crate::platform::poll::Waker;
+use crate::platform::threads;
+use crate::process::{Assignment, Keepers, Launch, Output};
 use crate::store::environments::Inheritance;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
@@ -29,18 +27,27 @@ const KEPT_BYTES: usize = 500;
 pub enum Check {
     Port(SocketAddr),
     Http(SocketAddr, String),
-    Command { argv: Vec<OsText>, cwd: PathBuf, inheritance: Inheritance },
+    Command(Arc<Keepers>, Box<Launch>),
 }
 
 /// Why not, if the service is not ready.
 type Answer = Result<(), String>;
 
 impl Check {
-    pub fn of(ready: &Ready, port: Option<u16>, cwd: PathBuf, inheritance: &Inheritance) -> Option<Self> {
+    pub fn of(
+        ready: &Ready,
+        port: Option<u16>,
+        cwd: PathBuf,
+        inheritance: &Inheritance,
+        keepers: &Arc<Keepers>,
+    ) -> Option<Self> {
         let address = port.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
         match (&ready.command, &ready.http) {
             (Some(script), _) => {
-                Some(Self::Command { argv: script.argv(), cwd, inheritance: inheritance.clone() })
+                let output = Output { is_captured: true, is_joined: true, prefix: None };
+                let launch =
+                    Launch::new(script.argv(), cwd.into(), inheritance.env.clone(), inheritance.attributes);
+                Some(Self::Command(Arc::clone(keepers), Box::new(Launch { output, ..launch })))
             }
             (_, Some(path)) => Some(Self::Http(address?, path.clone())),
             _ => address.filter(|_| ready.port).map(Self::Port),
@@ -48,7 +55,7 @@ impl Check {
     }
 
     /// The end of a command's output is left in `output`.
-    fn run(&self, deadline: Instant, cancelled: &Waker, output: &Mutex<Vec<u8>>) -> Answer {
+    fn run(&self, deadline: Instant, cancelled: &Cancellation, output: &Mutex<Vec<u8>>) -> Answer {
         let timeout = deadline.saturating_duration_since(Instant::now()).max(FIRST_PAUSE);
         match self {
             Self::Port(address) => TcpStream::connect_timeout(address, timeout)
@@ -68,42 +75,47 @@ impl Check {
                     Err(cause) => Err(format!("{url} gave: {cause}")),
                 }
             }
-            Self::Command { argv, cwd, inheritance: Inheritance { env, attributes } } => {
-                let (printed, sink) = io::pipe().map_err(|cause| cause.to_string())?;
-                let stdio = [None, Some(sink.as_fd()), Some(sink.as_fd())];
-                let child =
-                    Spawn { argv, cwd, env, attributes: *attributes, stdio, is_shielded: false }.start();
-                let child = child.map_err(|cause| explain_spawn_failure(argv, cwd, &cause).1)?;
-                if let Ok(Some(exit)) = child.watch_exit() {
-                    collect_output(&printed, &exit, cancelled, output);
+            Self::Command(keepers, launch) => {
+                let mut keeper = keepers.open(Assignment::check(), &cancelled.waker);
+                let id = keeper
+                    .start(*launch.clone(), &[])
+                    .map_err(|cause| format!("it has no keeper: {cause}"))?;
+                let mut printed = Vec::new();
+                loop {
+                    let exit = keeper.exit(id);
+                    printed.extend(keeper.take_output(id).stdout);
+                    printed.drain(..printed.len().saturating_sub(KEPT_BYTES));
+                    // An attempt that is cut short before it prints leaves the last one's output.
+                    if exit.is_some() || !printed.is_empty() {
+                        output.lock().clone_from(&printed);
+                    }
+                    match exit {
+                        Some(exit) => {
+                            return exit.check("its `ready` command").map_err(|failure| failure.message);
+                        }
+                        None if keeper.is_lost() => {
+                            return Err("the keeper of its `ready` command died".to_owned());
+                        }
+                        None if cancelled.is_set() => {
+                            return Err("its `ready` command was stopped".to_owned());
+                        }
+                        None => _ = cancelled.waker.wait(None),
+                    }
                 }
-                child.signal_group(libc::SIGKILL);
-                let status = child.reap().map_err(|cause| cause.to_string())?;
-                check_status("its `ready` command", status).map_err(|failure| failure.message)
             }
         }
     }
 }
 
-/// Returns when the command exits or is cancelled. Its pipe's other end must stay open.
-fn collect_output(printed: &PipeReader, exit: &OwnedFd, cancelled: &Waker, output: &Mutex<Vec<u8>>) {
-    let mut tail = Vec::new();
-    loop {
-        let mut interests =
-            [Interest::readable(exit), Interest::readable(cancelled), Interest::readable(printed)];
-        poll::wait(&mut interests, None).ok();
-        if interests[2].is_ready() {
-            tail.reserve(64 << 10);
-            stdio::read_into(printed, &mut tail).ok();
-            tail.drain(..tail.len().saturating_sub(KEPT_BYTES));
-        }
-        // An attempt that is cut short before it prints leaves the last one's output.
-        if interests[0].is_ready() || interests[2].is_ready() {
-            output.lock().clone_from(&tail);
-        }
-        if interests[..2].iter().any(Interest::is_ready) {
-            return;
-        }
+/// Tells a probe's thread to end.
+struct Cancellation {
+    is_set: AtomicBool,
+    waker: Arc<Waker>,
+}
+
+impl Cancellation {
+    fn is_set(&self) -> bool {
+        self.is_set.load(SeqCst)
     }
 }
 
@@ -123,20 +135,26 @@ impl Resolver for Resolved {
 pub struct Probe {
     latest: Arc<Mutex<Answer>>,
     output: Arc<Mutex<Vec<u8>>>,
-    cancelled: Arc<Waker>,
+    cancelled: Arc<Cancellation>,
 }
 
 impl Probe {
     /// `on_ready` is woken at a yes.
     pub fn start(check: Check, deadline: Instant, on_ready: Arc<Waker>) -> io::Result<Self> {
         let latest = Arc::new(Mutex::new(Err("its `ready` check has not answered".to_owned())));
-        let probe = Self { latest: Arc::clone(&latest), output: Arc::default(), cancelled: Waker::new()? };
+        let probe = Self {
+            latest: Arc::clone(&latest),
+            output: Arc::default(),
+            cancelled: Arc::new(Cancellation { is_set: false.into(), waker: Waker::new()? }),
+        };
         let (output, cancelled) = (Arc::clone(&probe.output), Arc::clone(&probe.cancelled));
         threads::spawn("probe", move || {
             let mut pause = FIRST_PAUSE;
             while let Err(why) = check.run(deadline, &cancelled, &output) {
                 *latest.lock() = Err(why);
-                if cancelled.wait(Some(Instant::now() + pause)) {
+                let until = Instant::now() + pause;
+                while !cancelled.is_set() && cancelled.waker.wait(Some(until)) {}
+                if cancelled.is_set() {
                     return;
                 }
                 pause = (pause + pause / 4).min(LONGEST_PAUSE);
@@ -161,6 +179,7 @@ impl Probe {
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        self.cancelled.wake();
+        self.cancelled.is_set.store(true, SeqCst);
+        self.cancelled.waker.wake();
     }
 }

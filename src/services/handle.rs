@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::contract::{FailureCode, OperationId};
+use crate::contract::FailureCode;
 use crate::platform::poll::Waker;
 use crate::store::services::{Instance, Status};
 
@@ -40,8 +40,6 @@ pub struct Report {
 
 pub struct Handle {
     pub instance: Instance,
-    /// For a one-shot, the operation that it is part of.
-    pub operation: Option<OperationId>,
     /// Wakes the monitor.
     pub waker: Arc<Waker>,
     goal: Mutex<Goal>,
@@ -50,12 +48,7 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub fn new(
-        instance: Instance,
-        status: Status,
-        operation: Option<OperationId>,
-        waker: Arc<Waker>,
-    ) -> Arc<Self> {
+    pub fn new(instance: Instance, status: Status, waker: Arc<Waker>) -> Arc<Self> {
         let report = Report {
             status,
             crashes: 0,
@@ -67,7 +60,6 @@ impl Handle {
         };
         Arc::new(Self {
             instance,
-            operation,
             waker,
             goal: Goal::Run.into(),
             report: report.into(),

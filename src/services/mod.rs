@@ -4,7 +4,6 @@
 //! decides the order, and hears of progress as a [`Requester`]. That a service is to start is on disk before it does.
 //! Its later states are handed to the writer without waiting, and commit no later than the operation that saw them.
 
-mod capture;
 mod check;
 pub mod files;
 mod handle;
@@ -14,6 +13,7 @@ mod start;
 mod starting;
 mod stop;
 mod supervisor;
+pub mod upgrade;
 pub mod variables;
 
 use std::sync::Arc;

@@ -165,8 +165,6 @@ impl StartSequence<'_> {
             port: ports.get(name).copied(),
         };
         let files = Files::of(&self.supervisor.home, &instance);
-        // What a predecessor left must not be taken for this one's.
-        files.clear();
         // A service outlives the operation that starts it, and holds none of its gates.
         let mut env = env.clone();
         env.remove(OPERATION_VARIABLE);
@@ -176,7 +174,7 @@ impl StartSequence<'_> {
         instance.port.inspect(|port| env.set("PORT", port.to_string()));
         instance.definition.env.apply(&mut env);
         env.set(SERVICE_VARIABLE, files.marker);
-        // A one-shot is the operation's own work, so after a crash the gate stays shut until it is gone.
+        // A one-shot is the operation's own work, so its calls run within that operation's turn.
         if instance.definition.oneshot {
             env.set(OPERATION_VARIABLE, operation.id.to_string());
         }

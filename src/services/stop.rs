@@ -128,11 +128,7 @@ impl<'a> StopSequence<'a> {
 
     fn next(&self) -> Option<usize> {
         let others = self.waiting.iter().map(|(it, _)| it).chain(self.stopping.iter().map(|it| &it.instance));
-        let is_needed = |it: &Instance| {
-            others
-                .clone()
-                .any(|other| other.definition.needs.contains(&it.name) && other.project == it.project)
-        };
+        let is_needed = |it: &Instance| others.clone().any(|other| other.needs(it));
         // Services started from different versions of the file can need each other.
         let is_deadlock = self.stopping.is_empty() && !self.waiting.is_empty();
         self.waiting.iter().position(|(it, _)| !is_needed(it)).or(is_deadlock.then_some(0))

@@ -8,16 +8,17 @@ use parking_lot::Mutex;
 use super::handle::{Goal, Handle};
 use super::monitor::{Monitor, Origin};
 use super::stop::StopSequence;
+use super::upgrade;
 use crate::config::project::{ProjectFile, undeclared};
 use crate::config::settings::SettingsFile;
-use crate::contract::request::OPERATION_VARIABLE;
 use crate::contract::service::ServiceState;
-use crate::contract::{Context, OperationId, OsText, Result};
+use crate::contract::{Context, OsText, Result};
 use crate::log;
-use crate::output::{Caps, Logs, Writer};
+use crate::output::{Caps, LiveLog, Logs};
 use crate::platform::home::Home;
 use crate::platform::poll::Waker;
 use crate::platform::threads;
+use crate::process::Keepers;
 use crate::store::Store;
 use crate::store::environments::Inheritance;
 use crate::store::services::{Instance, ServiceRecord, Status};
@@ -26,6 +27,7 @@ pub struct Supervisor {
     pub(super) home: Home,
     pub(super) store: Store,
     pub(super) logs: Arc<Logs>,
+    pub(super) keepers: Arc<Keepers>,
     pub(super) settings: Arc<SettingsFile>,
     prune_logs: Box<dyn Fn() + Send + Sync>,
     /// Each service that has a monitor, by the ID of its instance.
@@ -37,23 +39,35 @@ impl Supervisor {
         home: Home,
         store: Store,
         logs: Arc<Logs>,
+        keepers: Arc<Keepers>,
         settings: Arc<SettingsFile>,
         prune_logs: Box<dyn Fn() + Send + Sync>,
     ) -> Arc<Self> {
-        Arc::new(Self { home, store, logs, settings, prune_logs, handles: Mutex::default() })
+        Arc::new(Self { home, store, logs, keepers, settings, prune_logs, handles: Mutex::default() })
     }
 
     /// Takes over the services that the last daemon left. No operation has started yet.
-    pub fn adopt(self: &Arc<Self>) -> Result<()> {
-        let records = self.store.read(|db| db.services_not_stopped())?;
-        let waker = Waker::new().cannot("take over services")?;
-        for ServiceRecord { instance, status, .. } in
-            records.into_iter().filter(|it| it.status.state.is_active())
-        {
+    pub fn adopt(self: &Arc<Self>, only_to_stop: bool) -> Result<()> {
+        let mut records = self.store.read(|db| db.services_not_stopped())?;
+        records.retain(|it| it.status.state.is_active());
+        let (waker, grace) =
+            (Waker::new().cannot("take over services")?, self.settings.current().cancel_grace);
+        let mut origins = Vec::new();
+        while !records.is_empty() {
+            let is_needed =
+                |it: &ServiceRecord| records.iter().any(|other| other.instance.needs(&it.instance));
+            let record = records.remove(records.iter().position(|it| !is_needed(it)).unwrap_or(0));
+            let was_running = upgrade::stop(&self.home, &record.instance, grace).filter(|_| !only_to_stop);
+            origins.push((
+                record,
+                was_running.map_or(Origin::Adopted, |was_running| Origin::Upgraded { was_running }),
+            ));
+        }
+        for (ServiceRecord { instance, status, .. }, origin) in origins.into_iter().rev() {
             let held = self.store.read(|db| db.held_environment(instance.key()))?;
             let inheritance = held.map(|(_, packed)| packed.unpack()).transpose()?;
             // What it finds is recorded before anyone can ask.
-            self.spawn_monitor(instance, status, inheritance, Origin::Adopted)?
+            self.spawn_monitor(instance, status, inheritance, origin)?
                 .wait(&waker, |report| report.is_current);
         }
         Ok(())
@@ -83,13 +97,6 @@ impl Supervisor {
         }
     }
 
-    /// Returns once the one-shots of an interrupted operation have been stopped, or cannot be.
-    pub fn await_one_shots(&self, of: OperationId, waker: &Arc<Waker>) {
-        let handles =
-            Vec::from_iter(self.handles.lock().values().filter(|it| it.operation == Some(of)).cloned());
-        handles.iter().for_each(|handle| handle.wait(waker, |report| report.is_stuck));
-    }
-
     /// A project's services, once all that their monitors have handed to the writer is on disk.
     pub fn records(&self, project: &OsText) -> Result<Vec<ServiceRecord>> {
         let project = project.clone();
@@ -114,16 +121,20 @@ impl Supervisor {
         self.handles.lock().get(&instance.id).cloned()
     }
 
+    pub(super) fn needs_of(&self, instance: &Instance) -> Vec<Arc<Handle>> {
+        self.handles.lock().values().filter(|it| instance.needs(&it.instance)).cloned().collect()
+    }
+
     /// The service that has been given `port`, whether or not it listens yet.
     pub(super) fn port_owner(&self, port: u16) -> Option<Arc<Handle>> {
         self.handles.lock().values().find(|it| it.instance.port == Some(port)).cloned()
     }
 
-    pub(super) fn write_log(self: &Arc<Self>, instance: &Instance) -> Writer {
+    pub(super) fn live_log(self: &Arc<Self>, instance: &Instance) -> Arc<LiveLog> {
         let (settings, supervisor) = (self.settings.current(), Arc::clone(self));
         let (each, total) = (settings.max_output.0, settings.max_output_total.0);
         let reclaim = Box::new(move || (supervisor.prune_logs)());
-        Writer::new(self.logs.open(instance.key()), Caps { each, total, reclaim })
+        LiveLog::new(self.logs.open(instance.key()), Caps { each, total, reclaim })
     }
 
     /// Starts the monitor of a service whose record is on disk.
@@ -134,9 +145,7 @@ impl Supervisor {
         inheritance: Option<Inheritance>,
         origin: Origin,
     ) -> Result<Arc<Handle>> {
-        let operation =
-            inheritance.as_ref().and_then(|it| it.env.get(OPERATION_VARIABLE)?.lossy().parse().ok());
-        let handle = Handle::new(instance, status, operation, Waker::new().cannot("monitor a service")?);
+        let handle = Handle::new(instance, status, Waker::new().cannot("monitor a service")?);
         let id = &handle.instance.id;
         self.handles.lock().insert(id.clone(), Arc::clone(&handle));
         let (supervisor, own) = (Arc::clone(self), Arc::clone(&handle));

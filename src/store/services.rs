@@ -50,6 +50,10 @@ pub fn service_key(project: &OsText, name: &str) -> String {
 }
 
 impl Instance {
+    pub fn needs(&self, other: &Self) -> bool {
+        self.project == other.project && self.definition.needs.contains(&other.name)
+    }
+
     pub fn key(&self) -> String {
         service_key(&self.project, &self.name)
     }

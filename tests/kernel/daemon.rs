@@ -11,7 +11,9 @@ use crate::support::*;
 #[test]
 fn twenty_first_calls_share_one_daemon() {
     let sandbox = Sandbox::new();
-    let callers: Vec<_> = (0..20).map(|_| sandbox.sh(&[], "echo $PPID").spawn()).collect();
+    let callers: Vec<_> = (0..20)
+        .map(|_| sandbox.sh(&[], "coyard daemon status | awk '$1 == \"pid\" { print $2 }'").spawn())
+        .collect();
     let parents: Vec<_> = callers.into_iter().map(|caller| caller.finish().exits(0).stdout()).collect();
     assert_eq!(parents, vec![format!("{}\n", sandbox.daemon().pid); 20]);
 }
@@ -89,7 +91,10 @@ fn the_directory_that_the_daemon_started_in_can_be_deleted() {
     sandbox.coyard(["daemon", "start"]).cwd(&doomed).env("COYARD_HOME", "../home").ok();
     let daemon = sandbox.daemon();
     fs::remove_dir(doomed).unwrap();
-    sandbox.sh(&[], "echo $PPID").ok().printed(&daemon.pid.to_string());
+    sandbox
+        .sh(&[], "coyard daemon status | awk '$1 == \"pid\" { print $2 }'")
+        .ok()
+        .printed(&daemon.pid.to_string());
 }
 
 #[test]

@@ -140,16 +140,18 @@ fn a_child_with_an_empty_environment_is_stopped_after_its_parent_has_died() {
 fn a_recorded_pid_that_is_now_anothers_is_left_alone() {
     let sandbox = Sandbox::new();
     let mut stranger = sandbox.program("cat").stdin(std::process::Stdio::piped()).spawn();
-    let mut caller = sandbox.sh(&[], "echo started; exec sleep 300").spawn();
-    caller.prints("started");
+    let mut caller = sandbox.sh(&[], "echo $PPID; exec sleep 300").spawn();
+    let keeper = caller.prints("");
     drop(caller);
-    let note = sandbox.home.join("processes").join(sandbox.last_id());
+    let path = sandbox.home.join(format!("processes/{}.status", sandbox.last_id()));
     sandbox.kill_daemon();
-    let recorded = fs::read_link(&note).unwrap();
-    let mut fields: Vec<String> = recorded.to_str().unwrap().split(' ').map(str::to_owned).collect();
-    (fields[0], fields[1]) = (stranger.pid().to_string(), "1".to_owned());
-    fs::remove_file(&note).unwrap();
-    std::os::unix::fs::symlink(fields.join(" "), &note).unwrap();
+    let keeper = Watched::new(keeper.parse().unwrap());
+    keeper.signal(libc::SIGKILL);
+    keeper.await_exit();
+    let status = fs::read_to_string(&path).unwrap();
+    let mut last: Value = serde_json::from_str(status.lines().last().unwrap()).unwrap();
+    last["leader"] = json!({ "pid": stranger.pid(), "started": 1 });
+    fs::write(path, format!("{status}{last}\n")).unwrap();
 
     sandbox.sh(&[], "true").ok();
     stranger.stdin.take();

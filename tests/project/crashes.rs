@@ -116,33 +116,6 @@ fn a_crash_during_down_is_finished_by_the_next_daemon() {
 }
 
 #[test]
-fn an_interrupted_one_shot_ends_before_the_next_operation_and_is_repeated_only_on_request() {
-    let sandbox = Sandbox::new();
-    let (mut migrating, mut ending) = (sandbox.latch("migrate"), sandbox.latch("end"));
-    let ends = format!("trap 'echo TERM >> runs' TERM; trap 'end=1' USR1; {}", migrating.wait());
-    sandbox.write("migrate", format!("{ends}; {}; echo ended $end >> runs", ending.wait()));
-    let script = "echo ran >> runs; test -e second || exec env -i /bin/sh migrate";
-    sandbox.declare(&service(
-        "migrate",
-        script,
-        "oneshot = true\nrestart = 'on-failure'\nstop_signal = 'USR1'",
-    ));
-    let (id, next) = (sandbox.begin(&["up"]), sandbox.detach(&[], "echo next >> runs"));
-    sandbox.enters("migrate", "starting", 0);
-    migrating.reached();
-    sandbox.kill_daemon();
-    sandbox.coyard(["daemon", "start"]).ok();
-    ending.reached();
-    assert_eq!(sandbox.operation(&next)["state"], "queued");
-    ending.release();
-    sandbox.ended(&next);
-    assert_eq!(sandbox.coyard(["op", "retry", &id]).error(5)["details"]["needs"], "rerun");
-    assert_eq!(sandbox.read("runs"), "ran\nended 1\nnext\n");
-    sandbox.write("second", "");
-    sandbox.coyard(["op", "retry", "--rerun", &id]).ok();
-}
-
-#[test]
 fn one_that_failed_is_restarted_although_the_daemon_died_while_clearing_up() {
     let sandbox = Sandbox::new();
     let mut failing = sandbox.latch("fail");

@@ -24,7 +24,7 @@ const IMPORTS: &[(&str, &[&str])] = &[
     ("engine", &["executor", "process", "store", "bus", "output", "config", "platform"]),
     ("api", &["engine", "git", "executor", "services", "store", "bus", "output", "config", "platform"]),
     ("http", &["api", "bus", "embedded", "platform"]),
-    ("daemon", &["http", "api", "engine", "executor", "store", "config", "platform"]),
+    ("daemon", &["http", "api", "engine", "executor", "process", "store", "config", "platform"]),
     ("client", &["platform"]),
     ("console", &["platform"]),
     ("commands", &["client", "console", "config", "platform"]),

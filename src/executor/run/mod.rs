@@ -1,28 +1,30 @@
 //! One running operation, as its executor sees it.
 
 mod command;
+mod ending;
 mod git;
 mod hold;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::command::{Captured, Command};
+pub use self::command::Command;
+use self::command::Started;
 use super::Host;
 use crate::contract::log::Stream;
 use crate::contract::operation::StepState;
-use crate::contract::{Environment, Error, Failure, FailureCode, Operation, Result, Span, State, to_json};
-use crate::output;
+use crate::contract::{Environment, Error, Failure, FailureCode, Operation, Result, Span, to_json};
+use crate::output::LiveLog;
 use crate::platform::attributes::Attributes;
 use crate::platform::poll::Waker;
-use crate::platform::tree::Identity;
+pub use crate::process::Captured;
+use crate::process::Keeper;
 use crate::store::environments::Inheritance;
-use crate::store::transitions::Ending;
 
 /// How the engine reaches a running operation.
 pub struct Control {
@@ -30,13 +32,11 @@ pub struct Control {
     pub waker: Arc<Waker>,
     cancelled: AtomicBool,
     killed: AtomicBool,
-    /// The session of the command that is running, by which its nested calls are recognised.
-    pub session: AtomicI32,
 }
 
 impl Control {
     pub fn new(waker: Arc<Waker>) -> Arc<Self> {
-        Arc::new(Self { waker, cancelled: false.into(), killed: false.into(), session: 0.into() })
+        Arc::new(Self { waker, cancelled: false.into(), killed: false.into() })
     }
 
     pub fn cancel(&self, kill: bool) {
@@ -110,30 +110,41 @@ pub struct Run<'a> {
     operation: &'a Operation,
     inheritance: Inheritance,
     input: Option<OwnedFd>,
-    log: output::Writer,
+    log: Arc<LiveLog>,
+    /// Some line of coyard's own could not be added to the log.
+    has_lost_output: bool,
+    keeper: Keeper,
+    started: Vec<Started>,
+    /// The grace period with which the tree is being stopped.
+    stopped_with: Option<Duration>,
+    /// Why the outcome cannot be known, whatever the executor makes of it.
+    interruption: Option<Halt>,
     control: &'a Control,
     /// Bounds the whole operation.
     timeout: Option<Timeout>,
     exit_code: Option<i32>,
     result: Option<Value>,
-    /// Nothing that the operation started is older than this.
-    first_child: Option<Identity>,
     has_leftovers: bool,
 }
 
 impl<'a> Run<'a> {
     pub fn new(host: &'a Arc<Host>, operation: &'a Operation, control: &'a Control) -> Self {
+        let log = host.live_log(operation.id);
         Self {
             host,
             operation,
             inheritance: Inheritance::default(),
             input: None,
-            log: host.write_log(operation.id),
+            keeper: host.keeper_of(operation.id, &log, &control.waker),
+            log,
+            has_lost_output: false,
+            started: Vec::new(),
+            stopped_with: None,
+            interruption: None,
             control,
             timeout: None,
             exit_code: None,
             result: None,
-            first_child: None,
             has_leftovers: false,
         }
     }
@@ -141,31 +152,6 @@ impl<'a> Run<'a> {
     /// Gives it what its commands inherit from the caller.
     pub fn inherit(&mut self, inheritance: Inheritance, input: Option<OwnedFd>) {
         (self.inheritance, self.input) = (inheritance, input);
-    }
-
-    /// What to record, given the executor's outcome or the message of its panic, and the log's size on disk.
-    pub fn ending(&mut self, outcome: Result<Result<Value, Halt>, String>) -> (Ending, u64) {
-        let outcome = outcome.unwrap_or_else(|panic| {
-            self.has_leftovers = true;
-            Err(Halt::failed(FailureCode::ExecutorPanicked, format!("its executor panicked: {panic}")))
-        });
-        let (state, failure, result) = match outcome {
-            Ok(result) => (State::Succeeded, None, Some(result)),
-            Err(Halt::Failed(failure)) => (State::Failed, Some(failure), self.result.take()),
-            Err(Halt::Partial(failure)) => (State::PartiallySucceeded, Some(failure), self.result.take()),
-            Err(Halt::Cancelled) => (State::Cancelled, None, self.result.take()),
-        };
-        let written = self.log.written();
-        let ending = Ending {
-            state,
-            exit_code: self.exit_code,
-            failure,
-            result: result.filter(|result| result.as_object().is_none_or(|fields| !fields.is_empty())),
-            output_bytes: written.bytes,
-            output_lost: written.lost,
-            has_leftovers: self.has_leftovers,
-        };
-        (ending, written.disk_bytes)
     }
 
     pub fn host(&self) -> &'a Arc<Host> {
@@ -225,7 +211,7 @@ impl<'a> Run<'a> {
         self.timeout = outer.into_iter().chain(length.map(Timeout::start)).min_by_key(|timeout| timeout.at);
         let outcome = body(self);
         if outcome.is_err() && self.check().is_err() {
-            self.stop_background();
+            self.stop_tree();
         }
         self.timeout = outer;
         outcome
@@ -251,12 +237,12 @@ impl<'a> Run<'a> {
     }
 
     pub fn print(&mut self, stream: Stream, text: String) {
-        self.log.append(stream, text.into());
+        self.has_lost_output |= !self.keeper.print(stream, &text);
     }
 
     /// How many bytes the operation has printed.
     pub fn printed(&self) -> u64 {
-        self.log.written().bytes
+        self.log.log().end()
     }
 
     /// The plan that the operation was accepted with, or that the attempt before it left.
@@ -268,6 +254,7 @@ impl<'a> Run<'a> {
     /// Fails if the operation has been cancelled or has run out of time.
     pub fn check(&self) -> Result<(), Halt> {
         match self.timeout {
+            _ if let Some(halt) = &self.interruption => Err(halt.clone()),
             _ if self.control.is_cancelled() => Err(Halt::Cancelled),
             Some(timeout) if Instant::now() >= timeout.at => Err(timeout.halt("the operation")),
             _ => Ok(()),
@@ -302,6 +289,8 @@ impl<'a> Run<'a> {
         self.check()?;
         self.mark(name, StepState::Running, None)?;
         let outcome = body(self);
+        // The step is recorded as interrupted when the operation ends.
+        self.interruption.clone().map_or(Ok(()), Err)?;
         let state = match outcome {
             Ok(_) => StepState::Succeeded,
             Err(Halt::Cancelled) => StepState::Cancelled,

@@ -2,52 +2,66 @@
 
 use super::{End, Monitor, not_ready};
 use crate::contract::service::ServiceState;
-use crate::contract::{Context, Failure};
-use crate::platform::tree::Identity;
+use crate::services::handle::Goal;
 
 impl Monitor<'_> {
     /// Goes on with the run that the last daemon started.
     pub(super) fn adopt(&mut self) -> End {
-        let (is_stopping, leader) =
-            (self.status.state == ServiceState::Stopping, Identity::recorded(&self.files.note));
-        let end = match leader {
+        let was_asked_to_stop = self.status.state == ServiceState::Stopping && !self.status.end_unseen;
+        match self.keeper.records().pop() {
             // It never started, or the machine has restarted since.
-            None => End::Stopped,
-            Some(_) if is_stopping && !self.status.end_unseen => End::Stopped,
-            // Its `up` has been interrupted. It may have done its work, and must not do it twice.
-            Some(_) if self.definition.oneshot => {
-                End::Fatal(self.unseen_end("it was interrupted with the daemon that started it"))
+            None if !self.keeper.is_lost() => End::Stopped,
+            _ if was_asked_to_stop => self.conclude(None, Some(End::Stopped)),
+            None => self.conclude(None, None),
+            Some(record) if record.exit.is_some() || self.keeper.is_lost() => {
+                self.was_ready = self.status.state != ServiceState::Starting
+                    || self.lookout().is_some_and(|mut lookout| lookout.finds());
+                self.conclude(Some(record.id), None)
             }
-            Some(leader) => (!is_stopping)
-                .then(|| self.take_over(leader))
-                .flatten()
-                .unwrap_or_else(|| End::Failed(self.unseen_end("it ended after the daemon that started it"))),
-        };
-        if self.stop_tree(leader) { end } else { End::Stopped }
+            Some(record) => {
+                let pid = record.leader.map(|leader| leader.pid);
+                self.was_ready = self.status.state == ServiceState::Running && self.status.pid == pid;
+                self.status.pid = pid;
+                if !self.was_ready {
+                    self.enter(ServiceState::Starting);
+                }
+                self.handle.update(|report| report.is_current = true);
+                self.supervise(record.id)
+            }
+        }
     }
 
-    fn unseen_end(&mut self, how: &str) -> Failure {
+    /// Goes on with a service that had no keeper, and so has just been stopped.
+    pub(super) fn replace(&mut self, was_running: bool) -> End {
+        match self.status.state {
+            ServiceState::Stopping if !self.status.end_unseen => End::Stopped,
+            ServiceState::Starting | ServiceState::Running if was_running && !self.definition.oneshot => {
+                self.status.pid = None;
+                self.enter(ServiceState::Starting);
+                self.await_needs();
+                if self.handle.goal() != Goal::Run {
+                    return End::Stopped;
+                }
+                self.keeper.say("starting it again, since coyard has been upgraded");
+                self.run_once()
+            }
+            _ => self.unseen_end("it ended after the daemon that started it"),
+        }
+    }
+
+    fn await_needs(&self) {
+        for need in self.supervisor.needs_of(&self.handle.instance) {
+            need.watch(&self.handle.waker);
+            while need.report().status.state == ServiceState::Starting && self.handle.goal() == Goal::Run {
+                self.handle.waker.wait(None);
+            }
+        }
+    }
+
+    pub(super) fn unseen_end(&mut self, how: &str) -> End {
         self.status.end_unseen = true;
-        not_ready(format!("{how}, so its exit status is unknown"))
-    }
-
-    fn take_over(&mut self, leader: Identity) -> Option<End> {
-        let exit = leader.watch_exit();
-        if matches!(exit, Ok(None)) {
-            return None;
-        }
-        if let Err(error) = self.capture.connect(&self.files).cannot("collect its output") {
-            return Some(error.into());
-        }
-        if self.status.pid.replace(leader.pid) != Some(leader.pid)
-            || self.status.state != ServiceState::Running
-        {
-            self.enter(ServiceState::Starting);
-            self.capture.look_for(self.definition.ready.output.as_ref());
-            self.capture
-                .look_back(&self.supervisor.logs.open(self.handle.instance.key()), self.status.log_offset);
-        }
-        self.handle.update(|report| report.is_current = true);
-        self.watch(exit)
+        let why = not_ready(format!("{how}, so its exit status is unknown"));
+        // A one-shot may have done its work, and must not do it twice.
+        if self.definition.oneshot { End::Fatal(why) } else { End::Failed(why) }
     }
 }

@@ -1,17 +1,15 @@
-//! The thread that monitors one service. It alone starts, signals and reaps that service's processes.
+//! The thread that monitors one service. It alone has that service's keeper start and stop processes.
 
 mod adoption;
+mod lookout;
 mod readiness;
 
-use std::fs;
-use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Supervisor;
-use super::capture::Capture;
-use super::files::Files;
+use super::files::{Files, keeper_name};
 use super::handle::{Goal, Handle};
 use super::starting::FOREGROUND_HINT;
 use super::variables::directory;
@@ -19,14 +17,11 @@ use crate::config::project::{RestartPolicy, Service};
 use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
 use crate::contract::{Context, Error, Failure, FailureCode, Span};
 use crate::hooks;
+use crate::output::LiveLog;
 use crate::platform::files;
-use crate::platform::home::canonical;
-use crate::platform::poll::{self, Interest};
-use crate::platform::process::Child;
-use crate::platform::service::{is_port_taken, open_fifo};
-use crate::platform::spawn::Spawn;
-use crate::platform::tree::{Identity, Tree};
-use crate::process::{check_status, explain_spawn_failure};
+use crate::platform::service::is_port_taken;
+use crate::platform::tree::Stopping;
+use crate::process::{Assignment, CommandId, Keeper, Launch, Purpose, Stop, orphans};
 use crate::store::Tx;
 use crate::store::environments::Inheritance;
 use crate::store::services::Status;
@@ -44,6 +39,8 @@ pub enum Origin {
     Fresh,
     /// The last daemon left it.
     Adopted,
+    /// A daemon without keepers left it, and its processes have just been stopped.
+    Upgraded { was_running: bool },
 }
 
 /// How one run of a service ended.
@@ -76,9 +73,12 @@ pub struct Monitor<'a> {
     /// `None` after a backup has been restored, since backups hold no environment.
     inheritance: Option<Inheritance>,
     files: Files,
-    capture: Capture,
+    log: Arc<LiveLog>,
+    keeper: Keeper,
     status: Status,
     has_been_ready: bool,
+    /// Its latest process has been ready.
+    was_ready: bool,
 }
 
 impl<'a> Monitor<'a> {
@@ -88,13 +88,22 @@ impl<'a> Monitor<'a> {
         inheritance: Option<Inheritance>,
     ) -> Self {
         let (instance, status) = (&handle.instance, handle.report().status);
+        let (files, log) = (Files::of(&supervisor.home, instance), supervisor.live_log(instance));
+        let assignment = Assignment {
+            name: keeper_name(&instance.id),
+            purpose: Purpose::Service,
+            marker: Some(format!("{SERVICE_VARIABLE}={}", files.marker)),
+            log: Some(Arc::clone(&log)),
+        };
         Self {
             supervisor,
             handle,
             definition: &instance.definition,
             inheritance,
-            files: Files::of(&supervisor.home, instance),
-            capture: Capture::new(supervisor.write_log(instance)),
+            files,
+            log,
+            keeper: supervisor.keepers.open(assignment, &handle.waker),
+            was_ready: false,
             has_been_ready: status.state == ServiceState::Running || status.restarts > STARTUP_RESTARTS,
             status,
         }
@@ -106,6 +115,7 @@ impl<'a> Monitor<'a> {
         let mut end = match origin {
             Origin::Fresh => self.run_once(),
             Origin::Adopted => self.adopt(),
+            Origin::Upgraded { was_running } => self.replace(was_running),
         };
         while self.handle.goal() == Goal::Run && self.restarts_after(&end) {
             if began.elapsed() >= STABLE_TIME {
@@ -135,7 +145,7 @@ impl<'a> Monitor<'a> {
     /// False if a new goal cut the pause short.
     fn back_off(&mut self, end: End, pause: Duration) -> bool {
         let (_, why) = self.record_end(end);
-        self.capture.say(format_args!("{}; starting it again in {}", why.unwrap_or_default(), Span(pause)));
+        self.keeper.say(format_args!("{}; starting it again in {}", why.unwrap_or_default(), Span(pause)));
         self.enter(ServiceState::Restarting);
         let until = Instant::now() + pause;
         while self.handle.goal() == Goal::Run && self.handle.waker.wait(Some(until)) {}
@@ -143,12 +153,19 @@ impl<'a> Monitor<'a> {
     }
 
     fn finish(mut self, end: End) {
-        self.files.clear();
         let (state, why) = self.record_end(end);
-        why.inspect(|why| self.capture.say(why));
-        let (key, bytes) = (self.handle.instance.key(), self.capture.log.written().disk_bytes);
+        why.inspect(|why| self.keeper.say(why));
+        self.keeper.release();
+        self.log.finish();
+        let (key, bytes) = (self.handle.instance.key(), self.log.log().disk_bytes());
         self.supervisor.store.write_behind(move |tx| tx.keep_log(&key, bytes, state == ServiceState::Failed));
         self.enter(state);
+        let (home, name) = (self.supervisor.home.clone(), keeper_name(&self.handle.instance.id));
+        self.supervisor.store.write_behind(move |tx| {
+            let (home, name) = (home.clone(), name.clone());
+            tx.after_commit(move || orphans::forget(&home, &name));
+            Ok(())
+        });
     }
 
     /// Notes how a run ended. Returns the state that this leads to, and why.
@@ -159,7 +176,7 @@ impl<'a> Monitor<'a> {
             End::Failed(why) | End::Fatal(why) => (ServiceState::Failed, Some(why)),
         };
         if let Some(why) = &why {
-            let output = self.status.log_offset..self.capture.log.written().bytes;
+            let output = self.status.log_offset..self.log.log().end();
             self.handle.update(|report| (report.code, report.last_output) = (why.code, output));
         }
         (self.status.pid, self.status.message) = (None, why.map(|why| why.message));
@@ -192,44 +209,25 @@ impl<'a> Monitor<'a> {
 
     /// Starts a process, and returns when nothing of it is left.
     fn run_once(&mut self) -> End {
-        (self.status.log_offset, self.status.end_unseen) = (self.capture.log.written().bytes, false);
+        (self.status.log_offset, self.status.end_unseen, self.was_ready) =
+            (self.log.log().end(), false, false);
         hooks::point("service.before_spawn");
-        let child = match self.spawn() {
-            Ok(child) => child,
+        let id = match self.spawn() {
+            Ok(id) => id,
             Err(end) => return end,
         };
         hooks::point("service.after_spawn");
-        fs::remove_file(&self.files.note).ok();
-        let leader = Identity::of(child.pid());
-        leader.map(|leader| leader.record(&self.files.note));
-        self.status.pid = Some(child.pid());
-        self.capture.look_for(self.definition.ready.output.as_ref());
+        self.status.pid = self.keeper.record(id).and_then(|record| record.leader).map(|leader| leader.pid);
         let is_unchecked = self.definition.ready.checks() == 0 && !self.definition.oneshot;
-        if is_unchecked {
-            self.become_ready()
-        } else {
-            self.enter(ServiceState::Starting)
+        match self.status.pid {
+            None => {}
+            Some(_) if is_unchecked => self.become_ready(),
+            Some(_) => self.enter(ServiceState::Starting),
         }
-
-        let interruption = self.watch(child.watch_exit());
-        let was_ready = self.status.state == ServiceState::Running;
-        // Or the next daemon would take the stopping of leftovers for a stop that someone asked for.
-        self.status.end_unseen = self.handle.goal() == Goal::Run;
-        // Unreaped until now, the leader has kept its group and session from being another's.
-        if !self.stop_tree(leader) {
-            return End::Stopped;
-        }
-        self.status.end_unseen = false;
-        let exit = child.reap().cannot("learn how it ended");
-        interruption.unwrap_or_else(|| match exit.map(|status| check_status("it", status)) {
-            Err(error) => error.into(),
-            Ok(Ok(())) if was_ready || self.definition.oneshot => End::Clean,
-            Ok(Ok(())) => End::Failed(not_ready(format!("it exited before it was ready; {FOREGROUND_HINT}"))),
-            Ok(Err(failure)) => End::Failed(not_ready(failure.message)),
-        })
+        self.supervise(id)
     }
 
-    fn spawn(&mut self) -> Result<Child, End> {
+    fn spawn(&mut self) -> Result<CommandId, End> {
         let lost = || End::Fatal(not_ready("its environment is no longer stored; use `coyard up`"));
         let Inheritance { env, attributes } = self.inheritance.as_ref().ok_or_else(lost)?;
         if let Some(port) = self.handle.instance.port.filter(|&port| is_port_taken(port)) {
@@ -238,83 +236,89 @@ impl<'a> Monitor<'a> {
             return Err(if self.has_been_ready { End::Failed(why) } else { End::Fatal(why) });
         }
         files::create_private_dir(&self.files.data).cannot("create its directory")?;
-        self.capture.connect(&self.files).cannot("collect its output")?;
-        let [stdout, stderr] = self.files.fifos.each_ref().map(|(_, path)| open_fifo(path, true));
-        let (stdout, stderr) = (stdout.cannot("open its output")?, stderr.cannot("open its output")?);
-        let (argv, cwd) = (&self.definition.run.argv(), &self.cwd());
-        let stdio = [None, Some(stdout.as_fd()), Some(stderr.as_fd())];
-        Spawn { argv, cwd, env, attributes: *attributes, stdio, is_shielded: false }.start().map_err(
-            |cause| {
-                let why = failure(FailureCode::SpawnFailed, explain_spawn_failure(argv, cwd, &cause).1);
-                if self.has_been_ready && cwd.is_dir() { End::Failed(why) } else { End::Fatal(why) }
-            },
-        )
+        let launch = Launch::new(self.definition.run.argv(), self.cwd().into(), env.clone(), *attributes);
+        Ok(self.keeper.start(launch, &[]).cannot("start a keeper")?)
     }
 
-    /// Copies output until the leader exits. Returns why, if it is to be stopped first.
-    fn watch(&mut self, exit: std::io::Result<Option<OwnedFd>>) -> Option<End> {
-        let exit = match exit.cannot("watch it") {
-            Ok(exit) => exit?,
-            Err(error) => return Some(error.into()),
-        };
-        let mut has_exited = false;
-        if self.status.state == ServiceState::Starting {
-            match self.await_readiness(&exit) {
-                Ok(exited) => has_exited = exited,
-                Err(end) => return Some(end),
+    fn has_exited(&self, id: CommandId) -> bool {
+        self.keeper.is_lost() || self.keeper.exit(id).is_some()
+    }
+
+    /// Returns when nothing of the process `id` is left.
+    fn supervise(&mut self, id: CommandId) -> End {
+        let is_starting = self.status.pid.is_some() && !self.was_ready;
+        let mut interruption = if is_starting { self.await_readiness(id).err() } else { None };
+        while interruption.is_none() && !self.has_exited(id) {
+            match self.handle.goal() {
+                Goal::Run => _ = self.handle.waker.wait(None),
+                _ => interruption = Some(End::Stopped),
             }
         }
-        while !has_exited {
-            if self.handle.goal() != Goal::Run {
-                return Some(End::Stopped);
-            }
-            has_exited = self.pump(Interest::readable(&exit), None);
+        self.conclude(Some(id), interruption)
+    }
+
+    /// Stops what is left of a run. Its end is `interruption`, or else follows from how the process `id` exited.
+    fn conclude(&mut self, id: Option<CommandId>, interruption: Option<End>) -> End {
+        let exit = id.and_then(|id| self.keeper.exit(id));
+        // Or the next daemon would take the stopping of leftovers for a stop that someone asked for.
+        self.status.end_unseen =
+            self.handle.goal() == Goal::Run && !matches!(interruption, Some(End::Stopped));
+        if !self.stop_tree() {
+            return End::Stopped;
         }
-        None
+        self.status.end_unseen = false;
+        match (interruption, exit.map(|exit| exit.check("it"))) {
+            (Some(end), _) => end,
+            (None, None) => self.unseen_end("its keeper died"),
+            (None, Some(Ok(()))) if self.was_ready || self.definition.oneshot => End::Clean,
+            (None, Some(Ok(()))) => {
+                End::Failed(not_ready(format!("it exited before it was ready; {FOREGROUND_HINT}")))
+            }
+            (None, Some(Err(why))) if why.code != FailureCode::SpawnFailed => {
+                End::Failed(not_ready(why.message))
+            }
+            (None, Some(Err(why))) if self.has_been_ready && self.cwd().is_dir() => End::Failed(why),
+            (None, Some(Err(why))) => End::Fatal(why),
+        }
     }
 
     /// Stops every process of the service. False if they are left to the next daemon instead.
-    fn stop_tree(&mut self, leader: Option<Identity>) -> bool {
-        if self.handle.goal() == Goal::Detach {
-            return false;
-        }
-        let outputs = self.files.fifos.each_ref().map(|(_, path)| canonical(path));
-        let tree = Tree::find(SERVICE_VARIABLE, &self.files.marker, leader, leader, &outputs);
-        if !tree.pids().is_empty() {
-            self.capture.connect(&self.files).ok();
+    fn stop_tree(&mut self) -> bool {
+        let signal = Some(self.definition.stop_signal.0);
+        let grace = self.definition.stop_timeout.unwrap_or(self.supervisor.settings.current().cancel_grace);
+        if self.handle.goal() != Goal::Detach && !self.keeper.is_empty() {
             self.enter(ServiceState::Stopping);
             hooks::point("service.before_signal");
-            let grace =
-                self.definition.stop_timeout.unwrap_or(self.supervisor.settings.current().cancel_grace);
-            let mut stopping = tree.stop(self.definition.stop_signal.0, grace);
-            loop {
-                match self.handle.goal() {
-                    Goal::Detach => return false,
-                    Goal::Kill => stopping.hurry(),
-                    Goal::Run | Goal::Stop => {}
-                }
+        }
+        // A keeper that cannot inherit orphans looks for them only when it is told to stop them.
+        let (mut told, mut orphans) = (None, None::<Stopping>);
+        loop {
+            let grace = match self.handle.goal() {
+                Goal::Detach => return false,
+                Goal::Kill => Span::default(),
+                Goal::Run | Goal::Stop => grace,
+            };
+            if told.replace(grace) != Some(grace) {
+                self.keeper.stop(Stop { command: None, signal, grace: grace.0 });
+            }
+            if self.keeper.is_lost() {
+                let stopping = orphans.get_or_insert_with(|| self.keeper.orphans().stop(signal, grace));
+                stopping.shorten(grace);
                 if stopping.is_done() {
-                    break;
+                    self.keeper.forget();
                 }
-                if stopping.is_stuck() {
-                    self.handle.update(|report| report.is_stuck = true);
-                }
-                self.pump(stopping.interest(), stopping.deadline());
+            }
+            if self.keeper.is_empty() {
+                hooks::point("service.after_exit");
+                return true;
+            }
+            if self.keeper.is_stuck() || orphans.as_ref().is_some_and(|it| it.is_stuck()) {
+                self.handle.update(|report| report.is_stuck = true);
+            }
+            match &orphans {
+                Some(stopping) => stopping.sleep(&self.handle.waker),
+                None => _ = self.handle.waker.wait(None),
             }
         }
-        self.capture.drain();
-        hooks::point("service.after_exit");
-        true
-    }
-
-    /// Sleeps once and copies what output there is. True if `also` is ready.
-    fn pump(&mut self, also: Interest, until: Option<Instant>) -> bool {
-        let [stdout, stderr] = self.capture.interests();
-        let mut interests = [also, Interest::readable(&*self.handle.waker), stdout, stderr];
-        poll::wait(&mut interests, until).ok();
-        self.handle.waker.clear();
-        let is_ready = interests[0].is_ready();
-        self.capture.drain();
-        is_ready
     }
 }

@@ -1,0 +1,45 @@
+//! The children that an ended operation left in the background. They live on, and what they print goes to its log.
+
+use std::sync::Arc;
+
+use super::Engine;
+use crate::contract::{Context, OperationId, Result, State};
+use crate::platform::poll::Waker;
+use crate::process::{Keeper, orphans};
+
+impl Engine {
+    /// Returns when the last of them has gone. Only then may the log be pruned.
+    pub(super) fn follow_background(&self, id: OperationId, mut keeper: Keeper, waker: &Waker) {
+        while !keeper.is_empty() && !keeper.is_lost() {
+            waker.wait(None);
+        }
+        if self.host.keepers.is_detached() {
+            return;
+        }
+        keeper.release();
+        let bytes = self.host.logs.open(id).disk_bytes();
+        if self
+            .write_until_stored(waker, move |tx| tx.keep_log(id, bytes, tx.state_of(id)? != State::Succeeded))
+        {
+            keeper.forget();
+            drop(keeper);
+            self.host.prune_logs();
+        }
+    }
+
+    /// Takes over those that the last daemon was following, and tidies up after operations whose end it had recorded.
+    pub(super) fn adopt_background(self: &Arc<Self>) -> Result<()> {
+        let leftovers = self.host.store.read(|db| db.leftover_tickets())?;
+        for id in orphans::names(&self.host.home).filter_map(|name| name.parse::<OperationId>().ok()) {
+            let has_ended = self.host.store.read(|db| db.state_of(id)).is_ok_and(State::is_terminal);
+            if has_ended && leftovers.iter().all(|(ticket, _)| ticket.id != id) {
+                let (engine, waker) = (Arc::clone(self), Waker::new().cannot("start recovery")?);
+                let keeper = self.host.keeper_of(id, &self.host.live_log(id), &waker);
+                self.workers
+                    .run(move || engine.follow_background(id, keeper, &waker))
+                    .cannot("start recovery")?;
+            }
+        }
+        Ok(())
+    }
+}

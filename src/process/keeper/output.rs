@@ -1,0 +1,282 @@
+//! Copying what commands print to the log, or to the daemon.
+
+use std::io::{self, PipeReader, Read};
+use std::os::fd::{OwnedFd, RawFd};
+use std::time::Instant;
+
+use super::connection::Outbox;
+use crate::contract::log::Stream;
+use crate::output::{Limit, Progress, Writer};
+use crate::platform::home::Home;
+use crate::platform::poll::Interest;
+use crate::platform::stdio;
+use crate::process::link::RECONNECT_TIME;
+use crate::process::protocol::{self, Event, LogTarget};
+use crate::process::record::CommandId;
+
+/// The most that one read of a pipe takes.
+const LARGEST_READ: usize = 256 << 10;
+/// How much output that could not be stored may wait in the daemon's memory for an attached reader.
+const UNSTORED_LIMIT: usize = 512 << 10;
+/// How much a command's children may print after its exit without waiting for an attached reader.
+const LATE_BYTES: usize = 4 << 20;
+/// A longer line is broken, when lines have a prefix.
+const LONGEST_LINE: usize = 64 << 10;
+
+pub struct Output {
+    pipes: Vec<Pipe>,
+    log: Option<Sink>,
+}
+
+struct Pipe {
+    command: CommandId,
+    stream: Stream,
+    reader: PipeReader,
+    is_captured: bool,
+    /// The prefix of each line, and the start of one that has not ended.
+    lines: Option<(String, Vec<u8>)>,
+    /// How much is still to be read even if the log is blocked.
+    allowance: usize,
+    is_wide: bool,
+}
+
+/// The log, and what the daemon knows and has said of it.
+struct Sink {
+    writer: Writer,
+    /// For each stream, whether its last line is unfinished.
+    is_mid_line: [bool; 2],
+    reported: Option<Progress>,
+    /// Output before this position may be dropped.
+    released: u64,
+    waits_for_readers: bool,
+    /// What has to be released before more is read.
+    blocked: Option<u64>,
+    /// How much has been sent to the daemon in place of being stored, and where that ends, until it is released.
+    unstored: (usize, u64),
+    /// While there is no daemon, when to stop waiting for the readers that it had.
+    readers_due: Option<Instant>,
+}
+
+impl Output {
+    pub fn new(home: &Home, target: Option<LogTarget>, waits_for_readers: bool) -> Self {
+        let sink = |LogTarget { name, end, limit }| {
+            let writer = Writer::open(home.logs().join(name), end, limit);
+            Sink {
+                reported: Some(writer.progress()),
+                writer,
+                is_mid_line: [false; 2],
+                released: 0,
+                waits_for_readers,
+                blocked: None,
+                unstored: (0, 0),
+                readers_due: None,
+            }
+        };
+        Self { pipes: Vec::new(), log: target.map(sink) }
+    }
+
+    /// Makes a command's standard output and error.
+    pub fn open(
+        &mut self,
+        command: CommandId,
+        output: &protocol::Output,
+    ) -> io::Result<[(RawFd, OwnedFd); 2]> {
+        let mut open = |stream| {
+            let (reader, writer) = io::pipe()?;
+            let lines = output.prefix.clone().map(|prefix| (prefix, Vec::new()));
+            let is_captured = output.is_captured;
+            self.pipes.push(Pipe {
+                command,
+                stream,
+                reader,
+                is_captured,
+                lines,
+                allowance: 0,
+                is_wide: false,
+            });
+            io::Result::Ok(OwnedFd::from(writer))
+        };
+        let stdout = open(Stream::Stdout)?;
+        let stderr = if output.is_joined { stdout.try_clone()? } else { open(Stream::Stderr)? };
+        Ok([(1, stdout), (2, stderr)])
+    }
+
+    /// Whether anything can still write to the pipes of a command, or of any.
+    pub fn is_open(&self, command: Option<CommandId>) -> bool {
+        self.pipes.iter().any(|pipe| pipe.is_of(command))
+    }
+
+    /// One for each pipe.
+    pub fn interests(&self, outbox: &Outbox) -> impl Iterator<Item = Interest<'_>> + use<'_> {
+        let (is_full, is_blocked) =
+            (outbox.is_full(), self.log.as_ref().is_some_and(|it| it.blocked.is_some()));
+        let has_room =
+            move |pipe: &&Pipe| !is_full && (!is_blocked || pipe.is_captured || pipe.allowance > 0);
+        self.pipes
+            .iter()
+            .map(move |pipe| Interest::maybe_readable(Some(pipe).filter(has_room).map(|it| &it.reader)))
+    }
+
+    /// Reads once from each pipe whose interest is ready.
+    pub fn copy(&mut self, ready: &[bool], outbox: &mut Outbox) {
+        let mut ready = ready.iter();
+        self.pipes.retain_mut(|pipe| {
+            let is_open = ready.next() != Some(&true) || pipe.copy(&mut self.log, LARGEST_READ, outbox) > 0;
+            if !is_open {
+                pipe.drain(&mut self.log, outbox);
+            }
+            is_open
+        });
+    }
+
+    /// A command has exited, so the rest of its output must not wait for a slow reader.
+    pub fn hurry(&mut self, command: CommandId) {
+        self.pipes
+            .iter_mut()
+            .filter(|pipe| pipe.command == command)
+            .for_each(|pipe| pipe.allowance = LATE_BYTES);
+    }
+
+    /// Copies all that is waiting in a command's pipes.
+    pub fn drain(&mut self, command: CommandId, outbox: &mut Outbox) {
+        let pipes = self.pipes.iter_mut().filter(|pipe| pipe.command == command);
+        pipes.for_each(|pipe| pipe.drain(&mut self.log, outbox));
+    }
+
+    /// Drains and closes the pipes of a command, or of all.
+    pub fn close(&mut self, command: Option<CommandId>, outbox: &mut Outbox) {
+        let closed = self.pipes.extract_if(.., |pipe| pipe.is_of(command));
+        closed.for_each(|mut pipe| pipe.drain(&mut self.log, outbox));
+    }
+
+    pub fn print(&mut self, stream: Stream, bytes: &[u8], ends_open_lines: bool, outbox: &mut Outbox) {
+        let Some(log) = &mut self.log else { return };
+        for &open in Stream::ALL {
+            if ends_open_lines && log.is_mid_line[open as usize] {
+                log.append(open, b"\n", outbox);
+            }
+        }
+        log.append(stream, bytes, outbox);
+    }
+
+    pub fn set_limit(&mut self, limit: Limit) {
+        self.log.iter_mut().for_each(|log| log.writer.set_limit(limit));
+    }
+
+    pub fn release(&mut self, position: u64) {
+        if let Some(log) = &mut self.log {
+            (log.released, log.blocked) = (position, None);
+        }
+    }
+
+    pub fn lose_daemon(&mut self) {
+        self.log.iter_mut().for_each(|log| log.readers_due = Some(Instant::now() + RECONNECT_TIME));
+    }
+
+    /// A new daemon is told everything afresh.
+    pub fn meet_daemon(&mut self) {
+        if let Some(log) = &mut self.log {
+            (log.reported, log.blocked, log.readers_due) = (None, None, None);
+        }
+    }
+
+    /// Like [`Self::report`], but a daemon that is behind is told only the latest news.
+    pub fn advance(&mut self, outbox: &mut Outbox) {
+        self.log.iter_mut().for_each(|log| log.report(outbox.is_empty(), outbox));
+    }
+
+    /// Drops what is over the limit, and tells the daemon how far the log has got.
+    pub fn report(&mut self, outbox: &mut Outbox) {
+        self.log.iter_mut().for_each(|log| log.report(true, outbox));
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.log.as_ref().and_then(|log| log.blocked.and(log.readers_due))
+    }
+}
+
+impl Sink {
+    fn append(&mut self, stream: Stream, bytes: &[u8], outbox: &mut Outbox) {
+        let Some(&last) = bytes.last() else { return };
+        self.is_mid_line[stream as usize] = last != b'\n';
+        self.writer.append(stream, bytes, |chunk| {
+            let (position, printed_at) = (chunk.position, chunk.printed_at);
+            outbox.push(&Event::Unstored { position, stream, printed_at }, &chunk.bytes);
+            self.unstored = (self.unstored.0 + chunk.weight(), chunk.end());
+        });
+    }
+
+    fn report(&mut self, tells_progress: bool, outbox: &mut Outbox) {
+        let has_readers = self.waits_for_readers && self.readers_due.is_none_or(|due| Instant::now() < due);
+        let released = if has_readers { self.released } else { u64::MAX };
+        if self.unstored.1 <= released {
+            self.unstored.0 = 0;
+        }
+        let backlog = (self.unstored.0 > UNSTORED_LIMIT).then_some(self.unstored.1);
+        let blocked = self.writer.trim(released).max(backlog);
+        let newly_blocked = blocked.filter(|_| self.blocked != blocked);
+        let progress = self.writer.progress();
+        if (tells_progress || newly_blocked.is_some()) && self.reported.replace(progress) != Some(progress) {
+            outbox.push(&Event::Progress(progress), &[]);
+        }
+        newly_blocked.inspect(|&position| outbox.push(&Event::Blocked(position), &[]));
+        self.blocked = blocked;
+    }
+}
+
+impl Pipe {
+    fn is_of(&self, command: Option<CommandId>) -> bool {
+        command.is_none_or(|id| id == self.command)
+    }
+
+    /// Copies up to `most` bytes of those that are waiting. Returns how many.
+    fn copy(&mut self, log: &mut Option<Sink>, most: usize, outbox: &mut Outbox) -> usize {
+        let mut bytes = vec![0; stdio::unread_bytes(&self.reader).min(most)];
+        if self.reader.read_exact(&mut bytes).is_err() {
+            return 0;
+        }
+        let count = bytes.len();
+        // Wide pipes come out of a quota for each user, so only a busy command gets one.
+        if count >= 32 << 10 && !std::mem::replace(&mut self.is_wide, true) {
+            stdio::widen(&self.reader, LARGEST_READ);
+        }
+        self.allowance = self.allowance.saturating_sub(count);
+        if let Some((prefix, unfinished)) = &mut self.lines {
+            bytes = with_prefix(prefix, unfinished, &bytes);
+        }
+        self.deliver(log, &bytes, outbox);
+        count
+    }
+
+    /// Copies what has been written so far, and no more.
+    fn drain(&mut self, log: &mut Option<Sink>, outbox: &mut Outbox) {
+        self.copy(log, usize::MAX, outbox);
+        if let Some((prefix, unfinished)) = self.lines.as_mut().filter(|(_, it)| !it.is_empty()) {
+            let last = with_prefix(prefix, unfinished, b"\n");
+            self.deliver(log, &last, outbox);
+        }
+        self.allowance = 0;
+    }
+
+    fn deliver(&self, log: &mut Option<Sink>, bytes: &[u8], outbox: &mut Outbox) {
+        match log {
+            _ if bytes.is_empty() => {}
+            Some(log) if !self.is_captured => log.append(self.stream, bytes, outbox),
+            _ => outbox.push(&Event::Captured { command: self.command, stream: self.stream }, bytes),
+        }
+    }
+}
+
+/// The lines that `bytes` finish, each after `prefix`. The rest is left in `unfinished`.
+fn with_prefix(prefix: &str, unfinished: &mut Vec<u8>, bytes: &[u8]) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+        unfinished.extend(piece);
+        if piece.ends_with(b"\n") || unfinished.len() > LONGEST_LINE {
+            lines.extend(prefix.as_bytes());
+            lines.append(unfinished);
+            lines.extend((!piece.ends_with(b"\n")).then_some(b'\n'));
+        }
+    }
+    lines
+}
