@@ -33,6 +33,8 @@ pub struct Settings {
     pub providers: BTreeMap<String, Provider>,
     /// The browser UI's port on 127.0.0.1. By default, the one last used if it is free, and otherwise any.
     pub ui_port: Option<u16>,
+    /// Where the worktrees of tasks go, from each repository's root, such as "..". By default, in the data directory.
+    pub worktrees: Option<String>,
 }
 
 impl Default for Settings {
@@ -45,6 +47,7 @@ impl Default for Settings {
             gates: BTreeMap::new(),
             providers: BTreeMap::new(),
             ui_port: None,
+            worktrees: None,
         }
     }
 }

@@ -22,12 +22,16 @@ pub struct Source {
 impl Source {
     /// `None` if there is no such file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
+        match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            file => Self::new(path, file).map(Some),
+        }
+    }
+
+    pub fn new(path: &Path, contents: io::Result<impl io::Read>) -> Result<Self> {
         let mut source = Self { path: path.to_owned(), text: String::new() };
-        let bytes = match File::open(path).and_then(|file| files::read_bounded(file, LARGEST)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            Err(error) => return Err(source.fault(None, format!("cannot be read: {error}"))),
-            Ok(bytes) => bytes,
-        };
+        let bytes = contents.and_then(|it| files::read_bounded(it, LARGEST));
+        let bytes = bytes.map_err(|error| source.fault(None, format!("cannot be read: {error}")))?;
         match String::from_utf8(files::plain_lines(&bytes)) {
             Ok(text) => source.text = text,
             Err(error) => {
@@ -36,7 +40,7 @@ impl Source {
                 return Err(source.fault(Some(at..at), "this is not UTF-8; save the file as UTF-8"));
             }
         }
-        Ok(Some(source))
+        Ok(source)
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {

@@ -44,6 +44,10 @@ words! {
         TargetMoved = "TARGET_MOVED",
         MergeConflict = "MERGE_CONFLICT",
         VerifyFailed = "VERIFY_FAILED",
+        /// The branch fails `verify` without the submission.
+        BaseBroken = "BASE_BROKEN",
+        /// The submission changes the checks, and the operator did not name it.
+        ChecksChanged = "CHECKS_CHANGED",
         LocalChanges = "LOCAL_CHANGES",
         GitFailed = "GIT_FAILED",
         /// What held when the operation was accepted no longer held when its turn came.

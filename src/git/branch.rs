@@ -1,10 +1,12 @@
 //! Branches, other references, and what they contain.
 
+use super::durability::SYNC_REFERENCES;
 use super::{Checkout, Error, Result, Runner, abbreviate, branch_ref};
-use crate::contract::{FailureCode, OsText};
+use crate::contract::OsText;
 use crate::platform::home::canonical;
 
 /// A branch as it was at one moment.
+#[derive(Clone)]
 pub struct Branch {
     pub tip: String,
     /// Where it is checked out, which only `git worktree add --force` makes more than one place.
@@ -49,8 +51,7 @@ impl Branch {
                     // That is how git names a main worktree whose git directory is elsewhere.
                     root if root == main.git_dir => Some(main.clone()),
                     // Another repository may have taken the place of a deleted one.
-                    root => Checkout::at(&root)
-                        .filter(|it| canonical(&it.common_dir()) == canonical(&main.common_dir())),
+                    root => Checkout::at(&root).filter(|it| it.shares_repository(main)),
                 };
                 let tip = String::from_utf8_lossy(tip).into_owned();
                 found.get_or_insert(Self { tip, checkouts: Vec::new() }).checkouts.extend(checkout);
@@ -66,8 +67,7 @@ impl Branch {
             Some(found) => format!("has moved from {} to {}", abbreviate(tip), abbreviate(&found.tip)),
             None => "has been deleted".to_owned(),
         };
-        let message = format!("{branch} {what} since this was planned; a new `coyard integrate` plans again");
-        Err(Error::failed(FailureCode::TargetMoved, message))
+        Err(Error::target_moved(branch, &what))
     }
 }
 
@@ -82,6 +82,10 @@ impl Checkout {
         self.git(["rev-parse", "--verify", "--quiet", &format!("{revision}^{{commit}}")]).text_if_any(run)
     }
 
+    pub fn tree(&self, run: &mut dyn Runner, commit: &str) -> Result<String> {
+        self.git(["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).text(run)
+    }
+
     /// It is empty if `HEAD` is detached. The branch may have no commit yet.
     pub fn current_branch(&self, run: &mut dyn Runner) -> Result<OsText> {
         Ok(OsText::from_bytes(self.git(["branch", "--show-current"]).output(run)?.trim_ascii_end()))
@@ -89,12 +93,6 @@ impl Checkout {
 
     pub fn is_branch(&self, run: &mut dyn Runner, name: &str) -> Result<bool> {
         self.git(["show-ref", "--verify", "--quiet", &branch_ref(name)]).succeeds(run)
-    }
-
-    pub fn has_file(&self, run: &mut dyn Runner, revision: &str, path: &std::path::Path) -> Result<bool> {
-        let mut name = OsText::from(format!("{revision}:")).0;
-        name.push(path);
-        self.git(["cat-file", "-e"]).args([name]).succeeds(run)
     }
 
     /// Whether `commit` is `revision` or an ancestor of it.
@@ -120,8 +118,10 @@ impl Checkout {
         Ok(!list.args(["--not"]).args(others).args(["--"]).output(run)?.is_empty())
     }
 
+    /// It is on disk on return.
     pub fn set_ref(&self, run: &mut dyn Runner, name: &str, commit: &str) -> Result<()> {
-        self.git(["update-ref", name, commit]).shielded().run(run)
+        self.git(["update-ref", name, commit]).settings(SYNC_REFERENCES).shielded().run(run)?;
+        self.sync_ref(name)
     }
 
     pub fn delete_ref(&self, run: &mut dyn Runner, name: &str) -> Result<()> {

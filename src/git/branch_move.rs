@@ -2,13 +2,11 @@
 
 use std::fs;
 
-use serde::{Deserialize, Serialize};
-
 use super::checkout_update::{self, CheckoutUpdate};
+use super::durability::SYNC_REFERENCES;
 use super::{Branch, Checkout, Error, Result, Runner, branch_ref};
 use crate::hooks;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct BranchMove {
     pub branch: String,
     pub old: String,
@@ -31,14 +29,20 @@ impl From<Error> for MoveError {
 }
 
 impl BranchMove {
-    /// Moves the branch if it is still at `old`. `seen` is the branch as it was when last looked up.
+    /// Moves the branch if it is still at `old`, and returns once that is on disk. `seen` is the branch as it was when
+    /// last looked up.
     pub fn apply(&self, run: &mut dyn Runner, main: &Checkout, seen: Branch) -> Result<(), MoveError> {
         let Self { branch, old, new, owner } = self;
+        main.sync_objects(run, new, std::slice::from_ref(old))?;
         let update = self.lock_checkout(run, main, seen)?;
         let swap = |run: &mut dyn Runner, from: &str, to: &str, verb: &str| {
             let checkout = update.as_ref().map_or(main, CheckoutUpdate::checkout);
             let reason = format!("coyard {verb} {owner}");
-            checkout.git(["update-ref", "-m", &reason, &branch_ref(branch), to, from]).shielded().run(run)
+            checkout
+                .git(["update-ref", "-m", &reason, &branch_ref(branch), to, from])
+                .settings(SYNC_REFERENCES)
+                .shielded()
+                .run(run)
         };
         hooks::point("integrate.before_move");
         if let Err(error) = swap(run, old, new, "integrate")
@@ -47,15 +51,22 @@ impl BranchMove {
             Branch::expect(run, main, branch, old)?;
             return Err(error.into());
         }
+        main.sync_ref(&branch_ref(branch)).map_err(|it| self.incomplete(it))?;
         hooks::point("integrate.after_move");
         if let Some(update) = &update
             && let Err(error) = update.write(run)
         {
             let undone = update.undo(run).and_then(|()| swap(run, new, old, "undo"));
+            let undone = undone.and_then(|()| main.sync_ref(&branch_ref(branch)));
             return Err(if undone.is_ok() { error.into() } else { self.incomplete(error) });
         }
         hooks::point("integrate.after_checkout");
-        Ok(())
+        update.map_or(Ok(()), CheckoutUpdate::unlock).map_err(|it| self.incomplete(it))
+    }
+
+    /// Fails if the move would, as things are now.
+    pub fn check(&self, run: &mut dyn Runner, main: &Checkout, seen: Branch) -> Result<()> {
+        self.lock_checkout(run, main, seen).map(drop)
     }
 
     /// Locks the index of the branch's checkout, if it has one. Fails if anything is in the way of the move.
@@ -94,10 +105,12 @@ impl BranchMove {
     /// After an interruption, updates the checkout if the branch had moved, and unlocks it. True if it had moved.
     pub fn finish(&self, run: &mut dyn Runner, main: &Checkout) -> Result<bool> {
         let has_moved = main.contains(run, &branch_ref(&self.branch), &self.new)?;
+        main.sync_ref(&branch_ref(&self.branch))?;
         // Whoever has moved it further has also updated the checkout.
         let branch = Branch::look_up(run, main, &self.branch)?.filter(|it| it.tip == self.new);
         if let Some(checkout) = branch.and_then(|it| it.checkouts.into_iter().next()) {
-            let resumed = CheckoutUpdate::lock(checkout, self).and_then(|update| update.resume(run));
+            let resumed = CheckoutUpdate::lock(checkout, self)
+                .and_then(|update| update.resume(run).and_then(|()| update.unlock()));
             resumed.map_err(|error| self.explain_incomplete(error))?;
         }
         main.git_dirs().for_each(|git_dir| checkout_update::unlock(&git_dir, &self.owner));

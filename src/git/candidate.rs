@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::command::Git;
+use super::durability::SYNC_OBJECTS;
 use super::{Checkout, Error, Result, Runner, Workspace, abbreviate, branch_ref, name_files};
 use crate::contract::git::Strategy;
 use crate::contract::{Failure, FailureCode, OsText};
@@ -23,13 +24,35 @@ pub struct Joined {
     pub outcome: Result<String, Failure>,
     /// Another than the one asked for, if that could lose work.
     pub strategy: Strategy,
+    /// The commit after which the candidate's commits are the submission's own.
+    pub onto: String,
     /// The branch no longer holds the commit that the work began from.
     pub start_was_dropped: bool,
 }
 
+pub(super) fn start_is_gone(branch: &str, start: &str) -> String {
+    let start = abbreviate(start);
+    format!(
+        "{branch} no longer holds {start}, which the work began from; in the worktree, run `git rebase --onto {branch} {start}`"
+    )
+}
+
 impl Submission<'_> {
     pub fn join(&self, run: &mut dyn Runner, workspace: &mut Workspace, tip: &str) -> Result<Joined> {
-        let (main, mut strategy) = (workspace.main, self.strategy);
+        let (main, mut strategy, mut tip) = (&workspace.main.clone(), self.strategy, tip);
+        // Other people's commits must stay as they are.
+        let published = self.published_commits(run, main, tip)?;
+        match &published {
+            Some(newest) if main.contains(run, newest, tip)? => tip = newest,
+            Some(_) if strategy != Strategy::Merge => {
+                run.say(&format!(
+                    "merging, since the submission holds published commits that {} lacks",
+                    self.branch
+                ));
+                strategy = Strategy::Merge;
+            }
+            _ => {}
+        }
         let listing = main.git(["rev-list", "--parents", self.commit, "--not", tip, "--"]).text(run)?;
         // Each commit that the tip lacks, followed by its parents.
         let new_commits = Vec::from_iter(listing.lines().map(|line| Vec::from_iter(line.split(' '))));
@@ -42,13 +65,11 @@ impl Submission<'_> {
         } else if let Some(failure) = self.later_dropped_commit(run, main, &new_commits, dropped)? {
             Err(failure)
         } else if let Some(start) = dropped {
-            let short = abbreviate(start);
-            let fact = format!("{branch} no longer holds {short}, which the work began from");
             if has_merges || strategy != Strategy::Rebase {
-                let message = format!("{fact}; in the worktree, run `git rebase --onto {branch} {short}`");
-                Err(Failure { code: FailureCode::MergeConflict, message })
+                Err(Failure { code: FailureCode::MergeConflict, message: start_is_gone(branch, start) })
             } else {
-                run.say(&format!("{fact}, so only the commits after that are taken"));
+                let short = abbreviate(start);
+                run.say(&format!("{branch} no longer holds {short}, which the work began from, so only later commits are taken"));
                 self.combine(run, workspace, strategy, tip, start)?
             }
         } else if strategy == Strategy::Rebase && new_commits.iter().any(|it| it.contains(&tip)) {
@@ -60,7 +81,16 @@ impl Submission<'_> {
             }
             self.combine(run, workspace, strategy, tip, tip)?
         };
-        Ok(Joined { outcome, strategy, start_was_dropped: dropped.is_some() })
+        Ok(Joined { outcome, strategy, onto: tip.to_owned(), start_was_dropped: dropped.is_some() })
+    }
+
+    /// The newest of the commits that the submission took from a remote, if `tip` lacks it.
+    fn published_commits(&self, run: &mut dyn Runner, main: &Checkout, tip: &str) -> Result<Option<String>> {
+        let Some(newest) = main.published_part(run, self.commit, self.branch)? else { return Ok(None) };
+        let known = Vec::from_iter([tip].into_iter().chain(self.start).map(str::to_owned));
+        let is_new = !known.contains(&newest)
+            && main.has_commits_beyond(run, std::slice::from_ref(&newest), &known)?;
+        Ok(is_new.then_some(newest))
     }
 
     /// A later commit that the branch has had and dropped may have come from it, or be the work's own that was tried
@@ -99,6 +129,7 @@ impl Submission<'_> {
         upstream: &str,
     ) -> Result<Result<String, Failure>> {
         let (worktree, commit) = (workspace.check_out(run, tip)?, self.commit);
+        workspace.head = None;
         let prefix = if strategy == Strategy::Merge { "Merge: " } else { "" };
         let (message, cleanup) = (format!("--message={prefix}{}", self.message), "--cleanup=whitespace");
         let join = match strategy {
@@ -123,7 +154,7 @@ impl Submission<'_> {
         if strategy == Strategy::Squash && !worktree.git(is_unchanged).succeeds(run)? {
             worktree.joining(&["commit", "--quiet", cleanup, &message]).run(run)?;
         }
-        worktree.commit(run, "HEAD").map(Ok)
+        Ok(Ok(workspace.head.insert(worktree.commit(run, "HEAD")?).clone()))
     }
 }
 
@@ -136,10 +167,10 @@ impl Checkout {
             "rerere.enabled=false",
             "commit.cleanup=verbatim",
         ];
-        self.git(words).without_hooks().settings(settings)
+        self.git(words).without_hooks().settings(settings).settings(SYNC_OBJECTS)
     }
 
-    pub(super) fn conflicts(&self, run: &mut dyn Runner) -> Result<BTreeSet<OsText>> {
+    pub fn conflicts(&self, run: &mut dyn Runner) -> Result<BTreeSet<OsText>> {
         self.git(["diff-files", "--name-only", "--diff-filter=U", "-z"]).records(run)
     }
 }

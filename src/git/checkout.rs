@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use super::branch_ref;
+use super::hooks::ConfiguredHook;
+use super::{Runner, branch_ref};
 use crate::contract::{Context, Error, OsText, Result};
 use crate::platform::home::canonical;
 
@@ -16,6 +18,8 @@ pub struct Checkout {
     pub root: PathBuf,
     /// Holds its `HEAD` and index.
     pub git_dir: PathBuf,
+    /// Read when they are first needed.
+    pub(super) hooks: Arc<OnceLock<Vec<ConfiguredHook>>>,
 }
 
 /// The path on the one line of `file`, after `prefix`. It may be relative to the file.
@@ -39,7 +43,7 @@ impl Checkout {
         let bare = || Some(root.to_owned()).filter(|root| is_git_dir(root) && root.join("objects").is_dir());
         let git_dir =
             Some(path_in(&dot_git, "gitdir: ").unwrap_or(dot_git)).filter(is_git_dir).or_else(bare)?;
-        Some(Self { root: root.to_owned(), git_dir })
+        Some(Self { root: root.to_owned(), git_dir, hooks: Arc::default() })
     }
 
     pub fn holding(directory: &Path) -> Option<Self> {
@@ -67,7 +71,7 @@ impl Checkout {
     }
 
     /// The git command that has stopped here to wait for the user, if any.
-    pub(super) fn unfinished_command(&self) -> Option<&'static str> {
+    pub(super) fn unfinished_command(&self, run: &mut dyn Runner) -> super::Result<Option<&'static str>> {
         let signs = [
             ("rebase-merge", "rebase"),
             ("rebase-apply", "rebase or am"),
@@ -75,7 +79,32 @@ impl Checkout {
             ("CHERRY_PICK_HEAD", "cherry-pick"),
             ("REVERT_HEAD", "revert"),
         ];
-        signs.into_iter().find(|(sign, _)| self.git_dir.join(sign).exists()).map(|(_, command)| command)
+        for (sign, command) in signs {
+            // Unlike the others, these two are references.
+            let may_be_in_table = matches!(sign, "CHERRY_PICK_HEAD" | "REVERT_HEAD") && self.has_reftable();
+            if self.git_dir.join(sign).exists()
+                || may_be_in_table && self.git(["show-ref", "--exists", sign]).shielded().succeeds(run)?
+            {
+                return Ok(Some(command));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether its references are in a table, which only git can read.
+    fn has_reftable(&self) -> bool {
+        self.common_dir().join("reftable").is_dir()
+    }
+
+    pub fn shares_repository(&self, other: &Self) -> bool {
+        canonical(&self.common_dir()) == canonical(&other.common_dir())
+    }
+
+    pub fn is_on(&self, run: &mut dyn Runner, branch: &str) -> super::Result<bool> {
+        match self.has_reftable() {
+            true => Ok(self.current_branch(run)?.lossy() == branch),
+            false => Ok(current_branch(&self.git_dir).is_some_and(|it| it == branch)),
+        }
     }
 
     /// Holds what all the repository's worktrees share.
@@ -114,14 +143,17 @@ impl Checkout {
         Some(path_in(&git_dir.join("gitdir"), "").filter(|it| it.exists())?.parent()?.to_owned())
     }
 
-    /// Whether there is such a branch, unless the refs are in a reftable.
-    pub fn has_branch(&self, branch: &str) -> bool {
+    /// It starts git only if the references are in a table.
+    pub fn has_branch(&self, run: &mut dyn Runner, branch: &str) -> super::Result<bool> {
         let (common, name) = (self.common_dir(), branch_ref(branch));
+        if self.has_reftable() {
+            return self.is_branch(run, branch);
+        }
         let is_packed = |refs: Vec<u8>| {
             let ending = format!(" {name}");
             refs.split(|&byte| byte == b'\n').any(|line| line.ends_with(ending.as_bytes()))
         };
-        common.join(&name).is_file() || fs::read(common.join("packed-refs")).is_ok_and(is_packed)
+        Ok(common.join(&name).is_file() || fs::read(common.join("packed-refs")).is_ok_and(is_packed))
     }
 
     /// Where `directory`, which is in this checkout, is in the one at `root`.

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::command::{Git, pathspec};
+use super::durability::sync_below;
 use super::{BranchMove, Checkout, Error, Result, Runner, name_files};
 use crate::contract::{self, Context, OsText};
 use crate::hooks;
@@ -37,12 +38,13 @@ fn lock_text(owner: &str) -> String {
 fn create_lock(git_dir: &Path, owner: &str) -> io::Result<()> {
     let (lock, text) = (git_dir.join(LOCK), lock_text(owner));
     let written = git_dir.join(format!("{owner}.lock"));
-    let linked = fs::write(&written, &text).and_then(|()| fs::hard_link(&written, &lock));
+    let write = |mut file: fs::File| file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
+    let linked = fs::File::create(&written).and_then(write).and_then(|()| fs::hard_link(&written, &lock));
     fs::remove_file(written).ok();
     match linked {
         // Some shared folders and removable disks have no links.
         Err(cause) if matches!(cause.kind(), ErrorKind::Unsupported | ErrorKind::PermissionDenied) => {
-            fs::File::create_new(&lock)?.write_all(text.as_bytes())
+            fs::File::create_new(&lock).and_then(write)
         }
         linked => linked,
     }
@@ -129,7 +131,17 @@ impl CheckoutUpdate {
         let filter = format!("--diff-filter={ways}");
         self.paths(
             run,
-            &["diff-tree", "-r", "-z", "--name-only", "--no-renames", &filter, &self.old, &self.new],
+            &[
+                "diff-tree",
+                "-r",
+                "-z",
+                "--name-only",
+                "--no-renames",
+                "--ignore-submodules=none",
+                &filter,
+                &self.old,
+                &self.new,
+            ],
         )
     }
 
@@ -144,7 +156,7 @@ impl CheckoutUpdate {
     /// Fails if updating would touch anything of the user's.
     pub fn check(&self, run: &mut dyn Runner) -> Result<()> {
         let root = self.checkout.root.display().to_string();
-        if let Some(command) = self.checkout.unfinished_command() {
+        if let Some(command) = self.checkout.unfinished_command(run)? {
             return Err(Error::local_changes(format!(
                 "a {command} is under way in {root}; finish or abort it first"
             )));
@@ -192,11 +204,22 @@ impl CheckoutUpdate {
         Ok(obstacles)
     }
 
-    /// Updates the files, and then the index.
+    /// Updates the files, and once they are on disk, the index.
     pub fn write(&self, run: &mut dyn Runner) -> Result<()> {
         self.git(&["read-tree", "-m", "-u", &self.old, &self.new]).run(run)?;
+        let root = &self.checkout.root;
+        let files = self.changed(run, "ADMT")?.into_iter().map(|path| root.join(path.path()));
+        sync_below(root, files)?;
+        fs::File::open(&self.draft).and_then(|draft| draft.sync_all()).cannot("sync the index")?;
         hooks::point("integrate.after_files");
         Ok(fs::rename(&self.draft, self.checkout.git_dir.join("index")).cannot("replace the index")?)
+    }
+
+    /// Returns once the new index, and the absence of the lock, are on disk.
+    pub fn unlock(self) -> Result<()> {
+        let git_dir = self.checkout.git_dir.clone();
+        drop(self);
+        Ok(sync_below(&git_dir, [git_dir.clone()])?)
     }
 
     /// Finishes an update that may have been cut short at any point.

@@ -28,9 +28,14 @@ const REDIRECTING: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 
-/// Maintenance would outlive the command, in a worktree that may be about to be removed.
-const SETTINGS: &[&str] =
-    &["gc.auto=0", "maintenance.auto=false", "submodule.recurse=false", "core.ignoreStat=false"];
+/// Maintenance would outlive the command, in a worktree that may be about to be removed. The others could hide changes.
+const SETTINGS: &[&str] = &[
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+    "core.ignoreStat=false",
+    "diff.ignoreSubmodules=none",
+];
 
 pub fn clear_repository_variables(env: &mut Environment) {
     REDIRECTING.iter().for_each(|name| drop(env.remove(name)));
@@ -54,6 +59,7 @@ pub struct Git<'a> {
     index: Option<PathBuf>,
     stdin: Option<Vec<u8>>,
     limit: usize,
+    has_hooks: bool,
     is_shown: bool,
     is_shielded: bool,
 }
@@ -67,6 +73,7 @@ impl Checkout {
             index: None,
             stdin: None,
             limit: usize::MAX,
+            has_hooks: true,
             is_shown: false,
             is_shielded: false,
         }
@@ -85,7 +92,7 @@ impl Git<'_> {
     }
 
     pub fn without_hooks(self) -> Self {
-        self.settings(["core.hooksPath=/dev/null"])
+        Self { has_hooks: false, ..self }
     }
 
     pub fn with_index(self, index: &Path) -> Self {
@@ -118,9 +125,16 @@ impl Git<'_> {
     }
 
     /// What it printed, or a message if it exited with a status other than 0.
-    pub fn attempt(self, run: &mut dyn Runner) -> Result<Result<Vec<u8>, String>> {
+    pub fn attempt(mut self, run: &mut dyn Runner) -> Result<Result<Vec<u8>, String>> {
+        if !self.has_hooks {
+            self.settings.extend(self.checkout.settings_against_hooks(run)?);
+        }
         let mut argv = Vec::from(["git", "--no-optional-locks"].map(OsText::from));
         argv.extend(self.settings.iter().flat_map(|setting| ["-c".into(), setting.clone()]));
+        // Under `safe.bareRepository`, git uses a bare repository only if it is named.
+        if self.checkout.root == self.checkout.git_dir {
+            argv.extend(["--git-dir".into(), OsText::from(&self.checkout.git_dir)]);
+        }
         argv.extend_from_slice(&self.words);
         let mut env = run.env().clone();
         clear_repository_variables(&mut env);

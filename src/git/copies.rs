@@ -27,6 +27,11 @@ impl Copies {
         copies
     }
 
+    /// For a worktree whose copies are about to be deleted.
+    pub(super) fn forget(worktree: &Checkout) {
+        fs::remove_file(worktree.git_dir.join(LIST)).ok();
+    }
+
     fn listed_in(worktree: &Checkout) -> Self {
         Self(records(&fs::read(worktree.git_dir.join(LIST)).unwrap_or_default()).collect())
     }

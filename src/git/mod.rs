@@ -11,23 +11,29 @@ mod command;
 mod commit;
 mod copies;
 mod diff;
+mod durability;
+mod hooks;
 mod lock;
+mod merge;
 mod runner;
 mod status;
 mod submodules;
+mod upstream;
 mod workspace;
 mod worktree;
 
 pub use self::branch::Branch;
 pub use self::branch_move::{BranchMove, MoveError};
-pub use self::candidate::Submission;
+pub use self::candidate::{Joined, Submission};
 pub use self::checkout::Checkout;
 pub use self::command::clear_repository_variables;
+pub use self::commit::Work;
 pub use self::copies::{Copies, CopyList};
 pub use self::diff::{Comparison, Patch};
 pub use self::lock::PathLock;
 pub use self::runner::{Direct, Invocation, Output, Runner};
-pub use self::workspace::Workspace;
+pub use self::upstream::Upstream;
+pub use self::workspace::{Caches, Workspace};
 pub use self::worktree::Start;
 use crate::contract::text::clip;
 use crate::contract::{self, Failure, FailureCode, OsText};
@@ -53,6 +59,11 @@ impl Error {
 
     fn local_changes(message: impl Into<String>) -> Self {
         Self::failed(FailureCode::LocalChanges, message)
+    }
+
+    fn target_moved(branch: &str, how: &str) -> Self {
+        let message = format!("{branch} {how} since this was planned; a new `coyard integrate` plans again");
+        Self::failed(FailureCode::TargetMoved, message)
     }
 
     fn map_message(mut self, change: impl FnOnce(&str) -> String) -> Self {

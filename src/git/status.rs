@@ -74,7 +74,7 @@ impl Checkout {
         if self.git_dir.join("locked").exists() {
             return Ok(Some("it is locked".to_owned()));
         }
-        if let Some(command) = self.unfinished_command() {
+        if let Some(command) = self.unfinished_command(run)? {
             return Ok(Some(format!("a {command} is under way there")));
         }
         let mut submodules = Submodules::of(run, self, copies)?;

@@ -10,14 +10,14 @@ use crate::contract::{Context, OsText};
 use crate::platform::files;
 
 /// Beside the worktrees, so that it is on their file system.
-const TRASH: &str = ".trash";
+const TRASH: &str = ".coyard-trash";
 
 /// What a new worktree has checked out.
 #[derive(Clone, Copy)]
 pub enum Start<'a> {
     Branch(&'a str),
     NewBranch { name: &'a str, commit: &'a str },
-    Detached { commit: &'a str, ignores_sparsity: bool },
+    Detached(&'a str),
 }
 
 impl Checkout {
@@ -34,15 +34,27 @@ impl Checkout {
         start: Start,
         project: &OsText,
     ) -> Result<Self> {
+        let new = self.register_worktree(run, root, start, project)?;
+        new.git(["reset", "--quiet", "--hard"]).without_hooks().run(run)?;
+        Ok(new)
+    }
+
+    /// Makes one without its files. Checking them out takes long, and needs no lock.
+    pub(super) fn register_worktree(
+        &self,
+        run: &mut dyn Runner,
+        root: &Path,
+        start: Start,
+        project: &OsText,
+    ) -> Result<Self> {
         let parent = root.parent().unwrap_or(root);
         files::create_private_dir(parent).cannot(format_args!("create {}", parent.display()))?;
         let words = match start {
             Start::Branch(name) => vec![name],
             Start::NewBranch { name, commit } => vec!["-b", name, commit],
             // Forced, in case a crash left it registered.
-            Start::Detached { commit, .. } => vec!["--force", "--force", "--detach", commit],
+            Start::Detached(commit) => vec!["--force", "--force", "--detach", commit],
         };
-        // Checking out takes long, so it is done after unlocking.
         let lock = self.lock_worktrees();
         let register = self.git(["worktree", "add", "--quiet", "--no-checkout"]).args([root]).args(words);
         register.without_hooks().shielded().run(run)?;
@@ -50,10 +62,6 @@ impl Checkout {
         let new = Self::at(root)
             .ok_or_else(|| Error::git(format!("git made no worktree in {}", root.display())))?;
         fs::write(new.git_dir.join(PROJECT_NOTE), project.bytes()).cannot("mark the worktree")?;
-        if matches!(start, Start::Detached { ignores_sparsity: true, .. }) {
-            fs::remove_file(new.git_dir.join("info/sparse-checkout")).ok();
-        }
-        new.git(["reset", "--quiet", "--hard"]).without_hooks().run(run)?;
         Ok(new)
     }
 
@@ -63,6 +71,7 @@ impl Checkout {
         let moved = trash.join(ulid::Ulid::generate().to_string());
         // Moved first, so that a crash cannot leave half of it looking like uncommitted work.
         if root.exists() {
+            let _lock = PathLock::acquire(&trash);
             let renamed = files::create_private_dir(&trash).and_then(|()| fs::rename(root, &moved));
             renamed.cannot(format_args!("remove {}", root.display()))?;
         }
@@ -76,18 +85,13 @@ impl Checkout {
                 run.say(&format!("cannot delete {}: {cause}", path.display()));
             }
         }
+        let _lock = PathLock::acquire(&trash);
+        fs::remove_dir(&trash).ok();
         Ok(())
-    }
-
-    /// Where the hook of this name is, if there is one.
-    pub fn hook(&self, run: &mut dyn Runner, name: &str) -> Result<Option<OsText>> {
-        let printed = self.git(["rev-parse", "--git-path", &format!("hooks/{name}")]).output(run)?;
-        let path = self.root.join(OsText::from_bytes(printed.trim_ascii_end()).path());
-        Ok((path.is_file() && files::is_executable(&path)).then(|| path.into()))
     }
 }
 
-fn delete_tree(path: &Path) -> std::io::Result<()> {
+pub(super) fn delete_tree(path: &Path) -> std::io::Result<()> {
     fs::remove_dir_all(path).or_else(|_| {
         make_writable(path);
         fs::remove_dir_all(path)

@@ -19,6 +19,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/3-tasks.sql"),
     include_str!("migrations/4-agents.sql"),
     include_str!("migrations/5-scheduling.sql"),
+    include_str!("migrations/6-merge-queue.sql"),
 ];
 
 /// "CoYd"

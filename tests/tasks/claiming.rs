@@ -151,7 +151,7 @@ fn a_project_below_the_repositorys_root_works_in_its_own_directory() {
     let script = r#"task=$(coyard task create page); coyard task claim
         (cd "$(coyard task path $task)"; touch page ../top; coyard task submit $task --commit --summary done)
         coyard integrate $task --close; ls page ../top"#;
-    assert!(repo.sh_in(&repo.project.join("web"), script).contains("(verified)"));
+    assert!(repo.sh_in(&repo.project.join("web"), script).contains("is verified)"));
     repo.has_worktrees(0);
 }
 

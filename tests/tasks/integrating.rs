@@ -20,7 +20,7 @@ fn each_strategy_gives_its_history() {
         let own_tip = || repo.sh(&format!("git rev-parse {}", work.branch));
         let submitted = own_tip();
 
-        let plan = &repo.integrate(&work).args(["--strategy", strategy]).data()["operation"]["plan"];
+        let plan = repo.integrate(&work).args(["--strategy", strategy]).data();
         let planned = ["target_branch", "expected_tip", "submitted_commit", "candidate_commit"]
             .map(|it| text(&plan[it]));
         assert_eq!(planned, ["main".into(), before, own_tip(), repo.tip()]);
@@ -92,7 +92,7 @@ fn a_submission_cannot_change_its_own_check() {
 }
 
 #[test]
-fn the_check_has_the_copies_and_setup_and_leaves_nothing_behind() {
+fn the_check_has_the_copies_and_setup_and_leaves_nothing_in_the_checkout() {
     let repo = Repository::with(
         "[actions.deps]\nrun = 'mkdir deps; cp .env deps; chmod 555 deps'\n[actions.check]\nrun = 'test -e deps/.env'\n\
          [tasks]\ncopy = ['.env']\nsetup = 'deps'\nverify = 'check'",
@@ -100,7 +100,7 @@ fn the_check_has_the_copies_and_setup_and_leaves_nothing_behind() {
     repo.sh("printf '.env\ndeps\n' > .git/info/exclude; touch .env");
     let work = repo.submitted("echo new > a");
     repo.integrate(&work).args(["--close"]).ok();
-    assert_eq!(repo.sh("ls; ls $COYARD_HOME/worktrees/.trash"), "a\nb\nc\ncoyard.toml");
+    assert_eq!(repo.sh("ls"), "a\nb\nc\ncoyard.toml");
     repo.has_worktrees(0);
 }
 
@@ -118,12 +118,41 @@ fn a_commit_that_lands_during_the_check_is_kept() {
     let error = &integration.finish().exits(5).envelope()["error"];
     assert_eq!(error["details"]["operation"]["failure"]["code"], "TARGET_MOVED");
     let retried = fails(repo.retry(&operation_of(error)), "TARGET_MOVED");
-    assert_eq!(retried["details"]["operation"]["plan"], error["details"]["operation"]["plan"]);
+    let candidate =
+        |error: &crate::support::Value| text(&error["details"]["operation"]["plan"]["candidate_commit"]);
+    assert_eq!(candidate(&retried), candidate(error));
     assert_eq!((repo.tip(), repo.status()), (tip, String::new()));
 
     repo.verify_with("true");
     repo.integrate(&work).ok();
     assert_eq!(repo.sh("cat a b"), "new\nmine");
+}
+
+#[test]
+fn only_the_move_waits_for_the_checkouts_queue() {
+    let repo = Repository::new();
+    let (mut check, mut build) = (repo.latch("check"), repo.latch("build"));
+    repo.verify_with(&check.wait());
+    let work = repo.submitted("echo new > a");
+    let mut integration = repo.integrate(&work).spawn();
+    check.reached();
+    let building = repo.detach(&[], &format!("{}; cat a", build.wait()));
+    build.reached();
+    let next = repo.detach(&[], "cat a");
+    check.release();
+    integration.says("waiting for");
+    build.release();
+    integration.finish().exits(0);
+    repo.ended(&next);
+    assert_eq!([building, next].map(|id| repo.coyard(["logs", &id]).ok().stdout()), ["a\n", "new\n"]);
+}
+
+#[test]
+fn an_integration_can_be_part_of_a_queued_command() {
+    let repo = Repository::verified_by("true");
+    let work = repo.submitted("echo new > a");
+    repo.sh(&format!("coyard run -- coyard integrate {}", work.task));
+    assert_eq!(repo.read("a"), "new\n");
 }
 
 #[test]

@@ -116,8 +116,9 @@ fn every_place_in_a_worktree_finds_a_project_that_is_in_a_subdirectory() {
 fn a_bare_repository_is_verified_as_the_checkout_of_the_base_says() {
     for (git_dir, layout) in [("b.git", ":"), (".bare", "echo 'gitdir: ./.bare' > .git")] {
         let repo = Repository::verified_by("test ! -e broken");
+        repo.sh("git config --global safe.bareRepository explicit");
         repo.sh(&format!(
-            "git clone -q --bare . ../db/{git_dir}; cd ../db; {layout}; git -C {git_dir} worktree add -q ../main main"
+            "git clone -q --bare . ../db/{git_dir}; cd ../db; {layout}; git --git-dir {git_dir} worktree add -q main main"
         ));
         let (bare, main) = (repo.root.join("db").join(git_dir), repo.root.join("db/main"));
         let task = text(&repo.coyard(["task", "create", "Break it"]).cwd(&main).data()["task_id"]);
@@ -127,9 +128,8 @@ fn a_bare_repository_is_verified_as_the_checkout_of_the_base_says() {
         repo.sh_in(text(&claimed["worktree"]).as_ref(), &script);
         fails(repo.coyard(["integrate", &task]).cwd(&main), "VERIFY_FAILED");
 
-        repo.sh_in(&bare, "git worktree remove ../main");
-        let refusal = repo.coyard(["integrate", &task, "--project"]).args([&bare]).error(5);
-        mentions(&refusal, "no checkout to read its `verify` from");
+        repo.sh_in(&bare, "git --git-dir . worktree remove ../main");
+        fails(repo.coyard(["integrate", &task, "--project"]).args([&bare]), "VERIFY_FAILED");
     }
 }
 

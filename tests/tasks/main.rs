@@ -3,13 +3,19 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod batches;
 mod checkouts;
+mod checks;
 mod claiming;
 mod closing;
 mod crashes;
+mod diffs;
 mod integrating;
 mod layouts;
+mod pushing;
 mod repository;
+mod settings;
 mod submitting;
+mod syncing;
 mod team;
 mod tracking;

@@ -156,6 +156,15 @@ impl Repository {
         self.coyard(["op", "retry", operation])
     }
 
+    /// The outcome of each task, from the result of an integration.
+    pub fn outcomes(result: &Value) -> Vec<String> {
+        let describe = |task: &Value| match task["failure"]["code"].as_str() {
+            Some(code) => format!("{} {code}", text(&task["outcome"])),
+            None => text(&task["outcome"]),
+        };
+        result["tasks"].as_array().unwrap().iter().map(describe).collect()
+    }
+
     /// The document of a `task` or an `assignment`.
     #[track_caller]
     pub fn document(&self, noun: &str, id: &str) -> Value {
@@ -178,14 +187,15 @@ impl Repository {
         }
     }
 
-    /// Asserts how many worktrees and branches there are beside the user's.
+    /// Asserts how many worktrees and branches there are beside the user's, and those kept for checks.
     #[track_caller]
     pub fn has_worktrees(&self, count: usize) {
         let directories = fs::read_dir(self.home.join("worktrees")).into_iter().flatten().flatten();
+        let is_a_tasks = |name: &str| !name.contains("-verify-");
         let found = [
-            self.sh("git worktree list").lines().count() - 1,
+            self.sh("git worktree list").lines().skip(1).filter(|line| is_a_tasks(line)).count(),
             self.sh("git for-each-ref refs/heads/coyard").lines().count(),
-            directories.filter(|entry| entry.file_name() != ".trash").count(),
+            directories.filter(|entry| is_a_tasks(&entry.file_name().to_string_lossy())).count(),
         ];
         assert_eq!(found, [count; 3], "registered worktrees, branches and directories");
     }

@@ -35,11 +35,12 @@ fn a_failing_commit_hook_is_quoted_and_loses_nothing() {
 }
 
 #[test]
-fn a_hook_that_calls_coyard_in_its_own_project_is_refused_at_once() {
+fn a_hook_that_calls_coyard_in_its_own_project_runs_within_the_submissions_turn() {
     let repo = Repository::new();
     repo.git_hook("pre-commit", "coyard run -- true");
     let work = repo.worked("echo new > a");
-    mentions(&fails(repo.submit(&work).args(["--commit"]), "GIT_FAILED"), "could never end");
+    repo.submit(&work).args(["--commit"]).ok();
+    assert_eq!(repo.state(&work.task), "submitted");
 }
 
 #[test]

@@ -223,11 +223,12 @@ fn tasks_go_on_from_each_stage_to_integration() {
         "assigned.txt blocked.txt closed.txt integrated.txt interrupted.txt open.txt recovered.txt rejected.txt \
          spawned.txt submitted.txt test.txt\n"
     );
-    // The only worktree left is the one with work that was never committed.
+    // The only task's worktree left is the one with work that was never committed.
     yard.coyard(["op", "wait", "--all"]).ok();
     let abandoned = yard.change("claim-recovered");
     let abandoned = Path::new(text(&abandoned["worktree"]));
-    let left = yard.shell("git worktree list --porcelain | sed -n 's/^worktree //p'").ok().stdout();
+    let left =
+        yard.shell("git worktree list --porcelain | sed -n '/-verify-/d; s/^worktree //p'").ok().stdout();
     assert_eq!(Vec::from_iter(left.lines().map(Path::new)), [&yard.project, abandoned]);
     assert_eq!(fs::read_to_string(abandoned.join("recovered.txt")).unwrap(), "recovered\n");
 }

@@ -5,8 +5,8 @@ mod patches;
 use super::{Answer, Api, Caller, Route, optional_project};
 use crate::contract::page::{self, Cursors};
 use crate::contract::task::{
-    Assignment, AssignmentId, AssignmentState, Diff, ListTasks, ShowAssignment, ShowDiff, ShowPath, ShowTask,
-    Task, TaskPath, TextPage, TextQuery,
+    Assignment, AssignmentId, AssignmentState, ListTasks, ShowAssignment, ShowChanges, ShowDiff, ShowPatch,
+    ShowPath, ShowTask, Task, TaskPath, TextPage, TextQuery,
 };
 use crate::contract::{Error, OsText, Page, Result};
 use crate::executor::tasks::main_project;
@@ -17,6 +17,8 @@ pub const ROUTES: &[Route] = &[
     Route::of::<ShowTask>(),
     Route::of::<ShowPath>(),
     Route::of::<ShowDiff>(),
+    Route::of::<ShowChanges>(),
+    Route::of::<ShowPatch>(),
     Route::of::<ShowAssignment>(),
 ];
 
@@ -87,11 +89,5 @@ impl Answer for ShowPath {
             return Err(Error::not_found(format!("the worktree of {task_id} has been removed")));
         }
         Ok(TaskPath { task_id, assignment_id: id, path: directory, worktree, branch })
-    }
-}
-
-impl Answer for ShowDiff {
-    fn answer(self, api: &Api, _: &Caller) -> Result<Diff> {
-        patches::page(api, &self, &latest_assignment(api, &self.project, &self.id)?)
     }
 }

@@ -1,12 +1,16 @@
-//! Paging a patch. A long one is kept while it is being read, so that each page does not make it again.
+//! Reading a task's work. A long patch is kept while it is being read, so that each page does not make it again.
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::api::Api;
-use crate::contract::task::{Assignment, AssignmentId, Diff, ShowDiff, TextPage, TextQuery};
-use crate::contract::{Result, Timestamp};
+use super::latest_assignment;
+use crate::api::{Answer, Api, Caller};
+use crate::contract::task::{
+    Assignment, AssignmentId, Changes, Compared, Diff, FilePatch, ShowChanges, ShowDiff, ShowPatch, TextPage,
+    TextQuery,
+};
+use crate::contract::{Error, Result, Timestamp};
 use crate::executor::tasks::diff;
 use crate::git::Patch;
 use crate::platform::threads;
@@ -21,8 +25,7 @@ static KEPT: Mutex<Option<Snapshot>> = Mutex::new(None);
 struct Snapshot {
     /// The assignment, and when it last changed.
     of: (AssignmentId, Timestamp),
-    from: String,
-    to: Option<String>,
+    compared: Compared,
     patch: Patch,
     revision: String,
     was_read_lately: bool,
@@ -32,16 +35,42 @@ impl Snapshot {
     fn page(&mut self, query: &ShowDiff) -> Result<Diff> {
         self.was_read_lately = true;
         Ok(Diff {
-            assignment_id: self.of.0,
-            from_commit: self.from.clone(),
-            to_commit: self.to.clone(),
+            compared: self.compared.clone(),
             truncated: self.patch.is_truncated,
             page: query.page_of(&self.patch.text, self.revision.clone())?,
         })
     }
 }
 
-pub fn page(api: &Api, query: &ShowDiff, assignment: &Assignment) -> Result<Diff> {
+impl Answer for ShowChanges {
+    fn answer(self, api: &Api, _: &Caller) -> Result<Changes> {
+        let assignment = latest_assignment(api, &self.project, &self.id)?;
+        let (compared, files) = diff::read(&api.host, &assignment, |git, it| it.files(git))?;
+        let (added, removed) = (files.iter().flat_map(|it| it.added), files.iter().flat_map(|it| it.removed));
+        Ok(Changes { compared, added: added.sum(), removed: removed.sum(), files })
+    }
+}
+
+impl Answer for ShowPatch {
+    fn answer(self, api: &Api, _: &Caller) -> Result<FilePatch> {
+        if self.path.bytes().is_empty() {
+            return Err(Error::invalid("`path` must name a file").argument("path"));
+        }
+        let assignment = latest_assignment(api, &self.project, &self.id)?;
+        let paths = Vec::from_iter(self.old_path.iter().chain([&self.path]));
+        let (compared, patch) =
+            diff::read(&api.host, &assignment, |git, it| it.patch(git, &paths, TextPage::MOST_BYTES))?;
+        Ok(FilePatch { compared, text: patch.text, truncated: patch.is_truncated })
+    }
+}
+
+impl Answer for ShowDiff {
+    fn answer(self, api: &Api, _: &Caller) -> Result<Diff> {
+        page(api, &self, &latest_assignment(api, &self.project, &self.id)?)
+    }
+}
+
+fn page(api: &Api, query: &ShowDiff, assignment: &Assignment) -> Result<Diff> {
     let of = (assignment.id, assignment.updated_at);
     if let Some(kept) = KEPT.lock().as_mut()
         && query.offset.unwrap_or(0) > 0
@@ -50,11 +79,9 @@ pub fn page(api: &Api, query: &ShowDiff, assignment: &Assignment) -> Result<Diff
     {
         return kept.page(query);
     }
-    let (from, to, patch) = diff::read(&api.host, assignment, |git, it| {
-        Ok((it.from.clone(), it.to.clone(), it.patch(git, LONGEST)?))
-    })?;
+    let (compared, patch) = diff::read(&api.host, assignment, |git, it| it.patch(git, &[], LONGEST))?;
     let mut fresh =
-        Snapshot { of, from, to, revision: TextPage::revision_of(&patch.text), patch, was_read_lately: true };
+        Snapshot { of, compared, revision: TextPage::revision_of(&patch.text), patch, was_read_lately: true };
     let page = fresh.page(query);
     let mut kept = KEPT.lock();
     let is_worth_keeping = fresh.patch.text.len() >= SHORTEST_KEPT;

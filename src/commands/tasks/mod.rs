@@ -1,5 +1,6 @@
 //! Commands for tasks.
 
+mod merging;
 mod reading;
 mod reviewing;
 mod views;
@@ -9,10 +10,11 @@ use crate::commands::args::{Param, operand};
 use crate::commands::session::{Reply, Session};
 use crate::commands::table::Command;
 use crate::contract::request::Receipt;
-use crate::contract::task::{ClaimTask, CloseTask, IntegrateTask, SubmitTask};
+use crate::contract::task::{ClaimTask, CloseTask, IntegrateTask, SubmitTask, SyncTask};
 use crate::contract::{Request, Result};
 
-pub const COMMANDS: &[&[Command]] = &[working::COMMANDS, reading::COMMANDS, reviewing::COMMANDS];
+pub const COMMANDS: &[&[Command]] =
+    &[working::COMMANDS, reading::COMMANDS, merging::COMMANDS, reviewing::COMMANDS];
 
 const TASK: Param = operand("TASK", "A task's ID, or a unique ending of it");
 
@@ -21,7 +23,8 @@ pub fn reply_to_retry(session: &Session, receipt: &Receipt) -> Result<Reply> {
     match receipt.operation.kind.as_str() {
         ClaimTask::KIND => session.reply_with_result(receipt, working::draw_claim),
         SubmitTask::KIND => session.reply_with_result(receipt, working::draw_submitted),
-        IntegrateTask::KIND => session.reply_with_result(receipt, reviewing::draw_integrated),
+        IntegrateTask::KIND => session.reply_with_result(receipt, merging::draw_integrated),
+        SyncTask::KIND => session.reply_with_result(receipt, merging::draw_synced),
         CloseTask::KIND => session.reply_with_result(receipt, reviewing::draw_closed),
         _ => session.reply(receipt, |_| {}),
     }

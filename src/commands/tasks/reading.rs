@@ -196,11 +196,12 @@ fn show_document<Q: TextQuery<Data = TextPage>, T: DeserializeOwned>(
 
 fn diff(session: &Session, args: DiffArgs) -> Result<Reply> {
     let diff = read::<ShowDiff>(session, args.task_id, &args.paging, |diff| &mut diff.page)?;
+    views::changed_checks(&diff.compared.changed_checks).filter(|_| !session.json).into_iter().for_each(say);
     if diff.truncated && !session.json {
-        let to = diff.to_commit.as_deref().unwrap_or_default();
+        let to = diff.compared.to_commit.as_deref().unwrap_or_default();
         say(format_args!(
             "this is only the first 16 MiB; for the rest, use `git diff {} {to}`",
-            diff.from_commit
+            diff.compared.from_commit
         ));
     }
     reply_with_text(session, &diff, &diff.page.text, views::patch)

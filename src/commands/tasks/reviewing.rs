@@ -1,7 +1,7 @@
-//! `integrate`, `task reject`, `task close`, `task recover` and `task cancel`.
+//! `task reject`, `task close`, `task recover` and `task cancel`.
 
 use super::TASK;
-use crate::commands::args::{args, flag, switch};
+use crate::commands::args::{args, flag};
 use crate::commands::session::{Reply, Session};
 use crate::commands::table::{Command, Effect, Run, Waiting};
 use crate::console::screen::Screen;
@@ -9,27 +9,10 @@ use crate::contract::Result;
 use crate::contract::request::Receipt;
 use crate::contract::shape::Shape;
 use crate::contract::task::{
-    CancelTask, CloseTask, Closed, IntegrateTask, Integrated, KeptWorktree, RecoverTask, RejectTask,
-    Strategy, TaskChanged,
+    CancelTask, CloseTask, Closed, KeptWorktree, RecoverTask, RejectTask, TaskChanged,
 };
 
 pub const COMMANDS: &[Command] = &[
-    Command {
-        name: "integrate",
-        summary: "Verify a submission and put it on its base branch",
-        about: "When it is the project's turn, the submission is joined to the branch in a temporary worktree, where \
-                the action that `verify` under [tasks] names is run. Only then does the branch move, and its checkout \
-                with it. A conflict, a failed check or local changes in the way leave both untouched.\n\n\
-                `coyard op retry` keeps the plan, so it fails if the branch has moved. Integrating again plans anew. \
-                If the work is submitted again while this waits its turn, it fails.",
-        examples: &[
-            ("coyard integrate Q69G5FAV --close", "Land the work and accept it"),
-            ("coyard integrate Q69G5FAV --strategy squash", "Land it as one commit"),
-        ],
-        effect: Effect::Mutates,
-        data: Shape::of::<Receipt<Integrated>>(),
-        run: &Run(integrate),
-    },
     Command {
         name: "task reject",
         summary: "Hand a submission back, saying why",
@@ -73,14 +56,6 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 args! {
-    struct IntegrateArgs {
-        task_id: String = TASK,
-        strategy: Option<Strategy> = flag("HOW", "rebase (the default), merge or squash"),
-        close: bool = switch("Close the task afterwards, with the submission's summary"),
-        expected_commit: Option<String> = flag("HASH", "Refuse unless this is the submitted commit"),
-        waiting: Waiting,
-    }
-
     struct RejectArgs {
         task_id: String = TASK,
         message: String = flag("TEXT", "What has to change"),
@@ -101,27 +76,6 @@ args! {
         task_id: String = TASK,
         reason: Option<String> = flag("TEXT", "Why, for the record"),
     }
-}
-
-fn integrate(session: &Session, args: IntegrateArgs) -> Result<Reply> {
-    let IntegrateArgs { task_id, strategy, close, expected_commit, waiting } = args;
-    let request = IntegrateTask { task_id, strategy: strategy.unwrap_or_default(), close, expected_commit };
-    session.perform(&request, waiting, draw_integrated)
-}
-
-pub fn draw_integrated(
-    screen: &mut Screen,
-    Integrated { task_id, plan, already_applied, closed }: Integrated,
-) {
-    let (branch, candidate) = (plan.target_branch, plan.candidate_commit.unwrap_or_default());
-    let check = if plan.verified { "verified" } else { "not verified: [tasks] names no `verify`" };
-    screen.line(match already_applied {
-        true => format!("{branch} already holds the work of {task_id}"),
-        false => {
-            format!("integrated {task_id}: {branch} {:.10}..{candidate:.10} ({check})", plan.expected_tip)
-        }
-    });
-    closed.into_iter().for_each(|closed| draw_closed(screen, closed));
 }
 
 fn reject(session: &Session, RejectArgs { task_id, message }: RejectArgs) -> Result<Reply> {

@@ -107,12 +107,16 @@ fn work<const N: usize>(screen: &mut Screen, it: &Assignment, about: [(&'static 
         format!("{} {:.10}..{candidate:.10} by {}", plan.target_branch, plan.expected_tip, plan.strategy)
             .into()
     });
+    let submission = it.submission.as_ref().filter(|_| it.integration.is_none());
+    let failure = submission.and_then(|work| work.failure.as_ref()).filter(|_| it.feedback.is_none());
     let facts = [
         ("owner", Some((&it.owner).into())),
         ("operation", Some(it.operation_id.to_string().into())),
         ("branch", it.branch.as_ref().map(Cell::from)),
         ("worktree", worktree(it)),
         ("submitted", it.submitted_commit().map(Cell::from)),
+        ("checks", submission.and_then(|work| changed_checks(&work.changed_checks)).map(Cell::from)),
+        ("not landed", failure.map(|it| format!("{}: {}", it.failure.code, it.failure.message).into())),
         ("integrated", integration),
     ];
     screen.fields(
@@ -120,6 +124,11 @@ fn work<const N: usize>(screen: &mut Screen, it: &Assignment, about: [(&'static 
     );
     section(screen, "Submission", it.submission.as_ref().map(|work| work.summary.as_str()));
     section(screen, "Feedback", it.feedback.as_deref());
+}
+
+pub fn changed_checks(keys: &[String]) -> Option<String> {
+    let keys = Some(keys.join(", ")).filter(|it| !it.is_empty())?;
+    Some(format!("it changes the checks ({keys}), which takes the operator's approval"))
 }
 
 pub fn patch(screen: &mut Screen, patch: &str) {

@@ -102,4 +102,5 @@ fn submit(session: &Session, SubmitArgs { task_id, summary, commit, waiting }: S
 pub fn draw_submitted(screen: &mut Screen, submitted: Submitted) {
     let commit = submitted.commit.map(|commit| format!(" at {commit:.10}")).unwrap_or_default();
     screen.line(format!("submitted {}{commit}", submitted.task_id));
+    super::views::changed_checks(&submitted.changed_checks).into_iter().for_each(|note| screen.line(note));
 }

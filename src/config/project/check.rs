@@ -75,12 +75,15 @@ pub fn check(file: &ProjectFile) -> Checked {
     for (key, name) in [("setup", &file.tasks.setup), ("verify", &file.tasks.verify)] {
         name.as_ref().map(|name| file.action(name)).transpose().map_err(|error| at.key(key).fault(error))?;
     }
-    for (index, path) in file.tasks.copy.iter().enumerate() {
+    let lists = [("copy", &file.tasks.copy), ("keep", &file.tasks.keep)];
+    for (key, (index, path)) in
+        lists.iter().flat_map(|(key, list)| list.iter().enumerate().map(move |it| (key, it)))
+    {
         let mut parts = Path::new(path).components().filter(|part| *part != Component::CurDir).peekable();
         let is_inside = parts.peek().is_some()
             && parts.all(|part| matches!(part, Component::Normal(name) if name != ".git"));
-        let message = format!("`copy` takes paths inside the project, without `..` or `.git`, not {path:?}");
-        at.key("copy").key(index).require(is_inside && !path.contains('\0'), message)?;
+        let message = format!("`{key}` takes paths inside the project, without `..` or `.git`, not {path:?}");
+        at.key(key).key(index).require(is_inside && !path.contains('\0'), message)?;
     }
     Ok(())
 }

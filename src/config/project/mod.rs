@@ -154,6 +154,11 @@ pub struct Tasks {
     pub copy: Vec<String>,
     /// An action to run on the merged result before the branch moves.
     pub verify: Option<String>,
+    /// Build caches to keep between checks, beside directories that hold a CACHEDIR.TAG: names, or paths with a `/`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keep: Vec<String>,
+    /// Where worktrees go, from the repository's root, such as "..". By default, as the user's settings say.
+    pub worktrees: Option<String>,
 }
 
 impl ProjectFile {
@@ -175,10 +180,18 @@ impl ProjectFile {
     }
 
     fn read(root: &Path) -> Result<Option<Self>> {
-        let Some(source) = Source::read(&root.join(PROJECT_FILE))? else { return Ok(None) };
+        Source::read(&root.join(PROJECT_FILE))?.as_ref().map(Self::from_source).transpose()
+    }
+
+    /// A file that is not on disk, and so has no lock. `path` names it in errors.
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
+        Self::from_source(&Source::new(path, Ok(bytes))?)
+    }
+
+    fn from_source(source: &Source) -> Result<Self> {
         let file = source.parse()?;
-        check::check(&file).map_err(|fault| fault.within(&source))?;
-        Ok(Some(file))
+        check::check(&file).map_err(|fault| fault.within(source))?;
+        Ok(file)
     }
 
     pub fn action(&self, name: &str) -> Result<&Action> {

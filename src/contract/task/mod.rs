@@ -1,13 +1,16 @@
 //! Tasks, the assignments that carry them out, and their integration.
 
+mod changes;
+mod integration;
 mod queries;
 mod requests;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::changes::*;
+pub use self::integration::*;
 pub use self::queries::*;
 pub use self::requests::*;
-pub use super::git::Strategy;
 use super::id::identifier;
 use super::{OperationId, OsText, Timestamp, words};
 
@@ -166,6 +169,13 @@ impl Assignment {
         self.feedback.is_some() && matches!(self.state, Working | Submitted | Rejected)
     }
 
+    /// Submissions from before 0.2.0 do not say whether they are empty.
+    pub fn submitted_nothing(&self) -> bool {
+        self.submission
+            .as_ref()
+            .is_some_and(|it| it.is_empty || it.commit.is_some() && it.commit == self.base_commit)
+    }
+
     pub fn submitted_commit(&self) -> Option<&str> {
         self.submission.as_ref()?.commit.as_deref()
     }
@@ -178,19 +188,13 @@ pub struct SubmittedWork {
     pub commit: Option<String>,
     pub summary: String,
     pub submitted_at: Timestamp,
-}
-
-/// What an integration resolved on getting its gate. Its retries keep it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct IntegrationPlan {
-    pub assignment_id: AssignmentId,
-    pub strategy: Strategy,
-    pub target_branch: String,
-    pub expected_tip: String,
-    pub submitted_commit: String,
-    /// There is none if the two could not be joined.
-    pub candidate_commit: Option<String>,
-    /// The candidate has passed `verify`.
-    pub verified: bool,
+    /// It changes no file.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub is_empty: bool,
+    /// The keys under `[tasks]` whose meaning it changes, such as `verify`. Only the operator can then integrate it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_checks: Vec<String>,
+    /// Why it did not land when that was last tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<IntegrationFailure>,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AssignmentId, Task, TaskId, TaskState};
+use super::{AssignmentId, Compared, Task, TaskId, TaskState};
 use crate::contract::page::fingerprint;
 use crate::contract::{Error, OsText, Page, Query, Result, Span};
 
@@ -123,10 +123,8 @@ pub struct TaskPath {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Diff {
-    pub assignment_id: AssignmentId,
-    pub from_commit: String,
-    /// There is none for work in progress, whose uncommitted changes are shown too.
-    pub to_commit: Option<String>,
+    #[serde(flatten)]
+    pub compared: Compared,
     /// The patch was over the limit, so its pages hold only its beginning.
     pub truncated: bool,
     #[serde(flatten)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AssignmentId, IntegrationPlan, Strategy, TaskId, TaskState};
+use super::{AssignmentId, TaskId, TaskState};
 use crate::contract::OsText;
 use crate::contract::request::{Nothing, request};
 
@@ -61,14 +61,11 @@ request! {
 }
 
 request! {
-    /// Puts a submission on its task's base branch.
-    IntegrateTask, "task.integrate" -> Integrated {
+    /// Merges a task's base into its worktree, and leaves any conflict as markers in the files.
+    SyncTask, "task.sync" -> Synced {
         task_id: String;
-        strategy: Strategy,
-        /// Close the task afterwards.
-        close: bool,
-        /// The commit that was reviewed, or its first seven digits or more. Any other submission is refused.
-        expected_commit: Option<String>,
+        /// Commit uncommitted changes first.
+        commit: bool,
     }
 }
 
@@ -114,6 +111,9 @@ pub struct Submitted {
     pub task_id: TaskId,
     pub assignment_id: AssignmentId,
     pub commit: Option<String>,
+    /// The keys under `[tasks]` whose meaning it changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_checks: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -134,11 +134,9 @@ pub struct KeptWorktree {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Integrated {
+pub struct Synced {
     pub task_id: TaskId,
-    #[serde(flatten)]
-    pub plan: IntegrationPlan,
-    /// The target held the work before this operation.
-    pub already_applied: bool,
-    pub closed: Option<Closed>,
+    pub base: String,
+    /// The files to resolve before `task submit --commit`, which completes the merge.
+    pub conflicts: Vec<OsText>,
 }

@@ -20,6 +20,7 @@ impl Runner for Run<'_> {
     ) -> git::Result<Output> {
         let stdin = stdin.map(|bytes| unnamed_file(self.host().home.root(), bytes));
         let (stdin, mut captured) = (stdin.transpose().cannot("pass input to git")?, Captured::default());
+        let printed = self.printed();
         let capture = (!is_shown).then_some(&mut captured);
         let outcome =
             self.command(Command { env: Some(env), stdin, capture, is_shielded, ..Command::new(argv, cwd) });
@@ -31,7 +32,7 @@ impl Runner for Run<'_> {
             Err(Halt::Failed(failure) | Halt::Partial(failure)) => return Err(git::Error::Failed(failure)),
             Err(Halt::Cancelled) => return Err(git::Error::Cancelled),
         };
-        let stderr = if is_shown && !succeeded { self.last_output().into() } else { captured.stderr };
+        let stderr = if is_shown && !succeeded { self.output_since(printed).into() } else { captured.stderr };
         Ok(Output { succeeded, stdout: captured.stdout, stderr })
     }
 
@@ -41,9 +42,10 @@ impl Runner for Run<'_> {
 }
 
 impl Run<'_> {
-    /// The end of what the operation has printed.
-    pub fn last_output(&self) -> String {
-        self.host().logs.open(self.operation().id).last_text(2000).trim().to_owned()
+    /// The end of what the operation has printed since [`Self::printed`] gave `start`.
+    pub fn output_since(&self, start: u64) -> String {
+        let length = self.printed().saturating_sub(start).min(2000);
+        self.host().logs.open(self.operation().id).last_text(length as usize).trim().to_owned()
     }
 }
 

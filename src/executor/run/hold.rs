@@ -1,5 +1,7 @@
 //! Holding a project's queue, or a lock, for only a part of an operation.
 
+use std::time::{Duration, Instant};
+
 use super::{Halt, Run};
 use crate::contract::OsText;
 use crate::store::Tx;
@@ -44,10 +46,14 @@ impl Run<'_> {
         outcome
     }
 
-    fn await_grant(&self, claim: &Claim) -> Result<(), Halt> {
+    fn await_grant(&mut self, claim: &Claim) -> Result<(), Halt> {
+        let mut notice_at = Some(Instant::now() + Duration::from_millis(500));
         while !self.host().store.read(|db| db.ticket(self.operation().id))?.holds(claim) {
             self.check()?;
-            self.waker().wait(self.timeout.map(|timeout| timeout.at));
+            if notice_at.take_if(|at| Instant::now() >= *at).is_some() {
+                self.say("waiting for other work in the project; `coyard status` shows it");
+            }
+            self.waker().wait(self.timeout.map(|timeout| timeout.at).into_iter().chain(notice_at).min());
         }
         Ok(())
     }

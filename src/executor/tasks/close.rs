@@ -13,6 +13,7 @@ use crate::contract::task::{
     Assignment, AssignmentState, CloseTask, Closed, Closure, Task, TaskId, TaskState,
 };
 use crate::contract::{Error, Operation, OperationId, Result, State, to_json};
+use crate::executor::action::stored_plan;
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
 use crate::git::{Branch, Checkout, branch_ref};
 use crate::hooks;
@@ -46,11 +47,6 @@ pub fn close(run: &mut Run, task: Task, closure: Closure) -> Result<Closed, Halt
         kept_worktrees.extend(tidy::tidy(run, assignment)?);
     }
     Ok(Closed { task_id, released, kept_worktrees })
-}
-
-/// The task in the plan of an operation that closes one.
-pub fn planned_task(operation: &Operation) -> Option<TaskId> {
-    Some(crate::contract::json::read::<Plan>(operation.plan.as_ref()?).ok()?.task_id)
 }
 
 impl CloseTask {
@@ -146,8 +142,10 @@ impl Executor for CloseTask {
     }
 
     fn ended(tx: &Tx, id: OperationId, state: State) -> Result<()> {
-        let unfinished = planned_task(&tx.operation(id)?).filter(|_| state != State::Succeeded);
-        unfinished.map_or(Ok(()), |task| follow_up::tidy_task(tx, task, id))
+        if state == State::Succeeded {
+            return Ok(());
+        }
+        follow_up::tidy_task(tx, stored_plan::<Plan>(&tx.operation(id)?)?.task_id, id)
     }
 
     fn retrying(tx: &Tx, last: &Operation, attempt: OperationId, _: bool) -> Result<()> {

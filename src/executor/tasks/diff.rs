@@ -3,15 +3,16 @@
 use std::fs;
 use std::path::Path;
 
-use crate::contract::task::{Assignment, AssignmentState, TaskState};
+use super::checks;
+use crate::contract::task::{Assignment, AssignmentState, Compared, TaskState};
 use crate::contract::{Context, Environment, Error, OsText, Result};
 use crate::executor::Host;
 use crate::git::{self, Checkout, Comparison, Direct, PathLock, Runner, branch_ref};
 use crate::store::environments::Inheritance;
 
-/// The variables that say where git's settings are, and with them which files are ignored.
+/// The variables that say where git and its settings are, and with them which files are ignored.
 const SETTINGS: &[&str] =
-    &["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+    &["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "PATH"];
 /// In a worktree's git directory: their values, each ended by a NUL.
 const SETTINGS_NOTE: &str = "coyard-settings";
 
@@ -22,7 +23,7 @@ pub(super) fn note_settings(worktree: &Checkout, env: &Environment) -> Result<()
     fs::write(worktree.git_dir.join(SETTINGS_NOTE), Vec::from_iter(values)).cannot("mark the worktree")
 }
 
-fn claimants_settings(worktree: &Path) -> Environment {
+pub(super) fn claimants_settings(worktree: &Path) -> Environment {
     let note = Checkout::at(worktree)
         .and_then(|it| fs::read(it.git_dir.join(SETTINGS_NOTE)).ok())
         .unwrap_or_default();
@@ -38,7 +39,7 @@ pub fn read<T>(
     host: &Host,
     work: &Assignment,
     read: impl Fn(&mut dyn Runner, &Comparison) -> git::Result<T>,
-) -> Result<T> {
+) -> Result<(Compared, T)> {
     let Some(root) = work.worktree.as_ref().map(OsText::path) else {
         let task = work.task_id;
         return Err(Error::conflict(format!("{task} was made outside a git repository, so it has no diff")));
@@ -46,7 +47,12 @@ pub fn read<T>(
     let attempt = |work: &Assignment| {
         let git = &mut Direct(&claimants_settings(root));
         let comparison = compare(git, host, work, root)?;
-        Ok(read(git, &comparison)?)
+        let changed_checks = checks::changed_by(git, &work.project, &comparison)?;
+        let (from_commit, to_commit) = (comparison.from.clone(), comparison.to.clone());
+        Ok((
+            Compared { assignment_id: work.id, from_commit, to_commit, changed_checks },
+            read(git, &comparison)?,
+        ))
     };
     let current = || host.store.read(|db| db.assignment(work.id));
     attempt(work).or_else(|error| {
@@ -72,7 +78,8 @@ fn compare(git: &mut Direct, host: &Host, work: &Assignment, root: &Path) -> Res
         (Some(commit), None) => Some(commit.to_owned()),
         (Some(commit), _) if work.state.of_task() != TaskState::Assigned => Some(commit.to_owned()),
         (_, Some(worktree)) => {
-            let from = worktree.fork_point(git, "HEAD", base, start)?;
+            let tip = if worktree.is_merging_branch() { "MERGE_HEAD" } else { "HEAD" };
+            let from = worktree.fork_point(git, tip, base, start)?;
             let index = host.home.root().join(format!(".index-{}", ulid::Ulid::generate()));
             return Ok(Comparison::with_files(git, worktree, from, &work.copied, index)?);
         }

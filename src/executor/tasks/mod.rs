@@ -3,6 +3,7 @@
 //! Work that is not on its base branch is never deleted. A branch and its checkout move together or not at all.
 //! After a crash, git shows how far an operation got.
 
+mod checks;
 pub mod claim;
 mod close;
 pub mod diff;
@@ -12,6 +13,7 @@ mod preparation;
 mod records;
 mod settle;
 mod submit;
+mod sync;
 mod tidy;
 mod worktree;
 
@@ -19,8 +21,8 @@ pub use self::worktree::{configured_in, main_project};
 use super::{Kind, Policy};
 use crate::contract::request::Role;
 use crate::contract::task::{
-    Assignment, CancelTask, ClaimTask, CloseTask, CreateTask, IntegrateTask, RecoverTask, RejectTask,
-    SettleIntegrations, SubmitTask, Task, TidyAssignment,
+    Assignment, CancelTask, ClaimTask, CloseTask, CreateTask, IntegrateTask, IntegrationPlan, RecoverTask,
+    RejectTask, SettleIntegrations, SubmitTask, SyncTask, Task, TidyAssignment,
 };
 use crate::contract::text::clip;
 use crate::contract::{Error, Result};
@@ -29,6 +31,7 @@ use crate::store::Db;
 pub const KINDS: &[Kind] = &[
     Kind::record::<CreateTask>(),
     Kind::work::<ClaimTask>(),
+    Kind::work::<SyncTask>(),
     Kind::work::<SubmitTask>(),
     Kind::record::<RejectTask>(),
     Kind::work::<CloseTask>(),
@@ -82,7 +85,8 @@ fn wrong_state(task: &Task, done: &str) -> Error {
 /// The task's assignment, to be changed. That is refused while its work may be on the way to the target.
 fn settled_assignment(db: &Db, task: &Task, done: &str) -> Result<Option<Assignment>> {
     let plans = db.unsettled_plans(&task.project)?;
-    if let Some((by, _)) = plans.iter().find(|(_, plan)| Some(plan.assignment_id) == task.assignment_id) {
+    let is_own = |plan: &IntegrationPlan| Some(plan.assignment_id) == task.assignment_id;
+    if let Some((by, _)) = plans.iter().find(|(_, planned)| planned.submissions.iter().any(is_own)) {
         let why = format!("{by} is integrating it; if that has ended, finish it with `coyard op retry`");
         return Err(refusal(task, done, why));
     }

@@ -1,24 +1,30 @@
-//! What `[tasks]` in the main checkout's project file asks for, as it was when an operation was accepted.
+//! What `[tasks]` asks for in a worktree: where it goes, its copies, its `setup` and its `verify`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::configured_in;
+use super::{checks, configured_in, worktree};
 use crate::config::project::ProjectFile;
-use crate::contract::{Context, Environment, Error, FailureCode, OsText, Result, is_default};
+use crate::contract::page::fingerprint;
+use crate::contract::{Context, Failure, FailureCode, OsText, Result, is_default, to_json};
 use crate::executor::action::{ActionPlan, Site};
-use crate::executor::{Call, Halt, Run};
-use crate::git::{Checkout, Direct, abbreviate, branch_ref, clear_repository_variables};
+use crate::executor::{Halt, Host, Run};
+use crate::git::{Caches, Checkout, Runner, Workspace};
 use crate::platform::home::PROJECT_FILE;
 
+/// Part of a plan, so it holds no secret.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Preparation {
     /// The project's place in the main checkout.
     source: OsText,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worktrees: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     copy: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    keep: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     setup: Option<ActionPlan>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -26,42 +32,36 @@ pub struct Preparation {
 }
 
 impl Preparation {
-    pub fn for_claim(call: &mut Call, base: Option<&str>) -> Result<Self> {
-        let source = configured_in(call.project.path(), base);
-        let mut file = ProjectFile::load(source.as_deref().unwrap_or(call.project.path()))?;
+    pub fn for_claim(git: &mut dyn Runner, project: &OsText, base: Option<&str>) -> Result<Self> {
+        let mut file = checks::governing_file(git, project.path(), base, None)?;
         file.tasks.verify = None;
-        clear_repository_variables(&mut call.inheritance.env);
-        // A provider inherits the operation's environment, so `setup` reads the `env_file` for itself.
-        Self::resolve(&file, source, &call.project, &mut call.inheritance.env.clone())
+        Self::resolve(git, &file, project, base)
     }
 
-    pub fn for_integration(call: &mut Call, base: &str) -> Result<Self> {
-        let source = configured_in(call.project.path(), Some(base));
-        if source.is_none() {
-            check_nothing_is_skipped(call, base)?;
-        }
-        let mut file = ProjectFile::load(source.as_deref().unwrap_or(call.project.path()))?;
-        if file.tasks.verify.is_none() {
-            file.tasks = Default::default();
-        }
-        clear_repository_variables(&mut call.inheritance.env);
-        Self::resolve(&file, source, &call.project, &mut call.inheritance.env)
-    }
-
-    fn resolve(
-        file: &ProjectFile,
-        source: Option<PathBuf>,
+    /// `ahead` is a later commit that stands in for the base's tip.
+    pub fn for_integration(
+        git: &mut dyn Runner,
         project: &OsText,
-        env: &mut Environment,
+        base: &str,
+        ahead: Option<&str>,
     ) -> Result<Self> {
-        let source = source.map_or_else(|| project.clone(), OsText::from);
-        let mut action = |name: &Option<String>| {
-            name.as_ref().map(|name| ActionPlan::resolve(file, source.path(), name, env)).transpose()
-        };
+        let mut file = checks::governing_file(git, project.path(), Some(base), ahead)?;
+        if file.tasks.verify.is_none() {
+            file.tasks.setup = None;
+        }
+        Self::resolve(git, &file, project, Some(base))
+    }
+
+    fn resolve(git: &dyn Runner, file: &ProjectFile, project: &OsText, base: Option<&str>) -> Result<Self> {
+        let source = configured_in(project.path(), base).map_or_else(|| project.clone(), OsText::from);
+        // A provider inherits the operation's environment, so each action reads the `env_file` for itself.
+        let resolve = |name: &String| ActionPlan::resolve(file, source.path(), name, &mut git.env().clone());
         Ok(Self {
+            worktrees: file.tasks.worktrees.clone(),
             copy: file.tasks.copy.clone(),
-            setup: action(&file.tasks.setup)?,
-            verify: action(&file.tasks.verify)?,
+            keep: file.tasks.keep.clone(),
+            setup: file.tasks.setup.as_ref().map(resolve).transpose()?,
+            verify: file.tasks.verify.as_ref().map(resolve).transpose()?,
             source,
         })
     }
@@ -84,29 +84,65 @@ impl Preparation {
         self.verify.is_some()
     }
 
-    /// Runs `copy`, `setup` and `verify` on a candidate.
+    pub fn fingerprint(&self) -> String {
+        format!("{:016x}", fingerprint(to_json(self).to_string()))
+    }
+
+    /// Where the worktree of `project` with this name goes.
+    pub fn worktree_path(&self, host: &Host, project: &OsText, name: &str) -> Result<PathBuf> {
+        let directory = worktree::directory(host, self.source.path(), self.worktrees.as_deref())?;
+        Ok(directory.join(worktree::name(project, name)))
+    }
+
+    /// The end of a message about a command that fails in a worktree, and may not in the main checkout.
+    pub fn location_hint(&self, host: &Host) -> String {
+        let directory =
+            worktree::directory(host, self.source.path(), self.worktrees.as_deref()).unwrap_or_default();
+        if Checkout::holding(self.source.path()).is_none_or(|main| main.root.parent() == Some(&directory)) {
+            return String::new();
+        }
+        format!(
+            "; it ran under {}, so if it needs a neighbour such as ../lib, or a place that direnv or mise trusts, set `worktrees = \"..\"` under [tasks]",
+            directory.display()
+        )
+    }
+
+    /// The lasting worktree in which candidates for `base` are made.
+    pub fn workspace(&self, run: &Run, main: &Checkout, base: &str) -> Result<Workspace> {
+        let project = &run.operation().project;
+        let root = self.worktree_path(run.host(), project, &worktree::workspace_name(project, base))?;
+        let (paths, names): (Vec<_>, Vec<_>) =
+            self.keep.iter().partition(|it| it.trim_end_matches('/').contains('/'));
+        let directory = main.counterpart(project.path(), &root);
+        let caches = Caches {
+            names: names.into_iter().map(PathBuf::from).collect(),
+            paths: paths.into_iter().map(|it| directory.join(it)).collect(),
+        };
+        Ok(Workspace::new(main.clone(), root, project.clone(), self.verifies().then_some(caches)))
+    }
+
+    /// Runs `copy`, `setup` and `verify` on `commit`, as the operation's check of this `number`. Returns why it failed.
     pub fn check(
         &self,
         run: &mut Run,
         worktree: &Checkout,
-        directory: &Path,
-        candidate: &str,
-    ) -> Result<(), Halt> {
+        commit: &str,
+        number: u32,
+    ) -> Result<Option<Failure>, Halt> {
+        let project = &run.operation().project;
+        let directory = Checkout::of(project)?.counterpart(project.path(), &worktree.root);
+        let prefix = |key: &str| if number == 1 { format!("{key}: ") } else { format!("{key} {number}: ") };
+        self.copy_into(run, worktree, &directory)?;
         let checked = self
-            .copy_into(run, worktree, directory)
-            .and_then(|()| self.set_up(run, directory))
-            .and_then(|()| perform(run, self.verify.as_ref(), directory, "verify: "));
-        checked.map_err(|halt| match halt.failure() {
-            Some(cause) if cause.code != FailureCode::ExecutorFailed => Halt::failed(
-                FailureCode::VerifyFailed,
-                format!(
-                    "the merged result, {}, failed verification: {}",
-                    abbreviate(candidate),
-                    cause.message
-                ),
-            ),
-            _ => halt,
-        })
+            .run_setup(run, &directory, &prefix("setup"), commit)
+            .and_then(|()| perform(run, self.verify.as_ref(), &directory, &prefix("verify"), commit));
+        run.host().services.remove_all(run, &directory.into())?;
+        match checked {
+            Err(Halt::Failed(it) | Halt::Partial(it)) if it.code != FailureCode::ExecutorFailed => {
+                Ok(Some(it))
+            }
+            checked => checked.map(|()| None),
+        }
     }
 
     /// `directory` is the project's place in `new`.
@@ -116,7 +152,14 @@ impl Preparation {
     }
 
     pub fn set_up(&self, run: &mut Run, directory: &Path) -> Result<(), Halt> {
-        match perform(run, self.setup.as_ref(), directory, "setup: ") {
+        self.run_setup(run, directory, "setup: ", "").map_err(|halt| match halt {
+            Halt::Failed(it) => Halt::failed(it.code, it.message + &self.location_hint(run.host())),
+            other => other,
+        })
+    }
+
+    fn run_setup(&self, run: &mut Run, directory: &Path, prefix: &str, subject: &str) -> Result<(), Halt> {
+        match perform(run, self.setup.as_ref(), directory, prefix, subject) {
             Err(Halt::Partial(failure)) => run.say(format_args!("going on, although {}", failure.message)),
             outcome => outcome?,
         }
@@ -124,23 +167,16 @@ impl Preparation {
     }
 }
 
-/// With no checkout to read it from, a committed project file's `verify` would be passed over.
-fn check_nothing_is_skipped(call: &Call, base: &str) -> Result<()> {
-    let main = Checkout::of(&call.project)?;
-    let path = main.counterpart(call.project.path(), Path::new("")).join(PROJECT_FILE);
-    if !main.has_file(&mut Direct(&call.inheritance.env), &branch_ref(base), &path)? {
-        return Ok(());
-    }
-    Err(Error::conflict(format!(
-        "{base} has a {PROJECT_FILE}, but no checkout to read its `verify` from; make one with `git worktree add`, or put a {PROJECT_FILE} in {}",
-        call.project
-    )))
-}
-
-fn perform(run: &mut Run, action: Option<&ActionPlan>, directory: &Path, prefix: &str) -> Result<(), Halt> {
+fn perform(
+    run: &mut Run,
+    action: Option<&ActionPlan>,
+    directory: &Path,
+    prefix: &str,
+    _subject: &str,
+) -> Result<(), Halt> {
     let site = Site { directory, project: &directory.into(), prefix };
     let outcome = action.map_or(Ok(()), |action| action.run(run, site));
-    // The operation does not stand in for the action.
+    // The operation's exit code is not the action's.
     run.set_exit_code(None);
     outcome
 }

@@ -1,7 +1,7 @@
 //! Removing the worktree and branch of an assignment that has ended, unless they hold work.
 
 use super::worktree::{self, submission_ref};
-use super::{follow_up, settle, shared_policy};
+use super::{diff, follow_up, settle, shared_policy};
 use crate::contract::command::Schedule;
 use crate::contract::fields::from_json;
 use crate::contract::request::{Nothing, Role};
@@ -46,6 +46,13 @@ fn remove_unless_needed(run: &mut Run, assignment: &Assignment) -> Result<Option
         && let Some(reason) = work_in(run, &main, assignment)?
     {
         return Ok(Some(reason));
+    }
+    // Coyard syncs what it integrates, but git does not sync a merge by hand.
+    if let (Some(base), Some(start), Some(_), None) =
+        (&assignment.base, &assignment.base_commit, &assignment.submission, &assignment.integration)
+    {
+        main.sync_objects(run, &branch_ref(base), std::slice::from_ref(start))?;
+        main.sync_ref(&branch_ref(base))?;
     }
     hooks::point("tidy.before_removal");
     delete(run, &main, assignment)?;
@@ -120,6 +127,12 @@ impl Executor for TidyAssignment {
 
     fn execute(self, run: &mut Run) -> Result<Nothing, Halt> {
         let assignment = run.host().store.read(|db| db.assignment(self.assignment_id))?;
+        // The daemon asks for this itself, and its own git may not be the one that made the worktree.
+        let settings = assignment.worktree.as_ref().map(|root| diff::claimants_settings(root.path()));
+        settings
+            .iter()
+            .flat_map(|it| it.iter())
+            .for_each(|(name, value)| run.env_mut().set(name.clone(), value.clone()));
         if let Some(KeptWorktree { worktree, reason }) = tidy(run, &assignment)? {
             run.say(format_args!("{worktree} is kept: {reason}"));
         }

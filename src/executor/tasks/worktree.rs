@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::contract::OsText;
+use crate::contract::page::fingerprint;
 use crate::contract::task::AssignmentId;
+use crate::contract::{Code, Error, OsText, Result};
 use crate::executor::{Halt, Host, Run};
 use crate::git::Checkout;
 use crate::platform::home::{self, PROJECT_FILE};
@@ -37,10 +38,38 @@ pub fn slug(text: &str) -> String {
     slug
 }
 
-/// Where a worktree of `project` goes. Tools name things after their directory, so its own name is unique.
-pub fn path(host: &Host, project: &OsText, name: &str) -> PathBuf {
-    let prefix = slug(&project.path().file_name().unwrap_or_default().to_string_lossy());
-    home::canonical(&host.home.worktrees()).join(prefix + &name.to_ascii_lowercase())
+/// The directory that holds the worktrees of the project at `source`. Its own `setting` wins over the user's.
+pub fn directory(host: &Host, source: &Path, setting: Option<&str>) -> Result<PathBuf> {
+    let settings = host.settings.current();
+    let Some((setting, main)) = setting.or(settings.worktrees.as_deref()).zip(Checkout::holding(source))
+    else {
+        return Ok(home::canonical(&host.home.worktrees()));
+    };
+    let directory = match Path::new(setting).strip_prefix("~").ok().zip(std::env::home_dir()) {
+        Some((rest, user)) => user.join(rest),
+        None => main.root.join(setting),
+    };
+    let directory = home::canonical(&directory);
+    if directory.starts_with(&main.root) && !main.is_bare() {
+        let message = format!(
+            "`worktrees` is {setting:?}, inside the checkout, where tools would find the checkout's own files; choose a directory outside it, such as \"..\""
+        );
+        return Err(Error::new(Code::InvalidConfiguration, message));
+    }
+    Ok(directory)
+}
+
+/// Tools name things after their directory, so a worktree's own name is unique.
+pub fn name(project: &OsText, ending: &str) -> String {
+    slug(&project.path().file_name().unwrap_or_default().to_string_lossy()) + &ending.to_ascii_lowercase()
+}
+
+pub fn workspace_name(project: &OsText, base: &str) -> String {
+    format!(
+        "verify-{}{:08x}",
+        slug(base),
+        fingerprint([project.bytes(), b"\0", base.as_bytes()].concat()) >> 32
+    )
 }
 
 /// Keeps a submitted commit, whatever becomes of its branch.

@@ -95,6 +95,15 @@ impl Db<'_> {
         self.assignments_where(&condition, params![project, owner, limit])
     }
 
+    /// Those that are submitted and have not been handed back, oldest first.
+    pub fn waiting_submissions(&self, project: &OsText) -> Result<Vec<Assignment>> {
+        let condition = format!(
+            "it.project = {PROJECT} AND NOT has_ended AND it.state = 'submitted' AND NOT has_feedback
+             ORDER BY submission ->> 'submitted_at', it.number"
+        );
+        self.assignments_where(&condition, [project])
+    }
+
     /// The assignment that `operation` claimed or resumed, unless another has resumed it since.
     pub fn assignment_claimed_by(&self, operation: OperationId) -> Result<Option<Assignment>> {
         Ok(self.assignments_where("operation_id = ?", [operation])?.pop())
@@ -188,11 +197,12 @@ impl Tx<'_> {
 /// What is worth telling of a change.
 fn event_between(before: &Assignment, after: &Assignment) -> Option<&'static str> {
     let submitted_at = |it: &Assignment| it.submission.as_ref().map(|work| work.submitted_at);
+    let failure = |it: &Assignment| it.submission.as_ref().and_then(|work| work.failure.clone());
     if before.state != after.state || submitted_at(before) != submitted_at(after) {
         Some(after.state.as_str())
     } else if before.operation_id != after.operation_id {
         Some("resumed")
-    } else if before.feedback != after.feedback {
+    } else if before.feedback != after.feedback || failure(before) != failure(after) {
         Some("integration_failed")
     } else {
         (after.worktree_removed && !before.worktree_removed).then_some("worktree_removed")

@@ -1,6 +1,7 @@
-//! Plans that are being applied, and what else is going on in a worktree.
+//! Moves of a branch that are under way, trees that have passed, and what else is going on in a worktree.
 
 use rusqlite::params;
+use serde::{Deserialize, Serialize};
 
 use super::PROJECT;
 use crate::contract::task::IntegrationPlan;
@@ -8,9 +9,26 @@ use crate::contract::{OperationId, OsText, Result};
 use crate::store::sql::{Json, json};
 use crate::store::{Db, Tx};
 
+/// A move of a branch, recorded from before it begins until its outcome is.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PlannedMove {
+    pub target_branch: String,
+    pub expected_tip: String,
+    pub candidate_commit: String,
+    /// The reference that tracks the upstream, if the candidate is pushed first.
+    pub upstream: Option<String>,
+    pub submissions: Vec<IntegrationPlan>,
+}
+
 impl Db<'_> {
+    pub fn is_verified(&self, project: &OsText, tree: &str, checks: &str) -> Result<bool> {
+        let sql =
+            format!("SELECT 1 FROM verified_trees WHERE project = {PROJECT} AND tree = ?2 AND checks = ?3");
+        Ok(self.value::<bool>(&sql, params![project, tree, checks])?.is_some())
+    }
+
     /// The plans that may have moved their target without that being recorded, oldest first.
-    pub fn unsettled_plans(&self, project: &OsText) -> Result<Vec<(OperationId, IntegrationPlan)>> {
+    pub fn unsettled_plans(&self, project: &OsText) -> Result<Vec<(OperationId, PlannedMove)>> {
         let sql = format!(
             "SELECT operation_id, plan FROM unsettled_plans WHERE project = {PROJECT} ORDER BY rowid"
         );
@@ -34,7 +52,17 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    pub fn begin_applying(&self, project: &OsText, by: OperationId, plan: &IntegrationPlan) -> Result<()> {
+    /// Forgets all but the project's latest 200.
+    pub fn add_verified(&self, project: &OsText, tree: &str, checks: &str) -> Result<()> {
+        let project = self.use_project(project)?;
+        let sql = "INSERT OR REPLACE INTO verified_trees (project, tree, checks) VALUES (?, ?, ?)";
+        self.run(sql, params![project, tree, checks])?;
+        let sql = "DELETE FROM verified_trees WHERE rowid IN
+                   (SELECT rowid FROM verified_trees WHERE project = ? ORDER BY rowid DESC LIMIT -1 OFFSET 200)";
+        self.run(sql, [project]).map(drop)
+    }
+
+    pub fn begin_applying(&self, project: &OsText, by: OperationId, plan: &PlannedMove) -> Result<()> {
         let sql = "INSERT INTO unsettled_plans (operation_id, project, plan) VALUES (?, ?, ?)";
         self.run(sql, params![by, self.use_project(project)?, Json(plan)]).map(drop)
     }

@@ -1,7 +1,7 @@
 //! Tasks and what they come after. A task's state follows its assignment's.
 
 mod assignments;
-mod integrations;
+pub mod integrations;
 
 use rusqlite::types::FromSql;
 use rusqlite::{Row, params};

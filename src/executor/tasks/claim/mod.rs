@@ -17,7 +17,7 @@ use crate::contract::task::{
 };
 use crate::contract::{Error, Operation, OperationId, OsText, Result, State, to_json};
 use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
-use crate::git::Checkout;
+use crate::git::{Checkout, Direct, clear_repository_variables};
 use crate::store::{Db, Tx};
 
 /// Whose unfinished assignment a claim may take up, in the worktree that it has.
@@ -40,6 +40,8 @@ pub struct Claim {
     pub lane: OsText,
     #[serde(skip)]
     branch_prefix: String,
+    /// The branch that `preparation` is for.
+    base: Option<String>,
     preparation: Preparation,
 }
 
@@ -48,22 +50,29 @@ impl Claim {
     pub fn plan(host: &Host, call: &mut Call, reference: Option<&str>) -> Result<(Self, Option<Task>)> {
         let task =
             reference.map(|it| host.store.read(|db| db.resolve_task(&call.project, it))).transpose()?;
+        clear_repository_variables(&mut call.inheritance.env);
+        let (project, git) = (&call.project, &mut Direct(&call.inheritance.env));
+        let base = task.as_ref().and_then(|task| task.base.clone());
+        let preparation = Preparation::for_claim(git, project, base.as_deref())?;
         let current = task.as_ref().and_then(|task| task.assignment_id);
         let assignment_id = current.unwrap_or_else(AssignmentId::generate);
-        let (project, worktree) =
-            (call.project.path(), worktree::path(host, &call.project, &assignment_id.short()));
-        let main = Checkout::holding(project);
-        let lane = main.as_ref().map_or(worktree.clone(), |main| main.counterpart(project, &worktree));
+        let worktree = match current.map(|id| host.store.read(|db| db.assignment(id))).transpose()? {
+            Some(Assignment { worktree: Some(root), .. }) => root.0.into(),
+            _ => preparation.worktree_path(host, project, &assignment_id.short())?,
+        };
+        let main = Checkout::holding(project.path());
+        let lane = main.as_ref().map_or(worktree.clone(), |main| main.counterpart(project.path(), &worktree));
         // Git cannot have both a branch `coyard` and branches below `coyard/`.
-        let branch_prefix =
-            if main.is_some_and(|main| main.has_branch("coyard")) { "coyard-" } else { "coyard/" };
+        let is_taken = main.map_or(Ok(false), |main| main.has_branch(git, "coyard"))?;
+        let branch_prefix = if is_taken { "coyard-" } else { "coyard/" };
         let claim = Self {
             task_id: task.as_ref().map(|task| task.id),
             assignment_id,
             worktree: worktree.into(),
             lane: lane.into(),
             branch_prefix: branch_prefix.to_owned(),
-            preparation: Preparation::for_claim(call, task.as_ref().and_then(|task| task.base.as_deref()))?,
+            base,
+            preparation,
         };
         Ok((claim, task))
     }

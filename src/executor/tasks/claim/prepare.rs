@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use super::{Claim, held_by};
-use crate::contract::task::{Assignment, AssignmentState};
+use crate::contract::task::{Assignment, AssignmentState, Synced};
 use crate::contract::{Context, FailureCode};
 use crate::executor::run::Command;
-use crate::executor::tasks::{diff, tidy, worktree};
+use crate::executor::tasks::preparation::Preparation;
+use crate::executor::tasks::{diff, sync, tidy, worktree};
 use crate::executor::{Halt, Run};
 use crate::git::{self, Checkout, CopyList, PathLock, Start, branch_ref};
 use crate::hooks;
@@ -16,9 +17,31 @@ use crate::hooks;
 const PREPARED: &str = "coyard-prepared";
 
 impl Claim {
-    /// Makes the worktree, unless a resumed assignment still has it. A failure leaves none behind.
+    /// Makes the worktree ready to be worked in.
     pub fn prepare(&self, run: &mut Run) -> Result<Assignment, Halt> {
         git::clear_repository_variables(run.env_mut());
+        let assignment = self.provide_worktree(run)?;
+        // The worker may be unable to run git.
+        let failure = assignment.submission.as_ref().and_then(|it| Some(it.failure.as_ref()?.failure.code));
+        if assignment.state == AssignmentState::Submitted
+            && matches!(failure, Some(FailureCode::MergeConflict | FailureCode::VerifyFailed))
+        {
+            match sync::sync(run, &assignment, true) {
+                Ok(Synced { base, conflicts, .. }) if conflicts.is_empty() => {
+                    run.say(format_args!("merged {base}"))
+                }
+                Ok(Synced { base, conflicts, .. }) => {
+                    run.say(format_args!("merging {base} left conflicts in {}", git::name_files(&conflicts)));
+                }
+                Err(Halt::Failed(it)) => run.say(format_args!("the base was not merged: {}", it.message)),
+                Err(halt) => return Err(halt),
+            }
+        }
+        Ok(assignment)
+    }
+
+    /// Makes it, unless a resumed assignment still has it. A failure leaves none behind.
+    fn provide_worktree(&self, run: &mut Run) -> Result<Assignment, Halt> {
         let assignment = run.host().store.read(|db| held_by(db, run.operation().id))?;
         let (Some(root), Some(branch)) = (&assignment.worktree, &assignment.branch) else {
             return Ok(assignment);
@@ -88,18 +111,23 @@ impl Claim {
     ) -> Result<Assignment, Halt> {
         diff::note_settings(new, run.env())?;
         hooks::point("claim.after_worktree");
-        if let Some(hook) = main.hook(run, "post-checkout")? {
-            let argv = [hook, "0".repeat(commit.len()).into(), (&commit).into(), "1".into()];
+        if let Some(mut argv) = main.hook_command(run, "post-checkout")? {
+            argv.extend(["0".repeat(commit.len()).into(), (&commit).into(), "1".into()]);
             run.step("post-checkout hook", |run| run.command(Command::new(&argv, &new.root)))?;
         }
+        // A claim of the next task learns its base only on being accepted.
+        let preparation = match &assignment.base {
+            base if *base == self.base => &self.preparation,
+            base => &Preparation::for_claim(run, &assignment.project, base.as_deref())?,
+        };
         let (listing, directory) = (CopyList::begin(new), assignment.directory.path());
-        self.preparation.copy_into(run, new, directory)?;
+        preparation.copy_into(run, new, directory)?;
         let copied = listing.update()?;
-        if self.preparation.sets_up() {
-            self.preparation.set_up(run, directory)?;
+        if preparation.sets_up() {
+            preparation.set_up(run, directory)?;
             listing.update()?;
         }
-        if self.preparation.is_unknown_in(directory) {
+        if preparation.is_unknown_in(directory) {
             run.say("the worktree has no coyard.toml, so no actions or services: commit it, or list it in `copy` under [tasks]");
         }
         hooks::point("claim.after_setup");

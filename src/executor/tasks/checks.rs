@@ -1,0 +1,80 @@
+//! Which project file governs the tasks of a base, and whether a change alters the checks that it declares.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::configured_in;
+use crate::config::project::ProjectFile;
+use crate::contract::{Environment, OsText, Result, to_json};
+use crate::executor::action::ActionPlan;
+use crate::git::{self, Checkout, Comparison, Runner, branch_ref};
+use crate::platform::home::PROJECT_FILE;
+
+/// The main checkout's file while that is on `base`, and otherwise the one committed on `base`, if it has one. `ahead` is
+/// a later commit that stands in for the base's tip.
+pub fn governing_file(
+    git: &mut dyn Runner,
+    project: &Path,
+    base: Option<&str>,
+    ahead: Option<&str>,
+) -> Result<ProjectFile> {
+    let source = configured_in(project, base);
+    if let Some((base, main)) = base.zip(Checkout::holding(project)) {
+        let checkout = source.as_deref().and_then(Checkout::holding).filter(|_| ahead.is_none());
+        if !checkout.map_or(Ok(false), |it| it.is_on(git, base))? {
+            let (tip, path) = (branch_ref(base), path_in_commits(&main, project));
+            if let [Some(bytes)] = main.read_file(git, [ahead.unwrap_or(&tip)], &path)? {
+                return ProjectFile::parse(format!("{base}:{}", path.display()).as_ref(), &bytes);
+            }
+        }
+    }
+    ProjectFile::load(source.as_deref().unwrap_or(project))
+}
+
+fn path_in_commits(main: &Checkout, project: &Path) -> PathBuf {
+    main.counterpart(project, Path::new("")).join(PROJECT_FILE)
+}
+
+/// The keys whose meaning differs between the two sides. A file that is deleted or cannot be read declares nothing.
+pub fn changed_by(
+    git: &mut dyn Runner,
+    project: &OsText,
+    comparison: &Comparison,
+) -> git::Result<Vec<String>> {
+    let path = path_in_commits(&Checkout::of(project)?, project.path());
+    let [before, after] = comparison.versions(git, &path)?;
+    if before == after {
+        return Ok(Vec::new());
+    }
+    let parse = |bytes: Vec<u8>| ProjectFile::parse(&path, &bytes);
+    // Until one is committed, the main checkout's applies.
+    let before = before.map_or_else(|| governing_file(git, project.path(), None, None), parse);
+    let [before, after] =
+        [before.ok(), after.and_then(|it| parse(it).ok())].map(|it| meanings(it.unwrap_or_default()));
+    Ok(before
+        .into_iter()
+        .zip(after)
+        .filter(|(old, new)| old != new)
+        .map(|((key, _), _)| key.to_owned())
+        .collect())
+}
+
+fn meanings(mut file: ProjectFile) -> [(&'static str, Value); 4] {
+    // An action sees every service's port, but a new service is no change to the action.
+    file.services.values_mut().for_each(|service| service.port = None);
+    // Its name counts, and its contents are not read.
+    let env_file = file.env_file.take();
+    let action = |name: &Option<String>| {
+        let resolve =
+            |name| ActionPlan::resolve(&file, Path::new(""), name, &mut Environment::default()).ok();
+        to_json(&name.as_deref().map(|name| (resolve(name), &env_file)))
+    };
+    let tasks = &file.tasks;
+    [
+        ("verify", action(&tasks.verify)),
+        ("setup", action(&tasks.setup)),
+        ("copy", to_json(&tasks.copy)),
+        ("keep", to_json(&tasks.keep)),
+    ]
+}
