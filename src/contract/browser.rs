@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Environment, OperationId, OsText, Query, Span, State, Timestamp, words};
+use super::{Environment, Operation, OperationId, OsText, Query, Span, State, Timestamp, words};
 
 /// The header in which a browser's mutation carries its [`SignedIn::csrf_token`].
 pub const CSRF_HEADER: &str = "X-CSRF-Token";
@@ -132,7 +132,7 @@ impl Query for ShowTimeline {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Timeline {
-    /// In acceptance order: all that run, and of the newest 100 queued and 1,000 ended.
+    /// In acceptance order: up to 1,000 each of the newest running, the newest queued and the last to end.
     pub items: Vec<Bar>,
     /// Those limits may have left some out.
     pub is_partial: bool,
@@ -148,6 +148,35 @@ pub struct Bar {
     pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
+}
+
+/// Counts the operations that failed or partly succeeded, and that no later attempt has mended.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct ListFailures {
+    /// Leave out what had ended by then.
+    pub since: Option<Timestamp>,
+}
+
+impl Query for ListFailures {
+    const PATH: &str = "/failures";
+    type Data = Failures;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Failures {
+    pub projects: Vec<ProjectFailures>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ProjectFailures {
+    pub project: OsText,
+    pub total: usize,
+    /// The last five to end, latest first.
+    pub items: Vec<Operation>,
 }
 
 /// Reads the line that each running operation printed last.

@@ -75,7 +75,7 @@ pub struct ProjectStatus {
     /// The first 20, in the order in which they would start.
     pub queued: Vec<Operation>,
     pub queued_total: usize,
-    /// The latest 5 that have ended, record operations aside.
+    /// The last 5 to end, latest first, record operations aside.
     pub recent: Vec<Operation>,
     /// Those that are not stopped.
     pub services: Vec<Service>,

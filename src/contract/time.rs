@@ -20,6 +20,11 @@ impl Timestamp {
         Duration::from_micros(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
+    /// No earlier than the epoch.
+    pub fn before(self, span: Duration) -> Self {
+        Self::default().after(self.since(Self::default()).saturating_sub(span))
+    }
+
     pub fn after(self, span: Duration) -> Self {
         Self(self.0.saturating_add(span.as_micros().try_into().unwrap_or(i64::MAX)))
     }

@@ -3,7 +3,7 @@
 use super::Engine;
 use super::gates::Obstacle;
 use crate::contract::status::{Leftover, ProjectStatus, Running, Status, WaitReason, Waiting};
-use crate::contract::{Operation, OperationId, OsText, Result, State};
+use crate::contract::{Operation, OperationId, OsText, Result, State, Timestamp};
 use crate::store::Db;
 use crate::store::operations::Filter;
 use crate::store::projects::ProjectId;
@@ -112,25 +112,22 @@ impl Engine {
         let (paused, (queued_total, queued)) =
             (state.gates.is_paused(id), state.gates.queue_of(id, QUEUED_SHOWN));
         drop(state);
-        let list = |states: &[State], limit| -> Result<Vec<Operation>> {
-            let filter = Filter { project: Some(&project), states, label: None, work_only: true };
-            db.select(&filter, NEWEST, limit)?
-                .into_iter()
-                .map(|(number, _)| db.operation_numbered(number))
-                .collect()
+        let filter = Filter { project: Some(&project), states: &[State::Running], ..Filter::default() };
+        let read = |numbers: Vec<u64>| {
+            numbers.into_iter().map(|it| db.operation_numbered(it)).collect::<Result<Vec<_>>>()
         };
-        let running = list(&[State::Running], 1000)?.into_iter().rev().map(|operation| Running {
+        let running = db.select(&filter, NEWEST, 1000)?.into_iter().rev().map(|(number, _)| number).collect();
+        let running = read(running)?.into_iter().map(|operation| Running {
             latest_line: self.host.logs.open(operation.id).latest_line(),
             operation,
         });
-        let ended: Vec<State> = State::ALL.iter().copied().filter(|state| state.is_terminal()).collect();
         let queued = queued.into_iter().filter_map(|id| self.describe(db, id).ok());
         Ok(ProjectStatus {
             paused,
             running: running.collect(),
             queued: queued.filter(|operation| operation.state == State::Queued).collect(),
             queued_total,
-            recent: list(&ended, RECENT_SHOWN)?,
+            recent: read(db.select_ended(Some(id), Timestamp::default(), RECENT_SHOWN)?)?,
             services: db.unstopped_services_of(id)?,
             project,
         })

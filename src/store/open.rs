@@ -20,6 +20,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/4-agents.sql"),
     include_str!("migrations/5-scheduling.sql"),
     include_str!("migrations/6-merge-queue.sql"),
+    include_str!("migrations/7-ended.sql"),
 ];
 
 /// "CoYd"

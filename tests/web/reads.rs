@@ -85,3 +85,20 @@ fn the_timeline_has_work_that_is_active_or_ended_lately() {
     assert_eq!(bars("0s"), ids[1..]);
     assert_eq!(sandbox.get("/api/v1/projects").data()["items"], json!([sandbox.project]));
 }
+
+#[test]
+fn outcomes_are_ordered_by_their_end_and_failures_are_all_counted() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("early");
+    let early = sandbox.detach(&["--parallel"], &format!("{}; false", latch.wait()));
+    let later = [(); 6].map(|()| sandbox.ended(&sandbox.detach(&[], "false")));
+    latch.reached().release();
+    sandbox.ended(&early);
+    assert_eq!(sandbox.coyard(["status"]).data()["projects"][0]["recent"][0]["id"], early);
+
+    let failures =
+        |query: &str| sandbox.get(&format!("/api/v1/failures{query}")).data()["projects"][0].take();
+    let all = failures("");
+    assert_eq!((&all["total"], &all["items"][0]["id"]), (&json!(7), &json!(early)));
+    assert_eq!(failures(&format!("?since={}", later[4]["finished_at"].as_str().unwrap()))["total"], 2);
+}

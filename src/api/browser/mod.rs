@@ -6,7 +6,8 @@ mod search;
 
 use super::{Api, Route, auth, optional_project};
 use crate::contract::browser::{
-    Invite, ListProjects, SearchLog, ShowCurrentPlan, ShowLatestLines, ShowProjectFile, ShowTimeline,
+    Invite, ListFailures, ListProjects, SearchLog, ShowCurrentPlan, ShowLatestLines, ShowProjectFile,
+    ShowTimeline,
 };
 use crate::contract::control::RetryOperation;
 use crate::contract::event::Event;
@@ -18,6 +19,7 @@ pub const ROUTES: &[Route] = &[
     Route::of::<ListProjects>(),
     Route::of::<ShowTimeline>(),
     Route::of::<ShowLatestLines>(),
+    Route::of::<ListFailures>(),
     Route::of::<SearchLog>(),
     Route::of::<ShowProjectFile>(),
     Route::of::<ShowCurrentPlan>(),

@@ -3,17 +3,18 @@
 use crate::api::{Answer, Api, Caller};
 use crate::bus::Topic;
 use crate::contract::browser::{
-    Bar, LatestLine, LatestLines, ListProjects, Projects, ShowLatestLines, ShowTimeline, Timeline,
+    Bar, Failures, LatestLine, LatestLines, ListFailures, ListProjects, ProjectFailures, Projects,
+    ShowLatestLines, ShowTimeline, Timeline,
 };
 use crate::contract::page::{MAX_ITEMS, fingerprint};
-use crate::contract::{Operation, OperationId, OsText, Result, Span, State, Timestamp, to_json};
+use crate::contract::{Operation, OperationId, OsText, Result, State, Timestamp, to_json};
 use crate::platform::home;
 use crate::store::Db;
 use crate::store::operations::Filter;
 use crate::store::sql::NEWEST;
 
 const MAX_PROJECTS: usize = 200;
-const MAX_QUEUED: usize = 100;
+const FAILURES_SHOWN: usize = 5;
 
 fn newest(db: &Db, states: &[State], limit: usize) -> Result<Vec<(u64, OperationId)>> {
     db.select(&Filter { states, work_only: true, ..Filter::default() }, NEWEST, limit)
@@ -32,30 +33,42 @@ impl Answer for ListProjects {
 
 impl Answer for ShowTimeline {
     fn answer(self, api: &Api, _: &Caller) -> Result<Timeline> {
-        let (now, within) = (Timestamp::now(), self.within.unwrap_or(Span::FOREVER).0);
-        let ended: Vec<State> = State::ALL.iter().copied().filter(|state| state.is_terminal()).collect();
-        let groups =
-            [(&[State::Running][..], MAX_ITEMS), (&[State::Queued], MAX_QUEUED), (&ended, MAX_ITEMS)];
-        let (mut bars, mut is_partial) = (Vec::new(), false);
+        let since = self.within.map(|span| Timestamp::now().before(span.0)).unwrap_or_default();
         api.host.store.read(|db| {
-            for (states, limit) in groups {
-                for (index, (number, _)) in newest(db, states, limit + 1)?.into_iter().enumerate() {
-                    let Operation { id, project, title, state, created_at, started_at, finished_at, .. } =
-                        db.operation_numbered(number)?;
-                    match finished_at {
-                        Some(end) if now.since(end) > within => {}
-                        _ if index == limit => is_partial = true,
-                        _ => bars.push((
-                            number,
-                            Bar { id, project, title, state, created_at, started_at, finished_at },
-                        )),
-                    }
-                }
-            }
-            Ok(())
-        })?;
-        bars.sort_by_key(|&(number, _)| number);
-        Ok(Timeline { items: bars.into_iter().map(|(_, bar)| bar).collect(), is_partial })
+            let active = |state| -> Result<Vec<u64>> {
+                Ok(newest(db, &[state], MAX_ITEMS + 1)?.into_iter().map(|(number, _)| number).collect())
+            };
+            let groups = [
+                active(State::Running)?,
+                active(State::Queued)?,
+                db.select_ended(None, since, MAX_ITEMS + 1)?,
+            ];
+            let mut numbers = Vec::from_iter(groups.iter().flat_map(|group| group.iter().take(MAX_ITEMS)));
+            numbers.sort();
+            let bar = |&number| {
+                let Operation { id, project, title, state, created_at, started_at, finished_at, .. } =
+                    db.operation_numbered(number)?;
+                Ok(Bar { id, project, title, state, created_at, started_at, finished_at })
+            };
+            let is_partial = groups.iter().any(|group| group.len() > MAX_ITEMS);
+            Ok(Timeline { items: numbers.into_iter().map(bar).collect::<Result<_>>()?, is_partial })
+        })
+    }
+}
+
+impl Answer for ListFailures {
+    fn answer(self, api: &Api, _: &Caller) -> Result<Failures> {
+        let since = self.since.unwrap_or_default();
+        api.host.store.read(|db| {
+            let describe = |(project, total)| {
+                let numbers = db.select_failures(project, since, FAILURES_SHOWN)?.into_iter();
+                let items = numbers.map(|number| db.operation_numbered(number)).collect::<Result<_>>()?;
+                Ok(ProjectFailures { project: db.project_path(project)?, total, items })
+            };
+            Ok(Failures {
+                projects: db.count_failures(since)?.into_iter().map(describe).collect::<Result<_>>()?,
+            })
+        })
     }
 }
 
