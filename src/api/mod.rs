@@ -57,6 +57,13 @@ impl Api {
     pub fn new(engine: Arc<Engine>, lifecycle: Lifecycle) -> Arc<Self> {
         Arc::new(Self { host: Arc::clone(&engine.host), engine, lifecycle })
     }
+
+    /// So that a read finds the records of a project that has moved, and not those of one that was replaced.
+    fn recognize_project_of(&self, query: &impl Query) -> Result<()> {
+        let named =
+            fields::to_fields(query).get("project").and_then(|it| crate::contract::json::read(it).ok());
+        optional_project(named)?.map_or(Ok(()), |project| self.host.recognize(&project).map(drop))
+    }
 }
 
 /// Whoever is on the other end of one request.
@@ -84,7 +91,10 @@ pub struct Route {
 impl Route {
     pub const fn of<Q: Answer>() -> Self {
         let answer = |api: &Api, caller: &Caller, target: &str| {
-            let data = fields::from_target::<Q>(Q::PATH, target)?.and_then(|query| query.answer(api, caller));
+            let data = fields::from_target::<Q>(Q::PATH, target)?.and_then(|query| {
+                api.recognize_project_of(&query)?;
+                query.answer(api, caller)
+            });
             Some(data.map(|data| envelope::success(None, &data)))
         };
         Self { path: Q::PATH, parameters_and_data: (Shape::of::<Q>(), Shape::of::<Q::Data>()), answer }

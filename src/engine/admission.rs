@@ -13,10 +13,12 @@ use crate::contract::request::Actor;
 use crate::contract::{Error, Operation, OperationId, Result};
 use crate::executor::kind::Plan;
 use crate::executor::{Call, Kind};
+use crate::platform::directory::DirectoryId;
 use crate::platform::stdio::PipeId;
 use crate::store::Tx;
 use crate::store::environments::Packed;
 use crate::store::operations::PriorRequest;
+use crate::store::projects::ProjectId;
 use crate::store::queues::{LaneId, Ticket};
 use crate::store::transitions::{Accepted, Enqueued};
 
@@ -48,28 +50,43 @@ pub struct Admitted {
     pub operation: Option<Operation>,
 }
 
+/// What is worked out before the transaction, since it may read files.
+struct Prepared {
+    /// Its error counts only if the request turns out to be new.
+    plan: Result<Plan>,
+    environment: Packed,
+    /// The project's directory, if it has yet to be recorded.
+    directory: Option<DirectoryId>,
+}
+
+/// What the transaction leaves to do.
+struct Written {
+    admitted: Admitted,
+    /// The project in which it queued something.
+    queued_in: Option<ProjectId>,
+    has_parts_left: bool,
+}
+
 impl Engine {
     /// Returns once the operation is on disk.
     pub fn admit(self: &Arc<Self>, mut admission: Admission) -> Result<Admitted> {
-        // Planning may read files, so it happens here. Its error counts only if the request turns out to be new.
-        let Admission { kind, request, call, expected, joined, .. } = &mut admission;
-        let settings = self.host.settings.refresh().map(drop);
-        let settings = if kind.policy.is_essential { Ok(()) } else { settings };
-        let plan = settings.and_then(|()| (kind.plan)(request, &self.host, call));
-        let plan = plan.and_then(|plan| expected::check_files(expected, &call.origin).map(|()| plan));
-        let environment = call.inheritance.pack();
-        // It is noted under the proposed ID, so a caller that only shares a key does not decide how output is kept.
-        if *joined {
-            self.host.logs.open(call.id).join_streams();
-        }
+        let (prepared, project) = (self.prepare(&mut admission)?, admission.call.project.clone());
         let (engine, reader, waits) = (Arc::clone(self), Arc::clone(self), admission.waits);
-        let admitted = self.host.store.write_then(
-            move |tx| engine.admit_within(tx, &admission, &plan, &environment),
-            move |db, admitted| {
-                let operation = (!waits).then(|| reader.describe(db, admitted.id)).transpose()?;
-                Ok(Admitted { operation, ..admitted })
+        let Written { admitted, queued_in, has_parts_left } = self.host.store.write_then(
+            move |tx| engine.admit_within(tx, &admission, &prepared),
+            move |db, mut written| {
+                if !waits && !written.has_parts_left {
+                    written.admitted.operation = Some(reader.describe(db, written.admitted.id)?);
+                }
+                Ok(written)
             },
         )?;
+        queued_in.into_iter().for_each(|id| self.hold_directory(id, &project));
+        if has_parts_left && let Err(mut error) = self.host.finish_deferred(admitted.id) {
+            self.retry_deferred();
+            error.message += &format!("; {} is recorded, and coyard will finish it when it can", admitted.id);
+            return Err(error);
+        }
         match self.join_pipeline(admitted.id) {
             Ok(piped) => Ok(Admitted { nested: admitted.nested.or(piped), ..admitted }),
             Err(refusal) if admitted.replayed => Err(refusal),
@@ -80,13 +97,27 @@ impl Engine {
         }
     }
 
+    fn prepare(&self, admission: &mut Admission) -> Result<Prepared> {
+        let Admission { kind, request, call, expected, joined, .. } = admission;
+        let directory = self.host.recognize(&call.project)?;
+        let settings = self.host.settings.refresh().map(drop);
+        let settings = if kind.policy.is_essential { Ok(()) } else { settings };
+        let plan = settings.and_then(|()| (kind.plan)(request, &self.host, call));
+        let plan = plan.and_then(|plan| expected::check_files(expected, &call.origin).map(|()| plan));
+        // It is noted under the proposed ID, so a caller that only shares a key does not decide how output is kept.
+        if *joined {
+            self.host.logs.open(call.id).join_streams();
+        }
+        Ok(Prepared { plan, environment: call.inheritance.pack(), directory })
+    }
+
     fn admit_within(
         self: &Arc<Self>,
         tx: &Tx,
         admission: &Admission,
-        plan: &Result<Plan>,
-        environment: &Packed,
-    ) -> Result<Admitted> {
+        prepared: &Prepared,
+    ) -> Result<Written> {
+        let Prepared { plan, environment, directory } = prepared;
         let call = &admission.call;
         let (id, if_idle, replayed) = match tx.prior_request(&call.project, &admission.key, call.id)? {
             Some(prior) => (admission.replay_of(prior)?, false, true),
@@ -98,12 +129,17 @@ impl Engine {
                 (id, if_idle, id != call.id)
             }
         };
+        directory.map(|directory| tx.identify_project(&call.project, directory)).transpose()?;
+        let has_parts_left = admission.kind.work.is_none() && tx.is_deferred(id)?;
         let (queued, waiter) = (tx.newly_queued(), admission.parent.filter(|_| admission.waits));
         let takes_input = queued.first().is_some_and(|ticket| ticket.has_input);
         let mut first = queued.first().map(|ticket| Ticket { has_input: false, ..ticket.clone() });
         if let Some(first) = &mut first {
             first.due_at.take_if(|at| *at <= tx.now());
-            check_queue_length(self.state.lock().gates.queue_of(first.project, 0).0 + queued.len())?;
+            let to_come: usize = tx.unqueued(Some(&call.project))?.iter().map(|&(_, count)| count).sum();
+            check_queue_length(
+                self.state.lock().gates.queue_of(first.project, 0).0 + queued.len() + to_come,
+            )?;
             let nested_lane =
                 |(parent, lane): (_, LaneId)| self.state.lock().gates.nested_lane(parent, lane.project);
             if let Some(lane) = waiter.zip(first.current_lane()).and_then(nested_lane) {
@@ -126,10 +162,16 @@ impl Engine {
             Some(input) => state.restore_input(id, input),
             None => {}
         }
-        if first.is_some_and(|ticket| ticket.id == id) || state.gates.is_active(id) {
+        if first.as_ref().is_some_and(|ticket| ticket.id == id) || state.gates.is_active(id) {
             state.keep_output(id, admission.output);
         }
-        Ok(Admitted { id, replayed, nested, operation: None })
+        // A retry is queued in the project of what it repeats.
+        let queued_in = first.map(|ticket| ticket.project).filter(|_| !matches!(plan, Ok(Plan::Retry)));
+        Ok(Written {
+            admitted: Admitted { id, replayed, nested, operation: None },
+            queued_in,
+            has_parts_left,
+        })
     }
 
     fn check_open(&self, tx: &Tx, admission: &Admission) -> Result<()> {

@@ -3,6 +3,8 @@
 mod admission;
 mod alarm;
 mod background;
+mod deferred;
+mod directories;
 mod expected;
 mod gates;
 mod input;
@@ -30,9 +32,11 @@ use crate::contract::OperationId;
 use crate::contract::daemon::StopDaemon;
 use crate::executor::Host;
 use crate::executor::run::Control;
+use crate::platform::directory::OpenDirectory;
 use crate::platform::poll::Waker;
 
 use crate::platform::threads::Pool;
+use crate::store::projects::ProjectId;
 
 pub struct Engine {
     pub host: Arc<Host>,
@@ -53,6 +57,8 @@ struct State {
     /// Those of active operations.
     pipes: HashMap<OperationId, pipelines::Pipes>,
     alarm: Option<alarm::Alarm>,
+    /// Those of the projects that have queued operations.
+    directories: HashMap<ProjectId, Arc<OpenDirectory>>,
     /// The operations that have a worker.
     controls: HashMap<OperationId, Arc<Control>>,
     /// The leftovers that a worker is stopping.

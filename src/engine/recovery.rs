@@ -46,6 +46,8 @@ impl Engine {
         hooks::point("recovery.after_commit");
         self.host.keepers.begin_epoch();
         self.adopt_background()?;
+        self.finish_all_deferred().unwrap_or_else(|_| self.retry_deferred());
+        self.hold_busy_directories()?;
         self.state.lock().is_recovered = true;
         self.reschedule()?;
         if self.state.lock().gates.lacking_input().is_empty() {

@@ -103,7 +103,10 @@ impl Scheduler {
                 && self.failures_left > 0
             {
                 self.failures_left -= 1;
-                fail_dependant(tx, id, dependency, ended_as)?;
+                match state.gates.is_being_cancelled(id) {
+                    true => cancel_all(tx, vec![id], false)?,
+                    false => fail_dependant(tx, id, dependency, ended_as)?,
+                }
             } else if let Some((id, lane)) = state.gates.next_to_join() {
                 tx.move_to_lane(id, lane)?;
             } else if let Some(holder) = state.gates.next_grant(&settings) {
@@ -141,6 +144,8 @@ impl Scheduler {
         }
         self.engine.stop_leftovers(&mut state);
         self.engine.set_alarm(&mut state);
+        let State { directories, gates, .. } = &mut *state;
+        directories.retain(|&project, _| gates.queue_of(project, 0).0 > 0);
         assigned
     }
 }
@@ -155,6 +160,9 @@ impl State {
                 self.gates.hold(Holder { ticket, slots, is_leftover });
             }
         }
+        tx.deferred_cancellations()?
+            .into_iter()
+            .for_each(|(id, cancels)| self.gates.begin_cancelling(id, cancels));
         tx.queued_tickets()?.into_iter().try_for_each(|ticket| self.enqueue(tx, ticket))?;
         self.inputs.retain(|&id, _| self.gates.is_active(id));
         self.pipes.retain(|&id, _| self.gates.is_active(id));
@@ -182,6 +190,8 @@ impl State {
                     .transpose()?;
             }
             Change::Holds(_) => {}
+            Change::Deferred { id, cancels } => self.gates.begin_cancelling(id, cancels),
+            Change::DeferredDone(id) => self.gates.end_cancelling(id),
             Change::Promoted { id, rank } => self.gates.promote(id, rank),
             Change::Paused { queue, paused } => self.gates.set_paused(queue, paused),
             Change::LeftoversGone(id) => self.gates.release(id),
@@ -202,11 +212,17 @@ impl State {
 
     fn start(&mut self, tx: &Tx, holder: Holder) -> Result<Job> {
         let (id, slots) = (holder.ticket.id, holder.slots.clone());
+        let directory = self.directories.get(&holder.ticket.project).cloned();
         self.gates.hold(holder);
         tx.start(id, &slots)?;
         let operation = tx.operation(id)?;
         work_kind(&operation.kind).map_or(Ok(()), |kind| (kind.started)(tx, &operation))?;
-        Ok(Job { operation, slots, environment: tx.held_environment(id)?.map(|(_, packed)| packed) })
+        Ok(Job {
+            operation,
+            slots,
+            directory,
+            environment: tx.held_environment(id)?.map(|(_, packed)| packed),
+        })
     }
 }
 

@@ -21,6 +21,8 @@ use crate::store::environments::{Inheritance, Packed};
 pub struct Job {
     pub operation: Operation,
     pub slots: Vec<String>,
+    /// Its project's, if it had to wait.
+    pub directory: Option<Arc<crate::platform::directory::OpenDirectory>>,
     pub environment: Option<Packed>,
 }
 
@@ -55,10 +57,14 @@ impl State {
 impl Engine {
     /// Hands a job to a worker thread, or returns its ID and why there is none.
     pub(super) fn dispatch(self: &Arc<Self>, assigned: Assigned) -> Result<(), (OperationId, String)> {
-        let Assigned { job, input, control } = assigned;
+        let Assigned { mut job, input, control } = assigned;
         let (engine, id) = (Arc::clone(self), job.operation.id);
-        let started =
-            control.and_then(|control| self.workers.run(move || engine.work(&job, input, &control)));
+        let started = control.and_then(|control| {
+            self.workers.run(move || {
+                engine.follow_move(&mut job);
+                engine.work(&job, input, &control);
+            })
+        });
         started.map_err(|cause| {
             self.report_progress(|state| _ = state.controls.remove(&id));
             (id, format!("the daemon could not start a worker for it: {cause}"))

@@ -20,6 +20,7 @@ pub struct Host {
     pub keepers: Arc<Keepers>,
     pub settings: Arc<SettingsFile>,
     pub services: Arc<Supervisor>,
+    pub(super) directories: super::moves::KnownDirectories,
 }
 
 impl Host {
@@ -37,7 +38,7 @@ impl Host {
                 settings.clone(),
                 prune_logs,
             );
-            Self { home, store, logs, keepers, settings, services }
+            Self { home, store, logs, keepers, settings, services, directories: Default::default() }
         })
     }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
+use super::deferred::WritePart;
 use super::{Halt, Host, Run};
 use crate::config::settings::GateName;
 use crate::contract::command::Schedule;
@@ -97,6 +98,15 @@ pub trait Recorder: Request {
 
     /// Does what is slow, such as reading files. It changes nothing: a replay ignores its answer.
     fn plan(self, host: &Host, call: &mut Call) -> Result<Record<Self::Result>>;
+
+    /// For a kind that calls [`Tx::first_part`]: how to write the others. `_operation` lacks its request and result.
+    fn resume(self, _result: Self::Result, _operation: Operation, _by: Actor) -> Result<WritePart> {
+        Err(has_no_parts(Self::KIND))
+    }
+}
+
+fn has_no_parts(kind: &str) -> Error {
+    Error::internal(format!("a {kind} is not written in parts"))
 }
 
 pub type Write<T> = Box<dyn Fn(&Tx, &Call) -> Result<T> + Send>;
@@ -201,6 +211,7 @@ pub struct Kind {
     pub normalize: fn(&Fields) -> Result<Fields>,
     pub plan: fn(&Fields, &Host, &mut Call) -> Result<Plan>,
     pub work: Option<WorkKind>,
+    pub resume: fn(Operation, Actor) -> Result<WritePart>,
 }
 
 pub struct WorkKind {
@@ -214,7 +225,8 @@ impl Kind {
     const fn of<R: Request>(policy: Policy, plan: fn(&Fields, &Host, &mut Call) -> Result<Plan>) -> Self {
         let request_and_reply = (Shape::of::<R>(), Shape::of::<Receipt<R::Result>>());
         let normalize = |fields: &Fields| Ok(to_fields(&from_json::<R>(fields)?));
-        Self { name: R::KIND, policy, request_and_reply, normalize, plan, work: None }
+        let resume = |_, _| Err(has_no_parts(R::KIND));
+        Self { name: R::KIND, resume, policy, request_and_reply, normalize, plan, work: None }
     }
 
     pub const fn work<E: Executor>() -> Self {
@@ -229,11 +241,17 @@ impl Kind {
     }
 
     pub const fn record<R: Recorder>() -> Self {
-        Self::of::<R>(R::POLICY, |fields, host, call| {
+        let resume = |mut operation: Operation, by| {
+            let request: R = from_json(&std::mem::take(&mut operation.request))?;
+            let result = crate::contract::json::read(&operation.result.take().unwrap_or_default());
+            request.resume(result.map_err(|error| Error::internal(error.to_string()))?, operation, by)
+        };
+        let kind = Self::of::<R>(R::POLICY, |fields, host, call| {
             let Record { title, if_idle, write } = from_json::<R>(fields)?.plan(host, call)?;
             let write = Box::new(move |tx: &Tx, call: &Call| write(tx, call).map(|result| to_json(&result)));
             Ok(Plan::Record(Record { title, if_idle, write }))
-        })
+        });
+        Self { resume, ..kind }
     }
 
     pub const fn retry<R: Request>() -> Self {

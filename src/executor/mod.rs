@@ -4,10 +4,14 @@
 
 pub mod action;
 pub mod agents;
+mod batch;
+mod cancel;
 pub mod command;
 mod control;
+mod deferred;
 pub mod host;
 pub mod kind;
+mod moves;
 pub mod run;
 mod services;
 pub mod survivors;

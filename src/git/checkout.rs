@@ -23,7 +23,7 @@ pub struct Checkout {
 }
 
 /// The path on the one line of `file`, after `prefix`. It may be relative to the file.
-fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
+pub(super) fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
     let text = file.is_file().then(|| fs::read(file).ok())??;
     let path = OsText::from_bytes(text.strip_prefix(prefix.as_bytes())?.trim_ascii_end());
     Some(canonical(&file.parent()?.join(path.path())))

@@ -15,6 +15,7 @@ mod durability;
 mod hooks;
 mod lock;
 mod merge;
+mod relink;
 mod runner;
 mod status;
 mod submodules;

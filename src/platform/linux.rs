@@ -130,6 +130,18 @@ pub fn watch_exit(pid: i32) -> io::Result<Option<OwnedFd>> {
     }
 }
 
+/// Whether a directory here keeps its inode and birth time. An overlay gives it new ones when it is first written to,
+/// and FUSE may at each mount.
+pub fn keeps_identity(path: &Path) -> bool {
+    const OVERLAY: u32 = 0x794c_7630;
+    const FUSE: u32 = 0x6573_5546;
+    rustix::fs::statfs(path).is_ok_and(|found| ![OVERLAY, FUSE].contains(&(found.f_type as u32)))
+}
+
+pub fn path_of(file: &File) -> io::Result<std::path::PathBuf> {
+    fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
+}
+
 /// A descriptor that becomes readable when the wall clock reads `since_epoch`, however it gets there.
 pub fn wall_clock_timer(since_epoch: Duration) -> io::Result<OwnedFd> {
     use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};

@@ -127,6 +127,17 @@ pub fn watch_exit(pid: i32) -> io::Result<Option<OwnedFd>> {
     }
 }
 
+/// Whether a directory here keeps its inode and birth time, which on another machine's file system it may not.
+pub fn keeps_identity(path: &Path) -> bool {
+    rustix::fs::statfs(path).is_ok_and(|found| found.f_flags & libc::MNT_LOCAL as u32 != 0)
+}
+
+pub fn path_of(file: &File) -> io::Result<std::path::PathBuf> {
+    use std::os::unix::ffi::OsStringExt;
+
+    Ok(std::ffi::OsString::from_vec(rustix::fs::getpath(file)?.into_bytes()).into())
+}
+
 /// A descriptor that becomes readable when the wall clock reads `since_epoch`, even after the machine has slept.
 pub fn wall_clock_timer(since_epoch: Duration) -> io::Result<OwnedFd> {
     let queue = kqueue::kqueue()?;

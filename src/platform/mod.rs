@@ -5,6 +5,7 @@
 pub mod attributes;
 pub mod background;
 pub mod confinement;
+pub mod directory;
 pub mod endpoint;
 pub mod files;
 pub mod home;

@@ -1,5 +1,7 @@
 //! The event journal, and the audit trail that is kept beside it.
 
+use std::collections::HashMap;
+
 use rusqlite::{Row, params};
 use serde_json::Value;
 
@@ -7,7 +9,7 @@ use super::projects::ProjectId;
 use super::sql::NEWEST;
 use super::{Db, Tx};
 use crate::contract::event::{AuditEntry, Event, Payload};
-use crate::contract::{OperationId, OsText, Result};
+use crate::contract::{OperationId, OsText, Result, State};
 
 /// Narrows `events` to the project in parameter 1, if there is one.
 fn within(project: Option<&OsText>) -> &'static str {
@@ -50,6 +52,13 @@ impl Db<'_> {
                 payload: row.get(5)?,
             })
         })
+    }
+
+    /// The states of the operations that have moved since the journal's head was `head`.
+    pub fn moved_since(&self, head: u64) -> Result<HashMap<OperationId, State>> {
+        let sql =
+            "SELECT id, state FROM audit CROSS JOIN operations ON number = operation WHERE sequence > ?";
+        Ok(self.all(sql, [head], |row| row.try_into())?.into_iter().collect())
     }
 
     /// The cursor after which there are `count` events.

@@ -4,10 +4,12 @@
 //! [`Store::read`] runs a closure against a snapshot. Each file here adds its tables' methods to [`Db`] and [`Tx`].
 
 pub mod agents;
+pub mod deferred;
 mod ended;
 pub mod environments;
 mod journal;
 mod kept_logs;
+mod moves;
 mod open;
 pub mod operations;
 mod origin;

@@ -21,6 +21,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/5-scheduling.sql"),
     include_str!("migrations/6-merge-queue.sql"),
     include_str!("migrations/7-ended.sql"),
+    include_str!("migrations/8-parts-and-moves.sql"),
 ];
 
 /// "CoYd"

@@ -1,9 +1,12 @@
 //! Reading operations: by ID, by key, and in lists.
 
+use std::sync::LazyLock;
+
 use rusqlite::{Row, params};
 use serde_json::{Map, Value};
 
 use super::Db;
+use super::moves::{FORMER_PATH, relocate, relocate_request};
 use super::projects::ProjectId;
 use super::queues::Lock;
 use super::sql::{Json, NEWEST, json};
@@ -42,17 +45,22 @@ fn operation(row: &Row) -> rusqlite::Result<Operation> {
     if let Some(Json(after)) = row.get("shared_after")? {
         request.insert("after".to_owned(), after);
     }
+    let (project, mut plan): (OsText, Option<Value>) = (row.get(2)?, json(row, 9)?);
+    if let Some(old) = row.get("former_path")? {
+        relocate_request(&mut request, &old, &project);
+        plan.iter_mut().for_each(|plan| relocate(plan, &old, &project));
+    }
     Ok(Operation {
         id: row.get(0)?,
         kind: row.get(1)?,
-        project: row.get(2)?,
+        project,
         state: row.get(3)?,
         title: row.get(4)?,
         label: row.get(5)?,
         actor: row.get(6)?,
         idempotency_key: row.get(7)?,
         request,
-        plan: json(row, 9)?,
+        plan,
         record: row.get(10)?,
         gates: json::<Vec<String>>(row, 11)?.into_iter().filter(|gate| !Lock::is_lock(gate)).collect(),
         due_at: row.get("due_at")?,
@@ -87,14 +95,16 @@ impl Db<'_> {
     }
 
     pub fn operation_numbered(&self, number: u64) -> Result<Operation> {
-        let sql = "SELECT id, kind, path, state, title, label, actor, idempotency_key, request, plan, record, gates,
+        static SQL: LazyLock<String> = LazyLock::new(|| {
+            format!("SELECT id, kind, path, state, title, label, actor, idempotency_key, request, plan, record, gates,
                           cancel_requested, exit_code, failure_code, failure_message, result, retry_of,
                           (SELECT later.id FROM operations later WHERE later.retry_of = operations.id),
                           output_bytes, output_lost, created_at, started_at, finished_at,
                           due_at, (SELECT first.request -> 'after' FROM operations first
-                                   WHERE first.number = operations.batch + 1) AS shared_after
-                   FROM operations JOIN projects ON projects.number = project WHERE operations.number = ?";
-        let found = self.first(sql, [number], operation)?.ok_or_else(|| missing(number))?;
+                                   WHERE first.number = operations.batch + 1) AS shared_after, {FORMER_PATH} AS former_path
+                   FROM operations JOIN projects ON projects.number = project WHERE operations.number = ?")
+        });
+        let found = self.first(&SQL, [number], operation)?.ok_or_else(|| missing(number))?;
         Ok(Operation { steps: self.steps(number)?, ..found })
     }
 
@@ -176,18 +186,24 @@ impl Db<'_> {
         let read = |row: &Row| {
             let (id, project, key, kind, actor) =
                 (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?);
-            Ok(PriorRequest { id, project, key, kind, actor, request: json(row, 5)?, answer: row.get(6)? })
+            let mut request = json(row, 5)?;
+            if let Some(old) = row.get(7)? {
+                relocate_request(&mut request, &old, &project);
+            }
+            Ok(PriorRequest { id, project, key, kind, actor, request, answer: row.get(6)? })
         };
         // A retry's own request comes before the attempt that it made under the same key and ID.
-        let sql = "SELECT id, path, idempotency_key, ?5, actor, request, answer
+        static SQL: LazyLock<String> = LazyLock::new(|| {
+            format!("SELECT id, path, idempotency_key, ?5, actor, request, answer, NULL
                      FROM retry_requests JOIN projects ON number = project WHERE id = ?3
-                   UNION ALL SELECT id, path, idempotency_key, kind, actor, request, id
+                   UNION ALL SELECT id, path, idempotency_key, kind, actor, request, id, {FORMER_PATH}
                      FROM operations JOIN projects ON projects.number = project WHERE id_reversed = ?4
-                   UNION ALL SELECT id, path, idempotency_key, ?5, actor, request, answer
+                   UNION ALL SELECT id, path, idempotency_key, ?5, actor, request, answer, NULL
                      FROM projects JOIN retry_requests ON number = project WHERE path = ?1 AND idempotency_key = ?2
-                   UNION ALL SELECT id, path, idempotency_key, kind, actor, request, id
-                     FROM projects JOIN operations ON projects.number = project WHERE path = ?1 AND idempotency_key = ?2";
-        self.first(sql, params![project, key, id, reversed(id), RetryOperation::KIND], read)
+                   UNION ALL SELECT id, path, idempotency_key, kind, actor, request, id, {FORMER_PATH}
+                     FROM projects JOIN operations ON projects.number = project WHERE path = ?1 AND idempotency_key = ?2")
+        });
+        self.first(&SQL, params![project, key, id, reversed(id), RetryOperation::KIND], read)
     }
 
     /// The batch that queued `id`, and whether all that it queued has ended.

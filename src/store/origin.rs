@@ -3,12 +3,14 @@
 use super::Db;
 use super::upkeep::Snapshot;
 use crate::contract::{OperationId, OsText, Result};
+use crate::platform::directory::DirectoryId;
 use crate::platform::endpoint;
 use crate::platform::files::FileId;
 use crate::platform::home::{Home, canonical};
 
 /// The tables that hold secrets, or name processes. They belong to one daemon, so a backup leaves them empty too.
-pub(super) const LOCAL_TABLES: &[&str] = &["environments", "environment_holds", "leftovers", "services"];
+pub(super) const LOCAL_TABLES: &[&str] =
+    &["deferred_writes", "environments", "environment_holds", "leftovers", "services"];
 
 impl Db<'_> {
     fn origin(&self) -> Result<Option<OsText>> {
@@ -36,7 +38,9 @@ impl Db<'_> {
     /// Makes the database that of `home`. A copy becomes like a backup, so recovery neither runs nor stops anything.
     pub(super) fn claim_for(&self, home: &Home) -> Result<()> {
         let here = OsText::from(canonical(home.root()));
-        if self.origin()?.as_ref() == Some(&here) {
+        let directory = DirectoryId::of(here.path());
+        let is_same_directory = self.value("SELECT home_identity FROM facts", ())? == directory;
+        if self.origin()?.as_ref() == Some(&here) && is_same_directory {
             return Ok(());
         }
         let change = self.connection.unchecked_transaction()?;
@@ -45,7 +49,11 @@ impl Db<'_> {
                 .iter()
                 .try_for_each(|table| self.run(&format!("DELETE FROM {table}"), ()).map(drop))?;
         }
-        self.run("UPDATE facts SET home = ?", [here])?;
+        // Where the data directory has been copied, as to a new disk, the projects may have been too.
+        if !is_same_directory {
+            self.run("UPDATE projects SET identity = NULL", ())?;
+        }
+        self.run("UPDATE facts SET home = ?, home_identity = ?", rusqlite::params![here, directory])?;
         Ok(change.commit()?)
     }
 }

@@ -1,7 +1,7 @@
 //! What the scheduler needs from the database: places in queues, what is held, and pauses.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use rusqlite::{Params, params};
@@ -189,6 +189,12 @@ pub enum Change {
     },
     /// A running operation now holds more, or less.
     Holds(OperationId),
+    /// A record operation has parts left. The queued operations that it `cancels` must not start meanwhile.
+    Deferred {
+        id: OperationId,
+        cancels: Arc<HashSet<OperationId>>,
+    },
+    DeferredDone(OperationId),
 }
 
 impl Db<'_> {

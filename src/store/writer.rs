@@ -158,7 +158,10 @@ impl Writer {
             tx.write_environments()?;
             let pending = tx.pending.take();
             // Read here, where the pages are cached: a reader would have to fetch each one anew.
-            let watched = self.bus.watched(&pending.events).into_iter();
+            let is_large = |id: &_| {
+                pending.changes.iter().any(|it| matches!(it, Change::Deferred { id: it, .. } if it == id))
+            };
+            let watched = self.bus.watched(&pending.events).into_iter().filter(|id| !is_large(id));
             let operations = watched.filter_map(|id| Some((id, tx.operation(id).ok()?))).collect();
             hooks::point("store.before_commit");
             tx.run("COMMIT", ())?;

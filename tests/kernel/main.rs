@@ -11,6 +11,7 @@ mod helpers;
 mod http;
 mod idempotency;
 mod input;
+mod moving;
 mod nesting;
 mod output;
 mod pages;

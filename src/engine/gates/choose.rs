@@ -37,7 +37,9 @@ impl GateMap {
             Some(Holder { ticket: ticket.clone(), slots, is_leftover: false })
         };
         // What a running operation waits for must not wait in turn for the limit, or for a place in a gate's line.
-        let awaited = self.awaited().into_iter().filter(|ticket| self.own_obstacle(ticket).is_none());
+        let is_eligible =
+            |ticket: &&Ticket| self.own_obstacle(ticket).is_none() && !self.is_being_cancelled(ticket.id);
+        let awaited = self.awaited().into_iter().filter(is_eligible);
         if let Some(first) = awaited.filter_map(holder).min_by_key(|holder| holder.ticket.rank) {
             return Some(first);
         }
@@ -65,7 +67,8 @@ impl GateMap {
         let firsts = self.eligible.values().filter_map(|line| self.queued(*line.values().next()?));
         let may_start =
             |ticket: &&Ticket| load.admits(ticket) && (starts == Starts::All || ticket.is_in_turn());
-        let mut firsts: Vec<_> = firsts.filter(may_start).collect();
+        let mut firsts: Vec<_> =
+            firsts.filter(may_start).filter(|it| !self.is_being_cancelled(it.id)).collect();
         firsts.sort_unstable_by_key(|ticket| ticket.rank);
         firsts
     }

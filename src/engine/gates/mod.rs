@@ -15,6 +15,7 @@ mod turns;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
+use std::sync::Arc;
 
 use self::dependencies::DependencyMap;
 pub use self::explain::Obstacle;
@@ -57,6 +58,8 @@ pub struct GateMap {
     /// How many queued operations need each named gate.
     demand: BTreeMap<String, usize>,
     paused: HashSet<Queue>,
+    /// The queued operations that each unfinished cancellation covers.
+    cancelled: HashMap<OperationId, Arc<HashSet<OperationId>>>,
     links: Links,
 }
 
@@ -229,6 +232,19 @@ impl GateMap {
     /// A queued operation that can never start, with the one that it comes after and how that ended.
     pub fn next_blocked_for_good(&self) -> Option<(OperationId, OperationId, State)> {
         self.dependencies.next_failed()
+    }
+
+    /// Keeps `operations` from starting while the cancellation `by` is written.
+    pub fn begin_cancelling(&mut self, by: OperationId, operations: Arc<HashSet<OperationId>>) {
+        self.cancelled.insert(by, operations);
+    }
+
+    pub fn end_cancelling(&mut self, by: OperationId) {
+        self.cancelled.remove(&by);
+    }
+
+    pub fn is_being_cancelled(&self, id: OperationId) -> bool {
+        self.cancelled.values().any(|operations| operations.contains(&id))
     }
 
     pub fn promote(&mut self, id: OperationId, rank: i64) {
