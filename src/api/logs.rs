@@ -38,7 +38,7 @@ impl Api {
         let read = || {
             let final_size = final_size()?;
             let size = log.end().max(final_size.unwrap_or(0));
-            let mut page = log.read_text(start.clone(), size, items, bytes);
+            let mut page = log.read_text(start.clone(), size, items, bytes, query.timestamps);
             let has_more = page.next.position < size;
             let eof = final_size.is_some() && !has_more;
             if eof {
@@ -63,10 +63,15 @@ fn starting_point(log: &Arc<Log>, cursors: &Cursors, query: &ReadLog) -> Result<
     Ok(match *query {
         ReadLog { after: Some(ref cursor), .. } => TextCursor::from_numbers(cursors.decode(cursor)?),
         ReadLog { offset: Some(offset), .. } => TextCursor::at(offset),
-        ReadLog { tail: Some(lines), .. } => TextCursor::at(log.start_of_tail(lines)),
-        ReadLog { tail_bytes: Some(bytes), .. } => TextCursor::at(log.end().saturating_sub(bytes)),
-        _ => TextCursor::default(),
+        _ => TextCursor::at(first_position(log, query)),
     })
+}
+
+/// Where `tail`, `tail_bytes` and `since` say to start.
+pub(super) fn first_position(log: &Arc<Log>, query: &ReadLog) -> u64 {
+    let tail = query.tail.map(|lines| log.start_of_tail(lines));
+    let tail = tail.or(query.tail_bytes.map(|bytes| log.end().saturating_sub(bytes)));
+    tail.max(query.since.map(|time| log.start_of_time(time))).unwrap_or(0)
 }
 
 impl Answer for ReadLog {

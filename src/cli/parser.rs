@@ -11,6 +11,9 @@ use crate::commands::table::{Action, Command, Global, Identity, Invocation};
 use crate::contract::text::suggestion;
 use crate::contract::{Error, OperationId, OsText, Result};
 
+/// What other tools call commands for services. Under `daemon`, these words would affect every project.
+const SYNONYMS: [(&str, &str); 2] = [("start", "up"), ("stop", "down")];
+
 pub enum Parsed {
     Help(String),
     Version,
@@ -121,7 +124,7 @@ impl Parser {
         let word = value.to_string_lossy();
         let Some(command) = self.command.filter(|_| !commands::next_words(&self.name).contains(&&*word))
         else {
-            return self.command_word(&word);
+            return self.command_word(&word, words);
         };
         let Some(param) = command.operands().find(|param| param.repeats || !self.values.has(param)) else {
             return Err(Error::invalid(format!("unexpected {value:?}; usage: {}", command.synopsis())));
@@ -133,7 +136,7 @@ impl Parser {
         Ok(())
     }
 
-    fn command_word(&mut self, word: &str) -> Result<()> {
+    fn command_word(&mut self, word: &str, words: &mut lexopt::Parser) -> Result<()> {
         if word == "help" && !self.wants_help {
             self.wants_help = true;
             return Ok(());
@@ -145,9 +148,16 @@ impl Parser {
         if word.contains(' ') || !commands::all().any(|command| is_headed(command.name)) {
             let choices = commands::next_words(&self.name);
             // `coyard cancel` most likely means `coyard op cancel`.
-            let elsewhere = commands::all().find(|command| command.name.rsplit(' ').next() == Some(word));
+            let meant = SYNONYMS.iter().find(|(other, _)| *other == word).map_or(word, |(_, own)| own);
+            let elsewhere = commands::all().find(|command| command.name.rsplit(' ').next() == Some(meant));
+            // Its operands would be the same.
+            let operands =
+                words.raw_args().into_iter().flatten().take(20).map(|it| format!(" {}", OsText(it).quoted()));
+            let operands: String = operands.collect();
             let hint = match (suggestion(word, choices.iter().copied()), elsewhere) {
-                (_, Some(command)) if self.name.is_empty() => format!("; did you mean `{}`?", command.name),
+                (_, Some(command)) if self.name.is_empty() => {
+                    format!("; did you mean `{}{operands}`?", command.name)
+                }
                 (hint, _) if hint.is_empty() && self.name.is_empty() => "; see `coyard --help`".to_owned(),
                 (hint, _) if hint.is_empty() => format!("; choose from {}", choices.join(", ")),
                 (hint, _) => hint,

@@ -17,7 +17,7 @@ use crate::contract::request::Door;
 use crate::contract::service::{ListServices, ReadServiceLog, Service};
 use crate::contract::shape::Shape;
 use crate::contract::stream::{Format, Frame, Notice, Watch};
-use crate::contract::{Code, Error, Query, Result, Span};
+use crate::contract::{Code, Error, Query, Result, Span, Timestamp};
 use crate::platform::stdio;
 
 pub const FOLLOW: Param = switch("Keep printing what is new").short('f');
@@ -31,12 +31,17 @@ pub const COMMANDS: &[Command] = &[Command {
     about: "An operation's standard output and error go to yours, byte for byte. With --json they come as pages of \
             text, and --follow prints one line for each page. Following ends when the operation does, and exits 0 \
             whatever its outcome: `coyard op wait` gives that.\n\n\
-            A service's output is always read as text, and following it goes on until you stop it. With --services, \
-            --tail counts the lines of each.",
+            A service's two streams both go to standard output, and following them goes on until you stop it. With \
+            several services, --tail counts the lines of each. A service's output, and any with --since or \
+            --timestamps, is read as text.",
     examples: &[
         ("coyard logs", "All that the project's latest operation printed"),
         ("coyard logs --follow --tail 20 Q69G5FAV", "The last 20 lines, then the rest as it comes"),
         ("coyard logs --services --follow", "Watch the whole stack"),
+        (
+            "coyard logs --service web --service cache --since 10m --timestamps",
+            "What two services printed lately, and when",
+        ),
     ],
     effect: Effect::Reads,
     data: Shape::of::<LogPage>(),
@@ -47,22 +52,39 @@ args! {
     struct LogsArgs {
         operation: Option<String> =
             ANY_OPERATION.help("An operation's ID or a unique ending of it; by default, the project's latest").exclusive(),
-        service: Option<String> = flag("SERVICE", "This service's output, through its restarts").short('s').exclusive(),
+        service: Vec<String> = flag("SERVICE", "This service's output, through its restarts; may be repeated").short('s').exclusive(),
         services: bool = switch("All of the project's services, interleaved under their names").exclusive(),
         assignment: Option<String> = flag("ASSIGNMENT", "The transcript of the agent last spawned for it").exclusive(),
         follow: bool = FOLLOW,
         tail: Option<usize> = flag("N", "Start N lines from the end").short('n'),
+        since: Option<Span> = flag("DURATION", "Start this long ago"),
+        timestamps: bool = switch("Put the local time before each line").short('t'),
         paging: Paging,
     }
 }
 
 fn run(session: &Session, args: LogsArgs) -> Result<Reply> {
-    let (tail, limit) = (args.tail, args.paging.limit);
+    let (tail, limit, timestamps) = (args.tail, args.paging.limit, args.timestamps);
+    let since = args.since.map(|ago| Timestamp::now().before(ago.0));
     let max_bytes = (session.door == Door::Mcp).then_some(TOOL_PAGE_BYTES);
-    if args.service.is_some() || args.services {
-        let (project, service) = (session.project()?, args.service.clone());
-        let query = ReadServiceLog { project, service, tail, limit, max_bytes, ..ReadServiceLog::default() };
-        return pages(session, &args, |after, wait| ReadServiceLog { after, wait, ..query.clone() });
+    if !args.service.is_empty() || args.services {
+        let (project, mut named) = (session.project()?, args.service.clone());
+        let service = if named.len() == 1 { named.pop() } else { None };
+        let all = if args.services && !session.json { services(session) } else { Vec::new() };
+        let widths = named.iter().chain(all.iter().map(|it| &it.name)).map(String::len);
+        let printer = Printer::for_services(widths.max().unwrap_or(0));
+        let query = ReadServiceLog {
+            project,
+            service,
+            services: named,
+            tail,
+            since,
+            timestamps,
+            limit,
+            max_bytes,
+            ..Default::default()
+        };
+        return pages(session, &args, printer, |after, wait| ReadServiceLog { after, wait, ..query.clone() });
     }
     let reference = match args.assignment.clone() {
         Some(id) => {
@@ -77,8 +99,12 @@ fn run(session: &Session, args: LogsArgs) -> Result<Reply> {
         }
         None => args.operation.clone().unwrap_or_else(|| "last".to_owned()),
     };
-    operation(session, &args, reference, max_bytes)
-        .map_err(|error| point_to_service(session, args.operation, error))
+    operation(
+        session,
+        &args,
+        ReadLog { id: reference, tail, since, timestamps, limit, max_bytes, ..Default::default() },
+    )
+    .map_err(|error| point_to_service(session, args.operation, error))
 }
 
 /// Explains an operand that names no operation, but one of the project's services.
@@ -99,21 +125,14 @@ fn services(session: &Session) -> Vec<Service> {
     listed.map(|listed| listed.page.items).unwrap_or_default()
 }
 
-fn operation(
-    session: &Session,
-    args: &LogsArgs,
-    reference: String,
-    max_bytes: Option<usize>,
-) -> Result<Reply> {
-    let (tail, limit) = (args.tail, args.paging.limit);
-    let lookup = operations::lookup(session, reference, false)?;
-    if !is_paged(session, args) {
+fn operation(session: &Session, args: &LogsArgs, query: ReadLog) -> Result<Reply> {
+    let lookup = operations::lookup(session, query.id.clone(), false)?;
+    if !is_paged(session, args) && query.since.is_none() && !query.timestamps {
         return stream(session, args, lookup);
     }
     // Resolved once, since `last` could come to mean another.
-    let id = session.query(&lookup)?.operation.id.to_string();
-    let query = ReadLog { id, tail, limit, max_bytes, ..ReadLog::default() };
-    pages(session, args, |after, wait| ReadLog { after, wait, ..query.clone() })
+    let query = ReadLog { id: session.query(&lookup)?.operation.id.to_string(), ..query };
+    pages(session, args, Printer::default(), |after, wait| ReadLog { after, wait, ..query.clone() })
 }
 
 fn is_paged(session: &Session, args: &LogsArgs) -> bool {
@@ -141,17 +160,17 @@ fn stream(
 fn pages<Q: Query<Data = LogPage>>(
     session: &Session,
     args: &LogsArgs,
+    mut printer: Printer,
     query: impl Fn(Option<String>, Option<Span>) -> Q,
 ) -> Result<Reply> {
     let mut page = session.query(&query(args.paging.after.clone(), None))?;
-    let (follows, size, mut printer) = (args.follow, page.size, Printer::new(session, args));
+    let (follows, size) = (args.follow, page.size);
     loop {
         let is_last =
             page.eof || !follows && (is_paged(session, args) || !page.has_more || page.end_offset >= size);
         let reply = session.reply(&page, |_| {})?;
         if !session.json {
-            (page.dropped_bytes > 0).then(|| say(views::dropped(page.dropped_bytes)));
-            page.items.iter().try_for_each(|item| printer.print(item))?;
+            printer.print_page(&page)?;
         }
         if is_last {
             printer.end_line()?;
@@ -164,56 +183,70 @@ fn pages<Q: Query<Data = LogPage>>(
     }
 }
 
-/// Puts output on its own stream, or where services are interleaved, on standard output after their names.
+/// Prints pages of output. Where lines have names or times before them, no line holds two services' or streams' text.
 #[derive(Default)]
-struct Printer {
+pub struct Printer {
+    /// Standard error goes to standard output too.
+    joins_streams: bool,
     name_width: usize,
-    prefixes: BTreeMap<String, String>,
+    names: BTreeMap<String, String>,
     /// Whose line has been begun and not ended.
-    open_line: Option<(String, Stream)>,
+    open_line: Option<(Option<String>, Stream)>,
 }
 
 impl Printer {
-    fn new(session: &Session, args: &LogsArgs) -> Self {
-        let mut printer = Self::default();
-        if args.services && !session.json {
-            printer.name_width =
-                services(session).iter().map(|service| service.name.len()).max().unwrap_or(0);
-        }
-        printer
+    pub fn for_services(name_width: usize) -> Self {
+        Self { joins_streams: true, name_width, ..Self::default() }
+    }
+
+    pub fn print_page(&mut self, page: &LogPage) -> Result<()> {
+        (page.dropped_bytes > 0).then(|| say(views::dropped(page.dropped_bytes)));
+        page.items.iter().try_for_each(|item| self.print(item))
     }
 
     fn print(&mut self, item: &LogItem) -> Result<()> {
-        let Some(service) = &item.service else {
-            return match item.stream {
-                Stream::Stdout => print(&item.text),
-                Stream::Stderr => stdio::write_all(&io::stderr(), item.text.as_bytes()).map_err(output_error),
-            };
-        };
-        let speaker = (service.clone(), item.stream);
-        if self.open_line.as_ref() != Some(&speaker) {
+        let time = item.printed_at.map(|time| paint(Style::Dim, views::local_time(time)));
+        let prefix: String = time.into_iter().chain(item.service.as_ref().map(|it| self.name(it))).collect();
+        if prefix.is_empty() {
+            return self.write(item.stream, &item.text);
+        }
+        let origin = (item.service.clone(), item.stream);
+        if self.open_line.as_ref() != Some(&origin) {
             self.end_line()?;
         }
-        let (prefix, continues) = (self.prefix(service), self.open_line.is_some());
-        let lines = item.text.split_inclusive('\n').enumerate();
+        let (lines, continues) = (item.text.split_inclusive('\n').enumerate(), self.open_line.is_some());
         let pieces =
             lines.flat_map(|(index, line)| [if index == 0 && continues { "" } else { &prefix }, line]);
-        self.open_line = (!item.text.ends_with('\n')).then_some(speaker);
-        print(pieces.collect::<String>())
+        self.open_line = (!item.text.ends_with('\n')).then_some(origin);
+        self.write(item.stream, &pieces.collect::<String>())
     }
 
-    fn end_line(&mut self) -> Result<()> {
-        self.open_line.take().map_or(Ok(()), |_| print("\n"))
+    fn write(&self, stream: Stream, text: &str) -> Result<()> {
+        match stream {
+            Stream::Stderr if !self.joins_streams => {
+                stdio::write_all(&io::stderr(), text.as_bytes()).map_err(output_error)
+            }
+            _ => print(text),
+        }
     }
 
-    fn prefix(&mut self, service: &str) -> String {
+    pub fn end_line(&mut self) -> Result<()> {
+        self.open_line.take().map_or(Ok(()), |(_, stream)| self.write(stream, "\n"))
+    }
+
+    fn name(&mut self, service: &str) -> String {
         const STYLES: [Style; 4] = [Style::Busy, Style::Good, Style::Warn, Style::Bold];
-        let (style, width) = (STYLES[self.prefixes.len() % STYLES.len()], self.name_width);
-        let paint = || {
-            let mut screen = Screen::for_stdout();
-            screen.line(style.on(format!("{service:width$} |")));
-            screen.into_text().replace('\n', " ")
-        };
-        self.prefixes.entry(service.to_owned()).or_insert_with(paint).clone()
+        let (style, width) = (STYLES[self.names.len() % STYLES.len()], self.name_width);
+        self.names
+            .entry(service.to_owned())
+            .or_insert_with(|| paint(style, format!("{service:width$} |")))
+            .clone()
     }
+}
+
+/// `text` in `style`, and a space.
+fn paint(style: Style, text: String) -> String {
+    let mut screen = Screen::for_stdout();
+    screen.line(style.on(text));
+    screen.into_text().replace('\n', " ")
 }

@@ -15,7 +15,9 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("depends_on depends deps requires after", "needs"),
     ("environment", "env"),
     ("dir directory workdir working_dir", "cwd"),
-    ("healthcheck readiness_probe", "ready"),
+    ("readiness_probe", "ready"),
+    ("healthcheck health_check liveness_probe", "health"),
+    ("interval", "every"),
 ];
 
 pub fn explain(error: &toml::de::Error, text: &str) -> String {
@@ -36,6 +38,20 @@ pub fn explain(error: &toml::de::Error, text: &str) -> String {
     error.span().filter(|_| is_mistyped).and_then(|span| right_form(text, span)).unwrap_or(message.to_owned())
 }
 
+/// A hint about a character that text pasted from a web page or a document often has.
+pub fn lookalike(line: &str) -> Option<String> {
+    line.chars().find_map(|c| {
+        let what = match c {
+            '\u{a0}' | '\u{202f}' => "a no-break space",
+            '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => "an invisible character",
+            '‘' | '’' | '“' | '”' => "a curly quote",
+            _ if c.is_whitespace() && !c.is_ascii() => "an unusual space",
+            _ => return None,
+        };
+        Some(format!("; this line holds {what} (U+{:04X}), so type it again", u32::from(c)))
+    })
+}
+
 /// How to write the value at `span`.
 fn right_form(text: &str, span: Range<usize>) -> Option<String> {
     let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
@@ -46,11 +62,13 @@ fn right_form(text: &str, span: Range<usize>) -> Option<String> {
         ["actions" | "services", _] => format!("a table such as {{ run = {} }}", quoted(r#""make""#)),
         ["actions", _, "steps"] => r#"tables such as [{ name = "build", run = "make" }]"#.to_owned(),
         ["services", _, "restart"] => r#""never", "on-failure" or "always""#.to_owned(),
-        ["services", _, "ready", "port"] => "true; the number goes in the service's own `port`".to_owned(),
-        ["actions", _, "gates"] | ["services", _, "needs"] | ["tasks", "copy"] => {
+        ["services", _, "ready" | "health", "port"] => {
+            "true; the number goes in the service's own `port`".to_owned()
+        }
+        ["actions", _, "gates" | "needs"] | ["services", _, "needs"] | ["tasks", "copy"] => {
             format!("a list of strings such as [{}]", quoted(r#""name""#))
         }
-        [.., "timeout" | "stop_timeout" | "cancel_grace"] => {
+        [.., "timeout" | "stop_timeout" | "every" | "cancel_grace"] => {
             format!(r#"a duration in quotes, such as "{}s""#, written.parse::<u64>().unwrap_or(30))
         }
         [.., "env"] => r#"a table such as { NAME = "value" }"#.to_owned(),

@@ -45,7 +45,16 @@ impl Source {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text)
-            .map_err(|error| self.fault(error.span(), advice::explain(&error, &self.text)))
+            .map_err(|error| self.syntax_fault(error.span(), advice::explain(&error, &self.text)))
+    }
+
+    /// Like [`Self::fault`], and names a character on that line that is easily taken for another.
+    pub fn syntax_fault(&self, span: Option<Range<usize>>, message: impl std::fmt::Display) -> Error {
+        let line = span.as_ref().and_then(|span| {
+            let start = self.text.get(..span.start)?.rfind('\n').map_or(0, |newline| newline + 1);
+            self.text[start..].lines().next()
+        });
+        self.fault(span, format_args!("{message}{}", line.and_then(advice::lookalike).unwrap_or_default()))
     }
 
     /// An error about the bytes at `span`, or about the whole file.

@@ -33,6 +33,11 @@ pub fn clock(time: Timestamp) -> String {
     format!("{:.19}Z", time.to_string())
 }
 
+/// To the millisecond, in the local time zone.
+pub fn local_time(time: Timestamp) -> String {
+    jiff::tz::TimeZone::system().to_datetime(time.into()).strftime("%F %T%.3f").to_string()
+}
+
 pub fn size(bytes: u64) -> String {
     match bytes.max(1).ilog2() / 10 {
         0 => format!("{bytes} B"),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{OsText, Query, Span, words};
+use super::{OsText, Query, Span, Timestamp, words};
 
 words! {
     Stream { Stdout = "stdout", Stderr = "stderr" }
@@ -17,6 +17,9 @@ pub struct LogItem {
     /// Which service printed it, where several are interleaved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<String>,
+    /// When all of it was printed, if `timestamps` was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub printed_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -52,6 +55,10 @@ pub struct ReadLog {
     pub tail: Option<usize>,
     /// This many bytes from the end.
     pub tail_bytes: Option<u64>,
+    /// Leave out what was printed before this time, unless `after` or `offset` is given.
+    pub since: Option<Timestamp>,
+    /// Give each item its `printed_at`.
+    pub timestamps: bool,
     /// The most items in the page.
     pub limit: Option<usize>,
     /// The most bytes of output in the page, up to 256 KiB.

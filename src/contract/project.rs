@@ -8,7 +8,7 @@ use super::command::scheduled_request;
 use super::request::Nothing;
 use super::{OsText, Page, Query, Request, Span, is_default};
 
-/// Writes a commented `coyard.toml` to start from.
+/// Writes a `coyard.toml` with the actions and services that the project's other files suggest.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -16,7 +16,18 @@ pub struct InitProject {}
 
 impl Request for InitProject {
     const KIND: &str = "project.init";
-    type Result = WrittenFile;
+    type Result = Initialized;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Initialized {
+    pub path: OsText,
+    /// The names of what the file declares.
+    #[serde(default)]
+    pub actions: Vec<String>,
+    #[serde(default)]
+    pub services: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -64,6 +75,9 @@ pub struct DeclaredAction {
     pub summary: String,
     pub steps: Vec<String>,
     pub gates: Vec<String>,
+    /// Services that it brings up first.
+    pub needs: Vec<String>,
+    pub parallel: bool,
 }
 
 /// Reads the variables that coyard adds for a project's actions and services.

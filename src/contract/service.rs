@@ -19,6 +19,8 @@ words! {
         Starting = "starting",
         /// It has a process, and has been seen to be ready.
         Running = "running",
+        /// It is running, and has failed its last three health checks.
+        Unhealthy = "unhealthy",
         /// It has ended, and will be started again after a pause.
         Restarting = "restarting",
         Stopping = "stopping",
@@ -32,6 +34,11 @@ impl ServiceState {
     /// It has processes, or is about to.
     pub fn is_active(self) -> bool {
         !matches!(self, Self::Stopped | Self::Exited | Self::Failed)
+    }
+
+    /// Its present process has been seen to be ready.
+    pub fn has_been_ready(self) -> bool {
+        matches!(self, Self::Running | Self::Unhealthy)
     }
 }
 
@@ -54,10 +61,29 @@ pub struct Service {
     pub message: Option<String>,
     /// When it entered this state.
     pub since: Option<Timestamp>,
+    /// Its declaration, `[env]` or the `env_file` has changed since it started, so `up` would restart it. This field
+    /// and those below are only in the list of services, and are left out where they are false or unknown.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changed: bool,
+    /// Its project's directory no longer exists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphaned: bool,
+    /// Of one core, for all its processes, since it started or since a listing at least a second ago.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cpu_percent: Option<f64>,
+    /// The resident memory of all its processes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory_bytes: Option<u64>,
+}
+
+impl Service {
+    pub fn address(&self) -> Option<String> {
+        self.link.clone().or(self.port.map(|port| format!("localhost:{port}")))
+    }
 }
 
 macro_rules! service_request {
-    ($(#[$doc:meta])* $name:ident = $kind:literal) => {
+    ($(#[$doc:meta])* $name:ident = $kind:literal $({ $($fields:tt)* })?) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Default, Serialize, Deserialize)]
         #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -66,6 +92,10 @@ macro_rules! service_request {
             /// Without any, all of the project's.
             #[serde(default, skip_serializing_if = "is_default")]
             pub services: Vec<String>,
+            /// Wait only for other changes to the project's services, and not for the project's turn.
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub now: bool,
+            $($($fields)*)?
         }
 
         impl Request for $name {
@@ -76,13 +106,17 @@ macro_rules! service_request {
 }
 
 service_request! {
-    /// Starts services and those that they need, leaving running ones alone.
+    /// Starts services and those that they need, restarts those that have changed, and runs one-shots again.
     Up = "service.up"
 }
 
 service_request! {
     /// Stops services, after those that need them.
-    Down = "service.down"
+    Down = "service.down" {
+        /// Stop every project's, as if with `now`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub all_projects: bool,
+    }
 }
 
 service_request! {
@@ -118,7 +152,7 @@ impl Query for ListServices {
 pub struct ServicePage {
     #[serde(flatten)]
     pub page: Page<Service>,
-    /// Why the project file cannot be used. The page then holds only services that are not stopped.
+    /// Why the project file cannot be used. The page then holds the services as they were last started.
     pub problem: Option<Error>,
 }
 
@@ -132,6 +166,12 @@ pub struct ReadServiceLog {
     pub project: OsText,
     /// Without it, all of them; each item then names its service, and offsets are sums.
     pub service: Option<String>,
+    /// Without `service`: only these, in place of all.
+    pub services: Vec<String>,
+    /// Leave out what was printed before this time, unless `after` or `offset` is given.
+    pub since: Option<Timestamp>,
+    /// Give each item its `printed_at`.
+    pub timestamps: bool,
     pub after: Option<String>,
     /// A position in bytes of one service's output.
     pub offset: Option<u64>,

@@ -191,13 +191,18 @@ pub fn clip(text: &str, limit: usize) -> String {
 
 /// Checks the name of a gate, service, action or agent, which ends up in variables and file names.
 pub fn check_name(noun: &str, name: &str) -> Result<()> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    check_name_with(noun, name, "_-.")
+}
+
+/// Checks a name that may hold this `punctuation`.
+pub fn check_name_with(noun: &str, name: &str, punctuation: &str) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
     if name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed)
     {
         return Ok(());
     }
     Err(Error::invalid(format!(
-        "{:?} cannot name {noun}: use up to 64 letters, digits, `_`, `-` and `.`, starting with a letter or digit",
+        "{:?} cannot name {noun}: use up to 64 letters, digits and any of `{punctuation}`, starting with a letter or digit",
         clip(name, 80)
     )))
 }

@@ -10,6 +10,7 @@ pub mod command;
 mod control;
 mod deferred;
 pub mod host;
+mod init;
 pub mod kind;
 mod moves;
 pub mod run;

@@ -89,7 +89,7 @@ fn tool_of(command: &Command) -> Option<&'static Tool> {
 }
 
 /// Parameters for a terminal, or that reach beyond the server's project.
-const WITHHELD: &[&str] = &["json", "help", "follow", "operation_id", "no_input", "all_projects"];
+const WITHHELD: &[&str] = &["json", "help", "follow", "operation_id", "no_input", "all_projects", "attach"];
 
 /// What one server lets its client do.
 pub struct Offer(pub McpOptions);

@@ -99,7 +99,7 @@ proptest! {
         let directory = stored(&writes);
         let (log, mut cursor, mut found) = (open(&directory), [0; 3], Vec::new());
         while cursor[0] < log.end() {
-            let mut page = log.read_text(TextCursor::from_numbers(cursor), log.end(), items, bytes);
+            let mut page = log.read_text(TextCursor::from_numbers(cursor), log.end(), items, bytes, false);
             prop_assert!(page.items.len() <= items && page.next.position > cursor[0]);
             if page.next.position == log.end() {
                 page.finish();

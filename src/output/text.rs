@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Log, Piece};
+use crate::contract::Timestamp;
 use crate::contract::log::{LogItem, Stream};
 
 /// A position, and for each stream the start of a character whose end has not been read yet.
@@ -56,11 +57,11 @@ pub struct TextPage {
 }
 
 impl TextPage {
-    fn add(&mut self, stream: Stream, text: String) {
+    fn add(&mut self, stream: Stream, printed_at: Option<Timestamp>, text: String) {
         match self.items.last_mut() {
             _ if text.is_empty() => {}
-            Some(last) if last.stream == stream => last.text += &text,
-            _ => self.items.push(LogItem { stream, text, service: None }),
+            Some(last) if (last.stream, last.printed_at) == (stream, printed_at) => last.text += &text,
+            _ => self.items.push(LogItem { stream, text, service: None, printed_at }),
         }
     }
 
@@ -69,7 +70,11 @@ impl TextPage {
         for (stream, bytes) in
             [Stream::Stdout, Stream::Stderr].into_iter().zip(std::mem::take(&mut self.next.unfinished))
         {
-            self.add(stream, String::from_utf8_lossy(&bytes).into_owned());
+            self.add(
+                stream,
+                self.items.last().and_then(|last| last.printed_at),
+                String::from_utf8_lossy(&bytes).into_owned(),
+            );
         }
     }
 
@@ -86,6 +91,7 @@ impl Log {
         until: u64,
         items: usize,
         bytes: usize,
+        with_times: bool,
     ) -> TextPage {
         let mut reader = self.read_from(cursor.position);
         let mut page = TextPage { start: cursor.position, next: cursor, ..TextPage::default() };
@@ -100,12 +106,14 @@ impl Log {
                     (page.start, page.next) = (reader.position(), TextCursor::at(reader.position()));
                 }
                 Some(Piece::Chunk(chunk)) => {
-                    let continues = page.items.last().is_some_and(|last| last.stream == chunk.stream);
+                    let origin = (chunk.stream, with_times.then_some(chunk.printed_at));
+                    let continues =
+                        page.items.last().is_some_and(|last| (last.stream, last.printed_at) == origin);
                     if page.items.len() >= items && !continues {
                         return page;
                     }
                     let text = page.next.decode(chunk.stream, &chunk.bytes);
-                    page.add(chunk.stream, text);
+                    page.add(chunk.stream, origin.1, text);
                     page.next.position = chunk.end();
                 }
                 Some(Piece::Gap(_)) | None => return page,
@@ -115,8 +123,27 @@ impl Log {
 
     /// Both streams' last `bytes` bytes, as text.
     pub fn last_text(self: &Arc<Self>, bytes: usize) -> String {
-        let end = self.end();
-        self.read_text(TextCursor::at(end.saturating_sub(bytes as u64)), end, usize::MAX, bytes).into_text()
+        self.last_text_of(0..self.end(), bytes)
+    }
+
+    /// The last `bytes` bytes of `range`, as text.
+    pub fn last_text_of(self: &Arc<Self>, range: std::ops::Range<u64>, bytes: usize) -> String {
+        let start = TextCursor::at(range.start.max(range.end.saturating_sub(bytes as u64)));
+        self.read_text(start, range.end, usize::MAX, bytes, false).into_text()
+    }
+
+    /// The position of the first output that was printed at `time` or later.
+    pub fn start_of_time(self: &Arc<Self>, time: Timestamp) -> u64 {
+        let (mut low, mut high) = (0, self.end());
+        while low < high {
+            let middle = low.midpoint(high);
+            let mut reader = self.read_from(middle);
+            match reader.next_before(high) {
+                Some(Piece::Chunk(chunk)) if chunk.printed_at >= time => high = middle,
+                _ => low = reader.position().max(middle + 1),
+            }
+        }
+        low
     }
 
     /// The last line that holds anything. After `\r`, that is its latest frame.

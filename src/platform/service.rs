@@ -14,6 +14,12 @@ pub fn is_port_taken(port: u16) -> bool {
     hosts.into_iter().any(|host| bind(SocketAddr::new(host, port)) == Err(Errno::ADDRINUSE))
 }
 
+/// Whether a server on `port` is on ::1 and not on 127.0.0.1, as one that listens on `localhost` may be.
+pub fn is_only_on_ipv6(port: u16) -> bool {
+    bind((Ipv4Addr::LOCALHOST, port).into()).is_ok()
+        && bind((Ipv6Addr::LOCALHOST, port).into()) == Err(Errno::ADDRINUSE)
+}
+
 fn bind(address: SocketAddr) -> Result<(), Errno> {
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
     let socket = net::socket(family, SocketType::STREAM, None)?;

@@ -13,7 +13,7 @@ use ureq::http::Uri;
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{NextTimeout, TcpConnector};
 
-use crate::config::project::Ready;
+use crate::config::project::service::{self, Ready};
 use crate::platform::poll::Waker;
 use crate::platform::threads;
 use crate::process::{Assignment, Keepers, Launch, Output};
@@ -42,15 +42,16 @@ impl Check {
         keepers: &Arc<Keepers>,
     ) -> Option<Self> {
         let address = port.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-        match (&ready.command, &ready.http) {
-            (Some(script), _) => {
+        match ready.checks().first()? {
+            service::Check::Command(script) => {
                 let output = Output { is_captured: true, is_joined: true, prefix: None };
                 let launch =
                     Launch::new(script.argv(), cwd.into(), inheritance.env.clone(), inheritance.attributes);
                 Some(Self::Command(Arc::clone(keepers), Box::new(Launch { output, ..launch })))
             }
-            (_, Some(path)) => Some(Self::Http(address?, path.clone())),
-            _ => address.filter(|_| ready.port).map(Self::Port),
+            service::Check::Http(path) => Some(Self::Http(address?, (*path).to_owned())),
+            service::Check::Port => address.map(Self::Port),
+            service::Check::Output(_) => None,
         }
     }
 

@@ -35,7 +35,8 @@ pub struct Files {
 
 impl Files {
     pub fn of(home: &Home, instance: &Instance) -> Self {
-        let data = project_directory(home, &instance.project).join(&instance.name);
+        // A colon would split the path in `PATH` or `docker run -v`.
+        let data = project_directory(home, &instance.project).join(instance.name.replace(':', "+"));
         Self { data, marker: marker(home, &instance.id) }
     }
 }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::contract::FailureCode;
 use crate::platform::poll::Waker;
+use crate::store::environments::Inheritance;
 use crate::store::services::{Instance, Status};
 
 /// What the monitor is to do with its service. Each overrides those before it.
@@ -16,7 +17,7 @@ pub enum Goal {
     Stop,
     /// Stop with no grace period.
     Kill,
-    /// Detach its processes to the next daemon.
+    /// Leave its processes to the next daemon.
     Detach,
 }
 
@@ -40,6 +41,8 @@ pub struct Report {
 
 pub struct Handle {
     pub instance: Instance,
+    /// `None` after a backup has been restored, since backups hold no environment.
+    pub inheritance: Option<Inheritance>,
     /// Wakes the monitor.
     pub waker: Arc<Waker>,
     goal: Mutex<Goal>,
@@ -48,7 +51,12 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub fn new(instance: Instance, status: Status, waker: Arc<Waker>) -> Arc<Self> {
+    pub fn new(
+        instance: Instance,
+        status: Status,
+        inheritance: Option<Inheritance>,
+        waker: Arc<Waker>,
+    ) -> Arc<Self> {
         let report = Report {
             status,
             crashes: 0,
@@ -60,6 +68,7 @@ impl Handle {
         };
         Arc::new(Self {
             instance,
+            inheritance,
             waker,
             goal: Goal::Run.into(),
             report: report.into(),

@@ -7,38 +7,43 @@
 mod check;
 pub mod files;
 mod handle;
+mod listing;
 mod monitor;
+mod plan;
 pub mod ports;
+mod revision;
 mod start;
 mod starting;
 mod stop;
 mod supervisor;
 pub mod upgrade;
-pub mod variables;
 
 use std::sync::Arc;
 
-pub use self::start::Plan;
+pub use self::plan::Plan;
+pub use self::start::Mode;
 pub use self::stop::with_dependants;
 pub use self::supervisor::Supervisor;
 use crate::contract::operation::StepState;
-use crate::contract::{Error, Failure, Operation, Result};
+use crate::contract::{Error, Failure, OperationId, Result};
 use crate::platform::poll::Waker;
 use crate::store::environments::Inheritance;
 
 /// The operation for which services are started or stopped.
 pub trait Requester {
-    fn operation(&self) -> &Operation;
+    fn id(&self) -> OperationId;
     fn inheritance(&self) -> Inheritance;
     /// Woken when it is cancelled.
     fn waker(&self) -> &Arc<Waker>;
     fn is_cancelled(&self) -> bool;
     /// It is cancelled with no grace period.
     fn is_killed(&self) -> bool;
+    /// Whether an earlier attempt finished this step.
+    fn was_done(&self, step: &str) -> bool;
     /// Records a step's new state without waiting for the disk.
-    fn note_step(&self, name: &str, state: StepState, message: Option<&str>);
+    fn note_step(&self, step: &str, state: StepState, message: Option<&str>);
     /// Returns once the start of a step is on disk.
-    fn begin_step(&self, name: &str) -> Result<()>;
+    fn begin_step(&self, step: &str) -> Result<()>;
     /// Adds a line to its standard error.
     fn print_error(&mut self, line: &str);
 }

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use parking_lot::Mutex;
+
+use crate::config::project::environment::{PortVariables, ProjectEnvironment};
+use crate::config::project::service::port_variable;
 use crate::config::project::values::Port;
 use crate::contract::page::fingerprint;
-use crate::contract::text::variable_name;
 use crate::contract::{Error, OsText, Result};
 use crate::platform::service::is_port_taken;
 use crate::store::{Db, Store};
@@ -13,32 +16,54 @@ use crate::store::{Db, Store};
 /// Below the ports that Linux and macOS set_goal to outgoing connections.
 const AUTOMATIC: Range<u16> = 20_000..32_000;
 
-pub type Ports = BTreeMap<String, u16>;
+type Ports = BTreeMap<String, u16>;
 type Declared = BTreeMap<String, Port>;
 
-pub fn variables(ports: &Ports) -> impl Iterator<Item = (String, String)> {
-    ports.iter().map(|(service, port)| (variable_name("COYARD_PORT", service), port.to_string()))
+/// The project's `COYARD_PORT_…` variables. Each automatic port is reserved now, if it has not been.
+pub fn reserve_variables(store: &Store, project: &OsText, of: &ProjectEnvironment) -> Result<PortVariables> {
+    variables(project, of, |project, declared| reserve(store, project, declared))
 }
 
-/// The ports that [`reserve`] would set_goal now.
-pub fn preview(db: &Db, project: &OsText, declared: &Declared) -> Result<Ports> {
+/// What [`reserve_variables`] would give now.
+pub fn preview_variables(db: &Db, project: &OsText, of: &ProjectEnvironment) -> Result<PortVariables> {
+    variables(project, of, |project, declared| preview(db, project, declared))
+}
+
+fn variables(
+    project: &OsText,
+    environment: &ProjectEnvironment,
+    numbers: impl Fn(&OsText, &Declared) -> Result<Ports>,
+) -> Result<PortVariables> {
+    let own = numbers(project, &environment.ports)?.into_iter();
+    let mut variables =
+        PortVariables::from_iter(own.map(|(name, port)| (port_variable(&name), port.to_string())));
+    for (variable, other) in &environment.external_ports {
+        let ports = numbers(&other.project, &[(other.service.clone(), other.port)].into())?;
+        variables.extend(ports.into_values().map(|port| (variable.clone(), port.to_string())));
+    }
+    Ok(variables)
+}
+
+pub(super) fn preview(db: &Db, project: &OsText, declared: &Declared) -> Result<Ports> {
     let mut ports = assigned(db, project, declared)?;
     choose_others(db, project, declared, &mut ports).map(|_| ports)
 }
 
-pub fn reserve(store: &Store, project: &OsText, declared: &Declared) -> Result<Ports> {
-    let ports = store.read(|db| assigned(db, project, declared))?;
-    if ports.len() == declared.len() {
-        return Ok(ports);
+fn reserve(store: &Store, project: &OsText, declared: &Declared) -> Result<Ports> {
+    // Held from choosing a port to recording it, so that no other project chooses it too.
+    static CHOOSING: Mutex<()> = Mutex::new(());
+    let _choosing = CHOOSING.lock();
+    let (ports, added) = store.read(|db| {
+        let mut ports = assigned(db, project, declared)?;
+        choose_others(db, project, declared, &mut ports).map(|added| (ports, added))
+    })?;
+    if !added.is_empty() {
+        let project = project.clone();
+        store.write(move |tx| {
+            added.iter().try_for_each(|(service, &port)| tx.reserve_port(&project, service, port))
+        })?;
     }
-    let (project, declared) = (project.clone(), declared.clone());
-    store.write(move |tx| {
-        let mut ports = assigned(tx, &project, &declared)?;
-        for (service, port) in choose_others(tx, &project, &declared, &mut ports)? {
-            tx.reserve_port(&project, &service, port)?;
-        }
-        Ok(ports)
-    })
+    Ok(ports)
 }
 
 /// The ports that are fixed or reserved. A service that is up keeps the one that it was started with.

@@ -3,56 +3,32 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::files::Files;
 use super::handle::Goal;
+use super::listing::unmet_need;
 use super::monitor::Origin;
-use super::ports::Ports;
+use super::revision::Revision;
 use super::starting::Starting;
-use super::variables::{ProjectVariables, directory};
-use super::{Requester, Supervisor, Unfinished};
-use crate::config::project::{ProjectFile, Service};
+use super::{Plan, Requester, Supervisor, Unfinished, ports};
+use crate::config::project::environment::directory;
+use crate::config::project::service::port_variable;
 use crate::contract::operation::StepState;
 use crate::contract::request::OPERATION_VARIABLE;
 use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
-use crate::contract::{Environment, Error, Failure, FailureCode, OsText, Result};
-use crate::platform::home::PROJECT_FILE;
+use crate::contract::{Error, Failure, FailureCode, OsText, Result};
 use crate::store::environments::Inheritance;
 use crate::store::services::{Instance, ServiceRecord, Status};
 
-/// The services to start, with all that they need, as they were declared when the operation was accepted.
-#[derive(Serialize, Deserialize)]
-pub struct Plan {
-    pub services: BTreeMap<String, Service>,
-    project: ProjectVariables,
+/// What becomes of services that are up already.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// They are left alone.
+    Ensure,
+    /// Those that have changed are restarted, and one-shots run again.
+    Update,
 }
 
-impl Plan {
-    /// Plans the services called `names`, or without any all of them, and adds the project's secrets to `env`.
-    pub fn resolve(project: &OsText, names: &[String], env: &mut Environment) -> Result<Self> {
-        let root = project.path();
-        let file = ProjectFile::load(root)?;
-        let services = if names.is_empty() { file.services.clone() } else { file.with_needs(names)? };
-        if services.is_empty() {
-            let has_file = root.join(PROJECT_FILE).exists();
-            let hint = if has_file { "add a [services.NAME] to" } else { "`coyard init` writes a" };
-            return Err(Error::not_found(format!("{project} declares no services; {hint} {PROJECT_FILE}")));
-        }
-        Ok(Self { services, project: ProjectVariables::resolve(&file, root, env)? })
-    }
-
-    /// Each after all that it needs.
-    fn in_order(&self) -> Vec<&String> {
-        let mut order = Vec::new();
-        while let Some((next, _)) = self.services.iter().find(|(name, service)| {
-            !order.contains(name) && service.needs.iter().all(|need| order.contains(&need))
-        }) {
-            order.push(next);
-        }
-        order
-    }
-}
+const STARTING: &str = "starting";
 
 enum Stage {
     /// On disk, and waiting for its needs.
@@ -70,74 +46,83 @@ struct Launch {
 }
 
 impl Supervisor {
-    /// Returns when each service of `plan` is ready or has failed.
-    pub fn start(self: &Arc<Self>, requester: &mut dyn Requester, plan: &Plan) -> Result<(), Unfinished> {
-        let project = &requester.operation().project;
-        let mut records = self.records(project)?;
-        // One that is pausing before a restart, or on its way out, is replaced.
-        let is_ending = |it: &&ServiceRecord| {
-            matches!(
-                it.status.state,
-                ServiceState::Waiting | ServiceState::Restarting | ServiceState::Stopping
-            ) && plan.services.contains_key(&it.instance.name)
-        };
-        let ending = Vec::from_iter(records.iter().filter(is_ending).map(|it| it.instance.name.clone()));
-        if !ending.is_empty() {
-            self.stop(requester, project, |name| ending.iter().any(|it| it == name))?;
-            records = self.records(project)?;
+    /// Returns when each of the services that `plan` has for `project` is ready or has failed.
+    pub fn start(
+        self: &Arc<Self>,
+        requester: &mut dyn Requester,
+        project: &OsText,
+        plan: &Plan,
+        mode: Mode,
+    ) -> Result<(), Unfinished> {
+        let mut sequence =
+            StartSequence { supervisor: self, requester, project, plan, mode, stages: BTreeMap::new() };
+        let caller = sequence.requester.inheritance();
+        // Stopping one service can move its port, which changes the others.
+        loop {
+            let records = self.records(project)?;
+            let ports = ports::reserve_variables(&self.store, project, &plan.project)?;
+            let mut env = plan.project.apply(&caller.env, &ports)?;
+            let revision = Revision::new(&plan.project, &caller.env, ports)?;
+            let replaced = records.iter().filter(|record| sequence.replaces(record, &revision));
+            let replaced = Vec::from_iter(replaced.map(|record| record.instance.name.as_str()));
+            if sequence.requester.is_cancelled() {
+                return Err(Unfinished::Cancelled);
+            }
+            if replaced.is_empty() {
+                revision.save_in(&mut env);
+                sequence.prepare(&records, &Inheritance { env, attributes: caller.attributes }, &revision)?;
+                return sequence.complete();
+            }
+            self.stop(sequence.requester, project, |name| replaced.contains(&name))?;
         }
-        if requester.is_cancelled() {
-            return Err(Unfinished::Cancelled);
-        }
-        let mut sequence = StartSequence { supervisor: self, requester, plan, stages: BTreeMap::new() };
-        sequence.prepare(&records)?;
-        sequence.complete()
     }
 }
 
 struct StartSequence<'a> {
     supervisor: &'a Arc<Supervisor>,
     requester: &'a mut dyn Requester,
+    project: &'a OsText,
     plan: &'a Plan,
+    mode: Mode,
     stages: BTreeMap<String, Stage>,
 }
 
 impl StartSequence<'_> {
+    /// Whether a service has to be stopped, to be started anew.
+    fn replaces(&self, record: &ServiceRecord, revision: &Revision) -> bool {
+        use ServiceState::{Restarting, Stopping, Unhealthy, Waiting};
+        let Some(declared) = self.plan.services.get(&record.instance.name) else { return false };
+        let has_changed =
+            self.supervisor.handle(&record.instance).is_some_and(|it| revision.outdates(&it, declared));
+        matches!(record.status.state, Waiting | Restarting | Stopping)
+            || self.mode == Mode::Update && (has_changed || record.status.state == Unhealthy)
+    }
+
     /// Decides what each service needs, and records all that are to start in one write.
-    fn prepare(&mut self, records: &[ServiceRecord]) -> Result<()> {
-        let (store, requester) = (&self.supervisor.store, &*self.requester);
-        let (project, env) = (&requester.operation().project, requester.inheritance().env);
-        let (env, ports) = self.plan.project.apply(store, project, env)?;
-        let mut admissions = Vec::new();
+    fn prepare(
+        &mut self,
+        records: &[ServiceRecord],
+        shared: &Inheritance,
+        revision: &Revision,
+    ) -> Result<()> {
+        let (requester, mut admissions) = (&*self.requester, Vec::new());
         for name in self.plan.in_order() {
-            let definition = &self.plan.services[name];
             let record = records.iter().find(|record| record.instance.name == *name);
             let handle = record.and_then(|record| self.supervisor.handle(&record.instance));
-            let skip = |why: &str| {
-                let changed = record.filter(|record| record.instance.definition != *definition);
-                let hint = changed.map(|_| format!("; `coyard restart {name}` applies its changes"));
-                let message = format!("{why}{}", hint.unwrap_or_default());
-                requester.note_step(name, StepState::Skipped, Some(&message));
+            let skip = |why| {
+                requester.note_step(name, StepState::Skipped, Some(why));
                 Stage::Ready(None)
             };
-            // A one-shot's work may have been lost with a service that it needs.
-            let is_done = definition.oneshot
-                && record.is_some_and(|it| {
-                    it.status.state == ServiceState::Exited && it.instance.definition.oneshot
-                })
-                && !definition
-                    .needs
-                    .iter()
-                    .any(|need| matches!(self.stages.get(need), Some(Stage::Waiting(_))));
             let stage = match handle.map(|handle| (handle.report(), handle)) {
-                Some((report, _)) if report.status.state == ServiceState::Running => skip("already running"),
+                Some((report, _)) if report.status.state.has_been_ready() => skip("already running"),
                 Some((report, handle)) => {
-                    requester.note_step(name, StepState::Running, None);
+                    requester.note_step(name, StepState::Running, Some(STARTING));
                     Stage::Starting(Starting::watch(requester.waker(), handle, report.crashes))
                 }
-                None if is_done => skip("already done"),
+                None if record.is_some_and(|record| self.is_done(record)) => skip("already done"),
                 None => {
-                    let launch = self.launch(name, &env, &ports);
+                    let port = revision.ports.get(&port_variable(name)).and_then(|port| port.parse().ok());
+                    let launch = self.launch(name, port, shared)?;
                     admissions.push((
                         launch.instance.clone(),
                         launch.status.clone(),
@@ -148,40 +133,53 @@ impl StartSequence<'_> {
             };
             self.stages.insert(name.clone(), stage);
         }
-        store.write(move |tx| {
+        self.supervisor.store.write(move |tx| {
             admissions
                 .iter()
                 .try_for_each(|(instance, status, packed)| tx.admit_service(instance, status, packed))
         })
     }
 
-    fn launch(&self, name: &str, env: &Environment, ports: &Ports) -> Launch {
-        let operation = self.requester.operation();
+    /// Whether it is a one-shot that need not run again.
+    fn is_done(&self, ServiceRecord { instance, status, .. }: &ServiceRecord) -> bool {
+        let declared = &self.plan.services[&instance.name];
+        let has_run = declared.oneshot && instance.definition.oneshot && status.state == ServiceState::Exited;
+        // Its work may have been lost with a service that it needs.
+        let is_lost =
+            declared.local_needs().any(|need| matches!(self.stages.get(need), Some(Stage::Waiting(_))));
+        has_run && !is_lost && (self.mode == Mode::Ensure || self.requester.was_done(&instance.name))
+    }
+
+    fn launch(&self, name: &str, port: Option<u16>, shared: &Inheritance) -> Result<Launch> {
+        let (id, project) = (ulid::Ulid::generate().to_string(), self.project.clone());
         let instance = Instance {
-            id: ulid::Ulid::generate().to_string(),
-            project: operation.project.clone(),
+            id,
+            project,
             name: name.to_owned(),
             definition: self.plan.services[name].clone(),
-            port: ports.get(name).copied(),
+            port,
         };
         let files = Files::of(&self.supervisor.home, &instance);
+        let mut inheritance = shared.clone();
+        let env = &mut inheritance.env;
         // A service outlives the operation that starts it, and holds none of its gates.
-        let mut env = env.clone();
         env.remove(OPERATION_VARIABLE);
         env.remove_slots();
         env.set("PWD", directory(instance.project.path(), instance.definition.cwd.as_ref()));
         env.set("COYARD_SERVICE_DIR", files.data);
-        instance.port.inspect(|port| env.set("PORT", port.to_string()));
-        instance.definition.env.apply(&mut env);
+        port.inspect(|port| env.set("PORT", port.to_string()));
+        instance.definition.env.apply(env)?;
         env.set(SERVICE_VARIABLE, files.marker);
         // A one-shot is the operation's own work, so its calls run within that operation's turn.
         if instance.definition.oneshot {
-            env.set(OPERATION_VARIABLE, operation.id.to_string());
+            env.set(OPERATION_VARIABLE, self.requester.id().to_string());
         }
         let log_offset = self.supervisor.logs.open(instance.key()).end();
-        let status = Status { log_offset, ..Status::new(ServiceState::Waiting) };
-        let attributes = self.requester.inheritance().attributes;
-        Launch { instance, status, inheritance: Inheritance { env, attributes } }
+        Ok(Launch {
+            instance,
+            status: Status { log_offset, ..Status::new(ServiceState::Waiting) },
+            inheritance,
+        })
     }
 
     fn complete(mut self) -> Result<(), Unfinished> {
@@ -212,27 +210,34 @@ impl StartSequence<'_> {
     fn advance(&mut self, stage: Stage) -> Stage {
         match stage {
             Stage::Waiting(launch) => {
-                let mut needs = launch.instance.definition.needs.iter();
+                let needs = Vec::from_iter(self.plan.services[&launch.instance.name].local_needs());
                 let has_failed = |need: &&String| matches!(self.stages.get(*need), Some(Stage::Failed(_)));
-                let started = match needs.clone().find(has_failed) {
-                    Some(need) => {
-                        let message = format!("it needs `{need}`, which is not ready");
-                        Err(Failure { code: FailureCode::NotReady, message })
-                    }
-                    None if needs.all(|need| self.is_usable(need)) => self.spawn(&launch),
-                    None => return Stage::Waiting(launch),
+                let is_due = needs.iter().all(|need| self.is_usable(need));
+                let (state, failure) = match needs.into_iter().find(has_failed) {
+                    Some(need) => (
+                        ServiceState::Stopped,
+                        Failure { code: FailureCode::NotReady, message: unmet_need(need) },
+                    ),
+                    None if !is_due => return Stage::Waiting(launch),
+                    None => match self.spawn(&launch) {
+                        Ok(starting) => return Stage::Starting(starting),
+                        Err(failure) => (ServiceState::Failed, failure),
+                    },
                 };
-                started.map(Stage::Starting).unwrap_or_else(|failure| {
-                    self.supervisor.mark_stopped(&launch.instance, Some(failure.message.clone()));
-                    self.fail(&launch.instance.name, failure)
-                })
+                let status = Status { message: Some(failure.message.clone()), ..Status::new(state) };
+                self.supervisor.mark_ended(&launch.instance, status);
+                self.fail(&launch.instance.name, failure)
             }
             Stage::Starting(it) | Stage::Ready(Some(it)) if let Some(Err(failure)) = it.outcome() => {
                 it.last_lines(&self.supervisor.logs).iter().for_each(|line| self.requester.print_error(line));
                 self.fail(&it.handle.instance.name, failure)
             }
             Stage::Starting(it) if it.outcome().is_some_and(|outcome| outcome.is_ok()) => {
-                self.requester.note_step(&it.handle.instance.name, StepState::Succeeded, None);
+                self.requester.note_step(
+                    &it.handle.instance.name,
+                    StepState::Succeeded,
+                    it.ready_message().as_deref(),
+                );
                 Stage::Ready(Some(it))
             }
             unchanged => unchanged,
@@ -251,7 +256,7 @@ impl StartSequence<'_> {
         // A retry must know that a one-shot may have had its effect.
         match instance.definition.oneshot {
             true => self.requester.begin_step(&instance.name).map_err(internal)?,
-            false => self.requester.note_step(&instance.name, StepState::Running, None),
+            false => self.requester.note_step(&instance.name, StepState::Running, Some(STARTING)),
         }
         let (instance, status, inheritance) = (instance.clone(), status.clone(), Some(inheritance.clone()));
         let handle = self.supervisor.spawn_monitor(instance, status, inheritance, Origin::Fresh);
@@ -275,7 +280,7 @@ impl StartSequence<'_> {
     fn cancel(self) -> Result<(), Unfinished> {
         for stage in self.stages.values() {
             if let Stage::Waiting(launch) = stage {
-                self.supervisor.mark_stopped(&launch.instance, None);
+                self.supervisor.mark_stopped(&launch.instance);
             }
         }
         let unready = Vec::from_iter(self.starting().filter(|it| !self.is_usable(&it.handle.instance.name)));

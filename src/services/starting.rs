@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use super::handle::{Handle, Report};
 use crate::contract::service::ServiceState;
 use crate::contract::{Failure, FailureCode};
-use crate::output::{Logs, TextCursor};
+use crate::output::Logs;
 use crate::platform::poll::Waker;
 
 /// How long `up` watches a service that has no `ready`, so that a command that fails at once is reported.
-const WATCH_TIME: Duration = Duration::from_millis(100);
+const WATCH_TIME: Duration = Duration::from_secs(1);
 pub const FOREGROUND_HINT: &str = "it must stay in the foreground, or set `oneshot = true`";
 const QUOTED_LINES: usize = 15;
 const QUOTED_BYTES: usize = 4 << 10;
@@ -26,8 +26,7 @@ pub struct Starting {
 impl Starting {
     pub fn watch(waker: &Arc<Waker>, handle: Arc<Handle>, crashes: u32) -> Self {
         handle.watch(waker);
-        let definition = &handle.instance.definition;
-        let is_unchecked = definition.ready.checks() == 0 && !definition.oneshot;
+        let is_unchecked = handle.instance.definition.is_unchecked();
         Self { crashes, watched_until: is_unchecked.then(|| Instant::now() + WATCH_TIME), handle }
     }
 
@@ -49,12 +48,17 @@ impl Starting {
         }
     }
 
+    /// How to report that it is ready. A one-shot has only succeeded.
+    pub fn ready_message(&self) -> Option<String> {
+        let service = self.handle.instance.describe(&self.handle.report().status, None);
+        let address = service.address().map(|address| format!(" at {address}"));
+        (!service.oneshot).then(|| format!("ready{}", address.unwrap_or_default()))
+    }
+
     /// The last lines of the process that failed, which usually say why it did.
     pub fn last_lines(&self, logs: &Arc<Logs>) -> Vec<String> {
         let (instance, output) = (&self.handle.instance, self.handle.report().last_output);
-        let start = TextCursor::at(output.start.max(output.end.saturating_sub(QUOTED_BYTES as u64)));
-        let text =
-            logs.open(instance.key()).read_text(start, output.end, usize::MAX, QUOTED_BYTES).into_text();
+        let text = logs.open(instance.key()).last_text_of(output, QUOTED_BYTES);
         let skipped = text.lines().count().saturating_sub(QUOTED_LINES);
         text.lines().skip(skipped).map(|line| format!("{} | {line}", instance.name)).collect()
     }

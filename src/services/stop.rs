@@ -8,7 +8,7 @@ use super::handle::{Goal, Handle};
 use super::{Requester, Supervisor, Unfinished};
 use crate::contract::operation::StepState;
 use crate::contract::service::ServiceState;
-use crate::contract::{Failure, FailureCode, OsText};
+use crate::contract::{Failure, FailureCode, OsText, Result};
 use crate::platform::poll::Waker;
 use crate::store::services::{Instance, ServiceRecord};
 
@@ -46,9 +46,8 @@ impl Supervisor {
         if is_cut_short { Err(Unfinished::Cancelled) } else { Ok(()) }
     }
 
-    /// Stops all the services of a project that is going away, deletes their logs and files, and frees their ports.
-    pub fn remove_all(&self, requester: &dyn Requester, project: &OsText) -> Result<(), Unfinished> {
-        self.stop(requester, project, |_| true)?;
+    /// Deletes the logs and files of a project whose services are all stopped, and frees their ports.
+    pub fn forget(&self, project: &OsText) -> Result<()> {
         let records = self.store.read(|db| db.services(project))?;
         let logs = records.iter().map(|it| it.instance.key()).filter(|key| self.logs.prune(key));
         let (logs, owned_project) = (Vec::from_iter(logs), project.clone());
@@ -102,7 +101,7 @@ impl<'a> StopSequence<'a> {
                 if report.is_finished {
                     // It may have ended by itself just before it was asked to.
                     if report.status.state != ServiceState::Stopped {
-                        self.supervisor.mark_stopped(&handle.instance, None);
+                        self.supervisor.mark_stopped(&handle.instance);
                     }
                     progress(name, StepState::Succeeded);
                 } else if report.is_stuck {
@@ -115,7 +114,7 @@ impl<'a> StopSequence<'a> {
             let (instance, stops) = self.waiting.remove(next);
             match self.supervisor.handle(&instance) {
                 _ if !stops => {}
-                None => self.supervisor.mark_stopped(&instance, None),
+                None => self.supervisor.mark_stopped(&instance),
                 Some(handle) => {
                     handle.watch(self.waker);
                     handle.set_goal(Goal::Stop);

@@ -110,7 +110,7 @@ impl Supervisor {
         if names.iter().all(|name| started.contains(name)) {
             return Ok(());
         }
-        let file = ProjectFile::load(project.path())?;
+        let file = ProjectFile::load_or_procfile(project.path())?;
         match names.iter().find(|&name| !started.contains(name) && !file.services.contains_key(name)) {
             Some(name) => Err(undeclared("service", name, started.iter().chain(file.services.keys()))),
             None => Ok(()),
@@ -145,16 +145,15 @@ impl Supervisor {
         inheritance: Option<Inheritance>,
         origin: Origin,
     ) -> Result<Arc<Handle>> {
-        let handle = Handle::new(instance, status, Waker::new().cannot("monitor a service")?);
+        let handle = Handle::new(instance, status, inheritance, Waker::new().cannot("monitor a service")?);
         let id = &handle.instance.id;
         self.handles.lock().insert(id.clone(), Arc::clone(&handle));
         let (supervisor, own) = (Arc::clone(self), Arc::clone(&handle));
         let started = threads::spawn("service", move || {
-            if let Err(panic) = threads::contain(|| Monitor::new(&supervisor, &own, inheritance).run(origin))
-            {
+            if let Err(panic) = threads::contain(|| Monitor::new(&supervisor, &own).run(origin)) {
                 log!("the monitor of service {} panicked: {panic}", own.instance.name);
                 own.set_goal(Goal::Stop);
-                threads::contain(|| Monitor::new(&supervisor, &own, None).run(Origin::Adopted)).ok();
+                threads::contain(|| Monitor::new(&supervisor, &own).run(Origin::Adopted)).ok();
             }
             supervisor.handles.lock().remove(&own.instance.id);
             own.update(|report| report.is_finished = true);
@@ -164,8 +163,11 @@ impl Supervisor {
     }
 
     /// Records as stopped a service that has no monitor.
-    pub(super) fn mark_stopped(&self, instance: &Instance, message: Option<String>) {
-        let status = Status { message, ..Status::new(ServiceState::Stopped) };
+    pub(super) fn mark_stopped(&self, instance: &Instance) {
+        self.mark_ended(instance, Status::new(ServiceState::Stopped));
+    }
+
+    pub(super) fn mark_ended(&self, instance: &Instance, status: Status) {
         let (instance, bytes) = (instance.clone(), self.logs.open(instance.key()).disk_bytes());
         self.store.write_behind(move |tx| {
             tx.keep_log(instance.key(), bytes, false)?;

@@ -11,6 +11,7 @@ use crate::config::project::Service as Definition;
 use crate::contract::page::fingerprint;
 use crate::contract::service::{Service, ServiceState};
 use crate::contract::{OsText, Result, Timestamp};
+use crate::platform::service::is_only_on_ipv6;
 
 stored_as_text!(ServiceState);
 
@@ -50,17 +51,22 @@ pub fn service_key(project: &OsText, name: &str) -> String {
 }
 
 impl Instance {
-    pub fn needs(&self, other: &Self) -> bool {
-        self.project == other.project && self.definition.needs.contains(&other.name)
-    }
-
     pub fn key(&self) -> String {
         service_key(&self.project, &self.name)
+    }
+
+    pub fn needs(&self, other: &Self) -> bool {
+        let mut external = self.definition.external_needs().filter(|need| need.name == other.name);
+        self.project == other.project && self.definition.needs.contains(&other.name)
+            || external.any(|need| need.root(self.project.path()) == other.project.path())
     }
 
     pub fn describe(&self, status: &Status, since: Option<Timestamp>) -> Service {
         // What takes a command to probe is seldom a web server.
         let web_port = self.port.filter(|_| self.definition.ready.command.is_none());
+        let host = |port| {
+            if status.state.has_been_ready() && is_only_on_ipv6(port) { "localhost" } else { "127.0.0.1" }
+        };
         Service {
             project: self.project.clone(),
             name: self.name.clone(),
@@ -68,12 +74,16 @@ impl Instance {
             state: status.state,
             pid: status.pid,
             port: self.port,
-            link: web_port.map(|port| format!("http://127.0.0.1:{port}/")),
+            link: web_port.map(|port| format!("http://{}:{port}/", host(port))),
             needs: self.definition.needs.clone(),
             oneshot: self.definition.oneshot,
             restarts: status.restarts,
             message: status.message.clone(),
             since,
+            changed: false,
+            orphaned: false,
+            cpu_percent: None,
+            memory_bytes: None,
         }
     }
 }

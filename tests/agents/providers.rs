@@ -305,7 +305,7 @@ fn a_provider_does_not_get_the_secrets_that_setup_does() {
     let sandbox =
         repository("env_file = '.env'\n[actions.deps]\nrun = 'echo setup $SECRET'\n[tasks]\nsetup = 'deps'");
     sandbox.write(".env", "SECRET=hush");
-    declare(&sandbox, &[("mine", "echo provider ${SECRET-none} ${COYARD_MERGED_ENV_FILE-none}")]);
+    declare(&sandbox, &[("mine", "echo provider ${SECRET-none} $(env | grep hush || echo none)")]);
     spawn(&sandbox, "mine", &create_task(&sandbox, "Pry"))
         .ok()
         .printed("setup hush")

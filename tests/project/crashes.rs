@@ -163,7 +163,7 @@ fn a_crash_loop_backs_off_and_stays_within_the_output_limit() {
     sandbox.coyard(["down"]).ok();
     assert_eq!(sandbox.service("loop")["state"], "stopped");
     let log = sandbox.coyard(["logs", "--service", "loop"]).ok().said("no longer kept");
-    let pause = log.stderr().rsplit("again in ").next().unwrap().lines().next().unwrap().to_owned();
+    let pause = log.stdout().rsplit("again in ").next().unwrap().lines().next().unwrap().to_owned();
     assert!(humantime::parse_duration(&pause).unwrap().as_millis() >= 800, "{pause}");
     let kept = sandbox.shell("cat \"$COYARD_HOME\"/logs/service-*/* | wc -c").ok().stdout();
     assert!(kept.trim().parse::<u64>().unwrap() <= 256 << 10, "{kept}");

@@ -86,7 +86,7 @@ fn following_takes_in_new_services_and_restarts() {
 fn a_log_of_many_pages_is_printed_whole() {
     let sandbox = project(&service("a", "yes é | head -n 300000", "oneshot = true"));
     sandbox.coyard(["up"]).ok();
-    assert!(sandbox.coyard(["logs", "--service", "a"]).ok().stdout() == "é\n".repeat(300_000));
+    assert!(sandbox.coyard(["logs", "--service", "a"]).ok().stdout().starts_with(&"é\n".repeat(300_000)));
     assert_eq!(sandbox.coyard(["logs", "--services"]).ok().stdout().matches("a | é\n").count(), 300_000);
 }
 
@@ -96,4 +96,41 @@ fn a_service_given_as_an_operation_is_pointed_out() {
         let sandbox = project(&steady(name, "", ""));
         sandbox.coyard(["logs", name]).run().exits(2).said(&format!("`coyard logs --service {name}`"));
     }
+}
+
+#[test]
+fn one_or_several_services_can_be_named_and_both_streams_reach_a_pipe() {
+    let sandbox = talkers();
+    sandbox.shell("coyard logs --service db | grep trois").ok();
+    let printed =
+        sandbox.coyard(["logs", "-s", "a", "-s", "web"]).ok().printed("web | un\n").printed("a   | quatre\n");
+    assert!(!printed.stdout().contains("trois"));
+    sandbox.coyard(["logs", "-s", "a", "-s", "wbe"]).run().exits(4).said("did you mean `web`?");
+}
+
+#[test]
+fn output_has_times_and_can_start_at_one() {
+    let sandbox = project(&service("a", "echo $WORD", "oneshot = true"));
+    for word in ["first", "second", "third"] {
+        sandbox.coyard(["up"]).env("WORD", word).ok();
+    }
+    let items = sandbox.coyard(["logs", "-s", "a", "--timestamps"]).data()["items"].take();
+    let second =
+        items.as_array().unwrap().iter().find(|item| text(&item["text"]).contains("second")).unwrap();
+    let time = text(&second["printed_at"]);
+    for service in ["", "a"] {
+        let target = format!(
+            "/api/v1/services/logs?project={}&service={service}&since={time}",
+            sandbox.project.display()
+        );
+        let since = sandbox.get(&target).data()["items"].to_string();
+        assert!(!since.contains("first") && since.contains("second") && since.contains("third"), "{since}");
+    }
+    let local = format!("{} {} a | second", &time[..10], &time[11..23]);
+    sandbox.coyard(["logs", "--services", "-t", "--since", "1h"]).env("TZ", "UTC0").ok().printed(&local);
+    assert_eq!(sandbox.coyard(["logs", "--services", "--since", "0s"]).ok().stdout(), "");
+
+    sandbox.shell("coyard run -- sh -c 'echo out; echo err >&2'").ok();
+    let timed = sandbox.coyard(["logs", "--timestamps"]).ok();
+    assert_eq!([&timed.stdout()[23..], &timed.stderr()[23..]], [" out\n", " err\n"]);
 }

@@ -109,9 +109,8 @@ fn a_restart_policy_gives_a_new_service_a_few_chances() {
 }
 
 #[test]
-fn a_one_shot_that_would_wait_for_its_own_up_is_refused() {
-    let sandbox = project(&service("migrate", "coyard run true", "oneshot = true"));
-    sandbox.coyard(["up"]).run().exits(5).said("`migrate` is not ready: it exited with status 5");
+fn a_one_shots_calls_run_within_the_turn_of_its_up() {
+    project(&service("migrate", "coyard run true", "oneshot = true")).coyard(["up"]).ok();
 }
 
 #[test]
@@ -142,9 +141,8 @@ fn one_that_goes_into_the_background_is_not_up() {
 
 #[test]
 fn the_last_lines_of_a_failed_service_include_those_of_a_nested_call() {
-    let sandbox = project(&service("migrate", "coyard run -- true", "oneshot = true"));
-    let said =
-        sandbox.coyard(["up"]).run().exits(5).said("migrate | coyard: this wait could never end").stderr();
+    let sandbox = project(&service("migrate", "coyard do nothing", "oneshot = true"));
+    let said = sandbox.coyard(["up"]).run().exits(5).said("migrate | coyard: there is no action").stderr();
     assert!(!said.contains("migrate | coyard: it exited"), "{said}");
 }
 
@@ -153,4 +151,20 @@ fn a_check_that_never_passes_is_quoted() {
     let check = "ready = { command = 'seq 50000; echo bad password >&2; exit 2', timeout = '2s' }";
     let sandbox = project(&service("a", &format!("echo its own; {STAY}"), check));
     sandbox.coyard(["up"]).run().exits(5).said("a | its own").said("printed: bad password").said("status 2");
+}
+
+#[test]
+fn one_without_a_check_that_dies_within_a_second_fails_up() {
+    let sandbox = project(&service("web", "sleep 0.3; echo ImportError >&2; exit 1", ""));
+    sandbox.coyard(["up"]).run().exits(5).said("web | ImportError");
+}
+
+#[test]
+fn up_reports_a_server_as_ready_with_its_address() {
+    let sandbox = project(&service("web", &SERVER, "port = 'auto'\nready = { port = true }"));
+    let output = sandbox.coyard(["up"]).ok();
+    let address = format!("http://127.0.0.1:{}/", sandbox.service("web")["port"]);
+    assert!(
+        !output.printed(&address).said(&format!("[web] ready at {address}")).stderr().contains("succeeded")
+    );
 }

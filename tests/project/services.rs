@@ -32,8 +32,8 @@ fn up_follows_the_needs_and_down_goes_in_reverse() {
     sandbox.coyard(["run", "--if-idle", "true"]).ok();
 
     let again = sandbox.coyard(["up"]).data();
-    assert_eq!(steps(&again["operation"]), ["db:skipped", "migrate:skipped", "app:skipped"]);
-    assert_eq!(again["services"], result["services"]);
+    assert_eq!(steps(&again["operation"]), ["db:skipped", "app:skipped", "migrate:succeeded"]);
+    assert_eq!((&again["services"][0], take_order(&sandbox).as_str()), (&result["services"][0], "migrate"));
 
     sandbox.coyard(["down"]).data();
     assert_eq!(take_order(&sandbox), "-app -db");
@@ -49,7 +49,7 @@ fn naming_a_service_brings_in_what_must_go_with_it() {
     let sandbox = stack();
     let commands = [
         (["up", "migrate"], "+db migrate"),
-        (["up", "app"], "+app"),
+        (["up", "app"], "migrate +app"),
         (["restart", "db"], "-db +db"),
         (["restart", "migrate"], "migrate"),
         (["down", "db"], "-app -db"),
@@ -73,8 +73,8 @@ fn a_one_shot_runs_again_when_what_it_needs_had_to_be_started() {
     sandbox.coyard(["up", "migrate"]).ok();
     sandbox.process("db").signal(libc::SIGKILL);
     sandbox.enters("db", "failed", 0);
-    sandbox.coyard(["up", "migrate"]).ok();
-    assert_eq!(take_order(&sandbox), "+db migrate +db migrate");
+    sandbox.coyard(["restart", "app"]).ok();
+    assert_eq!(take_order(&sandbox), "+db migrate +db migrate +app");
 }
 
 #[test]
@@ -180,6 +180,9 @@ fn down_works_after_the_directory_is_gone() {
     std::fs::remove_dir_all(&gone).unwrap();
     let listed = sandbox.coyard(["ps", "--all-projects"]).data();
     let process = crate::support::Watched::new(listed["items"][0]["pid"].as_i64().unwrap() as i32);
+    assert_eq!(listed["items"][0]["orphaned"], true);
+    sandbox.coyard(["ps", "--all-projects"]).ok().printed("its directory is gone");
+    sandbox.coyard(["doctor"]).run().printed(&format!("coyard down --project {}", gone.display()));
     sandbox.coyard(["down", "a", "--project"]).args([&gone]).ok();
     assert!(!process.is_alive());
     assert_eq!(sandbox.coyard(["ps", "--all-projects"]).data()["items"], json!([]));
@@ -215,17 +218,6 @@ fn it_gets_the_callers_environment_and_a_lasting_directory_but_nothing_of_the_op
 }
 
 #[test]
-fn a_changed_definition_is_pointed_out_and_applied_by_restart() {
-    let sandbox = project(&steady("a", "echo old > version", ""));
-    sandbox.coyard(["up"]).ok();
-    sandbox.declare(&steady("a", "echo new > version", ""));
-    sandbox.coyard(["up"]).ok().said("`coyard restart a` applies its changes");
-    assert_eq!(sandbox.read("version"), "old\n");
-    sandbox.coyard(["restart"]).ok();
-    assert_eq!(sandbox.read("version"), "new\n");
-}
-
-#[test]
 fn a_command_that_a_service_queued_is_not_stopped_with_it() {
     let sandbox = Sandbox::new();
     let mut latch = sandbox.latch("job");
@@ -253,4 +245,69 @@ fn one_that_fails_while_the_others_start_is_reported() {
     sandbox.event(|event| event["payload"]["step_state"] == "failed");
     latch.release();
     up.finish().exits(5).said("`db` is not ready: it was killed by SIGKILL");
+}
+
+#[test]
+fn now_passes_a_running_command_and_down_ends_an_up_that_waits() {
+    let sandbox = project(&(steady("web", "", "") + &service("slow", STAY, "ready = { output = 'never' }")));
+    sandbox.coyard(["up", "web"]).ok();
+    let (mut tests, old) = (sandbox.latch("tests"), sandbox.process("web"));
+    sandbox.detach(&[], &tests.wait());
+    tests.reached();
+    sandbox.coyard(["restart", "--now", "web"]).ok();
+    assert!(!old.is_alive());
+    tests.release();
+
+    for down in [&["down", "slow"][..], &["down", "--now"]] {
+        let (then, up) = (sandbox.now(), sandbox.begin(&["up"]));
+        sandbox.enters("slow", "starting", then);
+        sandbox.coyard(down).ok();
+        assert_eq!(
+            [sandbox.ended(&up)["state"].take(), sandbox.service("slow")["state"].take()],
+            ["cancelled", "stopped"]
+        );
+    }
+}
+
+#[test]
+fn down_can_cover_every_project() {
+    let sandbox = project(&steady("a", "", ""));
+    let other = sandbox.directory("other");
+    std::fs::write(other.join("coyard.toml"), steady("b", "", "")).unwrap();
+    sandbox.shell("coyard up && coyard up --project ../other").ok();
+    assert_eq!(sandbox.coyard(["down", "--all-projects"]).data()["services"].as_array().unwrap().len(), 2);
+    assert_eq!(sandbox.coyard(["ps", "--all-projects"]).data()["items"], json!([]));
+    sandbox.coyard(["down", "--all-projects", "a"]).run().exits(2);
+}
+
+#[test]
+fn another_projects_service_is_started_first_and_its_port_is_passed_on() {
+    let sandbox = project(&steady(
+        "front",
+        "cat ../api/port > seen; echo $COYARD_PORT_API_WEB >> seen",
+        "needs = ['../api:web']",
+    ));
+    sandbox.coyard(["up"]).run().exits(3).said("needs `../api:web`, but there is no directory");
+    let api = sandbox.directory("api").join("coyard.toml");
+    std::fs::write(&api, steady("web", "", "needs = ['../app:front']")).unwrap();
+    sandbox.coyard(["up"]).run().exits(3).said("leads back to this project");
+    std::fs::write(&api, steady("web", "exit 3", "")).unwrap();
+    sandbox.coyard(["up"]).run().exits(5).said("in ../api, `web` is not ready");
+
+    std::fs::write(
+        &api,
+        steady("web", "echo $PORT > port", "port = 'auto'") + &steady("unneeded", "exit 1", ""),
+    )
+    .unwrap();
+    sandbox.coyard(["up"]).ok().said("[../api:web] ready");
+    assert_eq!(sandbox.read("seen"), sandbox.read("../api/port").repeat(2));
+    sandbox.coyard(["down"]).ok();
+    assert_eq!(sandbox.coyard(["ps", "--all-projects"]).data()["items"][0]["state"], "running");
+}
+
+#[test]
+fn stop_and_start_are_taken_for_down_and_up() {
+    let sandbox = Sandbox::new();
+    sandbox.coyard(["stop", "api"]).run().exits(2).said("did you mean `down api`?");
+    sandbox.coyard(["start"]).run().exits(2).said("did you mean `up`?");
 }

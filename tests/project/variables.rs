@@ -24,10 +24,17 @@ fn an_env_file_takes_the_forms_that_people_write() {
         ("O=${NOPE-unset},${G-unset},${G:-empty}", "unset,,empty"),
         (r#"P="${NOPE:-a\tb \$A \"}""#, "a\tb $A \""),
         (r"Q=${NOPE:-\$A}", "$A"),
+        ("THE_CALLER\nexport UNSET # a name alone\nR=${UNSET-unset}", "unset"),
+        ("S=${THE_CALLER:?is required}${A:+/$A}${NOPE:+never}${G+/set}", "caller/plain/set"),
+        ("T=`it's \"quoted\" $A\nover lines` # a comment", "it's \"quoted\" $A\nover lines"),
+        ("U=`not`quoted", "`not`quoted"),
+        (r"V='it\'s'", "it's"),
+        (r"W='C:\'", r"C:\"),
+        ("X: as in YAML", "as in YAML"),
         ("exported=yes", "yes"),
         ("THE_CALLER=file", "caller"),
     ];
-    let names = "A B C D E F G H I J K L M N O P Q exported THE_CALLER".split(' ');
+    let names = "A B C D E F G H I J K L M N O P Q R S T U V W X exported THE_CALLER".split(' ');
     let clean = format!("{}\n\n# The end, with no newline", forms.map(|(line, _)| line).join("\n\n  # é\n"));
     let sandbox = project(PRINT);
     sandbox.coyard(["daemon", "start"]).env("THE_DAEMON", "daemon").ok();
@@ -49,11 +56,14 @@ fn a_broken_env_file_is_refused_without_being_quoted() {
         .said(".env: `env_file` names this file, which does not exist");
     let doubling = format!("A=hunter2\n{}", "A=$A$A\n".repeat(64));
     let nested = format!("A={}", "${hunter2:-".repeat(50_000));
-    let faults: [(&[u8], &str); 9] = [
-        (b"A=1\nB=${A:?hunter2}", ".env:2: a reference reads"),
+    let faults: [(&[u8], &str); 12] = [
+        (b"A=1\nB=${A:=hunter2}", ".env:2: a reference reads"),
+        (b"A=hunter2\nB=${NOPE:?ask for $A}", ".env:2: NOPE is not set: ask for $A"),
+        (b"A=hunter2:${COYARD_PORT_DB}", ".env:1: $COYARD_PORT_DB is never set"),
+        ("A\u{a0}=hunter2".as_bytes(), "a no-break space"),
         (b"A=\"${B:-hunter2\"\nC=}", ".env:1: a reference reads"),
         (nested.as_bytes(), ".env:1: defaults are nested too deeply"),
-        (b"A=1\nhunter2\nB=2", ".env:2: expected NAME=VALUE"),
+        (b"A=1\nhunter2!\nB=2", ".env:2: expected NAME=VALUE"),
         (b"\n\nA=\"hunter2\nB=2", ".env:3: the quote that opens"),
         (b"A='hunter2' more", ".env:1: something follows"),
         (b"A=1\nB=hunter2\xe9", ".env:2: this is not UTF-8"),
@@ -129,4 +139,35 @@ fn variables_of_one_table_can_refer_to_one_another() {
     }
     sandbox.declare("env = { P = 'new:$SAVED', SAVED = '$P' }\nactions.print.run = 'echo $P $SAVED'");
     assert_eq!(sandbox.coyard(["do", "print"]).env("P", "old").ok().stdout(), "new:old old\n");
+}
+
+#[test]
+fn the_env_file_sees_this_checkouts_ports_and_never_inherited_ones() {
+    let db = steady("db", "echo $URL ${COYARD_PORT_OTHER-none} > service", "port = 'auto'");
+    let sandbox = project(&format!(
+        "env_file = '.env'\n{db}[actions.a]\nrun = 'echo $URL ${{COYARD_PORT_OTHER-none}}'"
+    ));
+    sandbox.write(".env", "URL=db://localhost:${COYARD_PORT_DB}");
+    let run = |args: &[&str]| {
+        sandbox.coyard(args).env("COYARD_PORT_DB", "1").env("COYARD_PORT_OTHER", "2").ok().stdout()
+    };
+    let executed = run(&["exec", "--", "sh", "-c", "echo $URL ${COYARD_PORT_OTHER-none}"]);
+    run(&["up"]);
+    let expected = format!("db://localhost:{} none\n", sandbox.service("db")["port"]);
+    assert_eq!([executed, run(&["do", "a"]), sandbox.read("service")], [(); 3].map(|()| expected.clone()));
+    assert!(!run(&["exec", "env"]).contains("COYARD_ENV_FILE"));
+}
+
+#[test]
+fn exec_takes_no_turn_and_leaves_no_record() {
+    let sandbox = project("env.WORD = 'from the file'");
+    sandbox.coyard(["queue", "pause"]).ok();
+    let inner = sandbox.directory("app/inner");
+    let script = "cat; echo $WORD in ${PWD##*/}; exit 9";
+    let output =
+        sandbox.coyard(["exec", "--", "sh", "-c", script]).cwd(inner).input("input, ").run().exits(9);
+    assert_eq!(output.stdout(), "input, from the file in inner\n");
+    sandbox.coyard(["exec", "no-such-program"]).run().exits(127).said("command not found");
+    sandbox.coyard(["exec", "true"]).error(2);
+    assert_eq!(sandbox.coyard(["op", "list"]).data()["items"].as_array().unwrap().len(), 1);
 }

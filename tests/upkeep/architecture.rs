@@ -35,6 +35,7 @@ const IMPORTS: &[(&str, &[&str])] = &[
 /// Where the CLI reaches into the daemon's half: to be the daemon, and to look at what it left.
 const CROSSINGS: &[(&str, &str)] = &[
     ("commands/daemon.rs", "daemon::"),
+    ("commands/project/exec.rs", "process::explain_spawn_failure"),
     ("commands/upkeep/", "daemon::Survivors"),
     ("commands/upkeep/", "store::upkeep"),
 ];

@@ -23,11 +23,12 @@ ready = { output = "Listening" }
 "#;
 
 /// Programs that the examples name. These stand-ins come first on PATH, and do nothing.
-const STAND_INS: &str = "make claude codex my-agent jq less redis-cli xdg-open open deploy.sh";
+const STAND_INS: &str = "psql python make claude codex my-agent jq less redis-cli xdg-open open deploy.sh";
 /// The IDs and cursors that examples make up, which [`situation`] supplies as `$id`.
 const SAMPLES: &[&str] = &["Q69G5FAV", "c5d1f09a37be2.3f", "c5d1f09a37be2.3"];
 /// These wait for Ctrl-C or for someone else, or are for another shell, so they are only parsed.
-const ENDLESS: &[&str] = &["events --follow", "--services --follow", "daemon serve", "| source"];
+const ENDLESS: &[&str] =
+    &["events --follow", "up --attach", "--services --follow", "daemon serve", "| source"];
 
 fn project() -> Sandbox {
     let sandbox = Sandbox::new();

@@ -1,9 +1,9 @@
-//! The output of one service, or of all of a project's merged by when it was printed.
+//! The output of one service, or of several merged by when it was printed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::api::logs::PAGE_BYTES;
+use crate::api::logs::{PAGE_BYTES, first_position};
 use crate::api::{Answer, Api, Caller, project};
 use crate::bus::Topic;
 use crate::contract::log::{LogItem, LogPage, ReadLog};
@@ -16,12 +16,40 @@ use crate::store::services::service_key;
 impl Answer for ReadServiceLog {
     fn answer(self, api: &Api, caller: &Caller) -> Result<LogPage> {
         let project = project(&self.project)?;
-        let Some(name) = &self.service else { return Merge::answer(api, caller, &project, &self) };
-        api.host.services.check_known(&project, std::slice::from_ref(name))?;
-        let key = service_key(&project, name);
-        let Self { after, offset, tail, tail_bytes, limit, max_bytes, wait, .. } = self;
-        let query = ReadLog { after, offset, tail, tail_bytes, limit, max_bytes, wait, ..ReadLog::default() };
-        api.log_page(caller, &key, &query, Topic::Closing, || Ok(None))
+        let Self {
+            service,
+            services,
+            after,
+            offset,
+            tail,
+            tail_bytes,
+            since,
+            timestamps,
+            limit,
+            max_bytes,
+            wait,
+            ..
+        } = self;
+        let query = ReadLog {
+            after,
+            offset,
+            tail,
+            tail_bytes,
+            since,
+            timestamps,
+            limit,
+            max_bytes,
+            wait,
+            ..ReadLog::default()
+        };
+        let named = Vec::from_iter(service.iter().chain(&services).cloned());
+        api.host.services.check_known(&project, &named)?;
+        match service {
+            Some(name) if services.is_empty() => {
+                api.log_page(caller, &service_key(&project, &name), &query, Topic::Closing, || Ok(None))
+            }
+            _ => Merge::answer(api, caller, &project, &named, &query),
+        }
     }
 }
 
@@ -59,10 +87,18 @@ struct Merge {
     sources: BTreeMap<u64, Source>,
     most_items: usize,
     most_bytes: usize,
+    with_times: bool,
 }
 
 impl Merge {
-    fn answer(api: &Api, caller: &Caller, project: &OsText, query: &ReadServiceLog) -> Result<LogPage> {
+    /// Without any `names`, it reads all of the project's services.
+    fn answer(
+        api: &Api,
+        caller: &Caller,
+        project: &OsText,
+        names: &[String],
+        query: &ReadLog,
+    ) -> Result<LogPage> {
         if query.offset.is_some() {
             return Err(Error::invalid("`offset` is a position in one `service`'s output").argument("offset"));
         }
@@ -71,17 +107,18 @@ impl Merge {
             sources: BTreeMap::new(),
             most_items: page::limit(query.limit.or(Some(page::MAX_ITEMS)))?,
             most_bytes: query.max_bytes.unwrap_or(PAGE_BYTES).clamp(4, PAGE_BYTES),
+            with_times: query.timestamps,
         };
         let given = query.after.as_deref().map(|cursor| merge.decode(cursor)).transpose()?;
-        let start = |number: u64, log: &Arc<Log>| match (&given, query.tail, query.tail_bytes) {
-            (Some(given), ..) => given.get(&number).cloned().unwrap_or_default(),
-            (None, Some(lines), _) => TextCursor::at(log.start_of_tail(lines)),
-            (None, None, Some(bytes)) => TextCursor::at(log.end().saturating_sub(bytes)),
-            (None, None, None) => TextCursor::default(),
+        let start = |number: u64, log: &Arc<Log>| match &given {
+            Some(given) if let Some(cursor) = given.get(&number) => cursor.clone(),
+            Some(_) => TextCursor::default(),
+            None => TextCursor::at(first_position(log, query)),
         };
         let read = || {
             // A service may start for the first time while the caller waits.
-            for record in api.host.store.read(|db| db.services(project))? {
+            let records = api.host.store.read(|db| db.services(project))?.into_iter();
+            for record in records.filter(|it| names.is_empty() || names.contains(&it.instance.name)) {
                 merge.sources.entry(record.number).or_insert_with(|| {
                     let log = api.host.logs.open(record.instance.key());
                     let cursor = start(record.number, &log);
@@ -120,11 +157,15 @@ impl Merge {
             let Some((_, source)) = ready.min_by_key(|&(printed_at, _)| printed_at) else { break };
             let Some(mut chunk) = source.next.take() else { break };
             let (stream, service) = (chunk.stream, Some(source.name.clone()));
-            if items.last().is_none_or(|last| (last.stream, &last.service) != (stream, &service)) {
+            let printed_at = self.with_times.then_some(chunk.printed_at);
+            if items
+                .last()
+                .is_none_or(|it| (it.stream, &it.service, it.printed_at) != (stream, &service, printed_at))
+            {
                 if items.len() == self.most_items {
                     break;
                 }
-                items.push(LogItem { stream, text: String::new(), service });
+                items.push(LogItem { stream, text: String::new(), service, printed_at });
             }
             chunk.bytes.truncate(self.most_bytes - taken);
             taken += chunk.bytes.len();

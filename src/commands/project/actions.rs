@@ -9,7 +9,7 @@ use crate::commands::table::{Command, Effect, Identity, Run, Waiting};
 use crate::console::screen::Style;
 use crate::console::{say, views};
 use crate::contract::command::scheduled;
-use crate::contract::project::{DeclaredAction, InitProject, ListActions, RunAction, WrittenFile};
+use crate::contract::project::{DeclaredAction, InitProject, Initialized, ListActions, RunAction};
 use crate::contract::request::{Door, Nothing, Receipt};
 use crate::contract::shape::Shape;
 use crate::contract::{Error, OsText, Page, Result};
@@ -27,21 +27,26 @@ enum DoneOrListed {
 pub const COMMANDS: &[Command] = &[
     Command {
         name: "init",
-        summary: "Write a commented coyard.toml to start from",
-        about: "It goes in the project's root. A file that is already there is left alone (exit 5).",
-        examples: &[("coyard init && coyard do hello", "Write the file, and run the action in it")],
+        summary: "Write a coyard.toml from what the project has",
+        about: "Services come from Procfile.dev or Procfile, or else from the dev, start or serve script of \
+                package.json. Actions come from the Makefile's targets, the other scripts and Cargo.toml. A project \
+                with none of these gets commented examples.\n\n\
+                The file goes in the project's root. One that is already there is left alone (exit 5).",
+        examples: &[("coyard init && coyard do", "Write the file, and list its actions")],
         effect: Effect::Mutates,
-        data: Shape::of::<Receipt<WrittenFile>>(),
+        data: Shape::of::<Receipt<Initialized>>(),
         run: &Run(|session, waiting| {
             session.perform(&InitProject {}, waiting, |screen, file| {
-                screen.line(format!("wrote {}; try `coyard do hello`", views::path(&file.path)));
+                screen.line(format!("wrote {}", views::path(&file.path)));
+                let list = |names: &[String]| (!names.is_empty()).then(|| names.join(", ").into());
+                screen.fields([("coyard do", list(&file.actions)), ("coyard up", list(&file.services))]);
             })
         }),
     },
     Command {
         name: "do",
         summary: "Run an action of coyard.toml, or list them",
-        about: "The action runs from the project's root when it is the project's turn, and stops at its first failed \
+        about: "The action runs from the project's root when it is the project's turn and the services that it needs are up. It stops at its first failed \
                 step, whose exit status is passed on. If only `continue_on_error` steps failed, the status is 5. \
                 `coyard op retry` goes on from where it stopped.\n\n\
                 Arguments reach each shell command as \"$@\". An action of one command that does not mention them \

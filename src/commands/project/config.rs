@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use crate::commands::session::{Reply, Session};
 use crate::commands::table::{Command, Effect, Run};
+use crate::config::project::environment::ProjectEnvironment;
 use crate::config::project::lock::{self, LOCK_FILE};
-use crate::config::project::{ProjectFile, env_file};
+use crate::config::project::{ProjectFile, procfile};
 use crate::config::settings::Settings;
 use crate::console::screen::Style;
 use crate::console::views;
@@ -69,10 +70,14 @@ struct Resolved {
 fn check(session: &Session, (): ()) -> Result<Reply> {
     let (project, settings) = (session.project()?, home::settings_file());
     Settings::read(settings.as_deref())?;
-    let (root, file) = (project.path(), ProjectFile::load(project.path())?);
+    let (root, file) = (project.path(), ProjectFile::load_or_procfile(project.path())?);
     let secrets = file.env_file.as_ref().map(|name| root.join(name));
-    secrets.as_ref().map(|path| env_file::merge(path, &mut std::env::vars_os().collect())).transpose()?;
-    let paths = [root.join(PROJECT_FILE), root.join(LOCK_FILE)].into_iter().chain(secrets).chain(settings);
+    ProjectEnvironment::resolve(&file, root, &mut std::env::vars_os().collect())?;
+    let declaring = match Some(root.join(PROJECT_FILE)).filter(|path| path.exists()) {
+        None => procfile::find(root)?.map(|source| source.path),
+        found => found,
+    };
+    let paths = declaring.clone().into_iter().chain([root.join(LOCK_FILE)]).chain(secrets).chain(settings);
     let checked = Checked {
         files: paths.filter(|path: &PathBuf| path.exists()).map(OsText::from).collect(),
         actions: file.actions.into_keys().collect(),
@@ -84,7 +89,7 @@ fn check(session: &Session, (): ()) -> Result<Reply> {
             checked.files.iter().map(|path| vec![Style::Good.on("valid"), views::path(path).into()]),
         );
         let (actions, services) = (checked.actions.len(), checked.services.len());
-        screen.line(match root.join(PROJECT_FILE).exists() {
+        screen.line(match declaring.is_some() {
             true => format!("{} and {}", views::count(actions, "action"), views::count(services, "service")),
             false => format!("{} has no {PROJECT_FILE}; `coyard init` writes one", views::path(&project)),
         });
@@ -93,7 +98,7 @@ fn check(session: &Session, (): ()) -> Result<Reply> {
 
 fn show(session: &Session, (): ()) -> Result<Reply> {
     let project = session.project()?;
-    let resolved = Resolved { config: ProjectFile::load(project.path())?, project };
+    let resolved = Resolved { config: ProjectFile::load_or_procfile(project.path())?, project };
     session
         .reply(&resolved, |screen| screen.paragraph("", &format!("{:#}", lock::resolved(&resolved.config))))
 }

@@ -1,12 +1,11 @@
-//! `up`, `down`, `restart`, `ps` and `env`.
+//! `up`, `down`, `restart` and `ps`.
 
-use crate::commands::args::{args, operand};
+use crate::commands::args::{args, operand, switch};
 use crate::commands::session::{Reply, Session};
 use crate::commands::table::{ALL_PROJECTS, Command, Effect, Paging, Run, Waiting};
 use crate::console::screen::{Screen, Shrink, Style};
 use crate::console::{say, views};
 use crate::contract::Result;
-use crate::contract::project::{ProjectEnv, ShowEnv};
 use crate::contract::request::Receipt;
 use crate::contract::service::{
     Affected, Down, ListServices, Restart, Service, ServicePage, ServiceState, Up,
@@ -17,32 +16,40 @@ pub const COMMANDS: &[Command] = &[
     Command {
         name: "up",
         summary: "Start services, and wait until they are ready",
-        about: "Each starts when those that it needs are ready, and independent ones start together. Running services \
-                and finished one-shots are left alone. They keep your environment, and go on after this returns.\n\n\
+        about: "Each starts when those that it needs are ready, and independent ones start together. A running service \
+                is restarted if it is unhealthy, or if its declaration, [env] or the env_file has changed. One-shots \
+                run again. Services keep your environment, and go on after this returns. A project with no \
+                coyard.toml has the services of its Procfile.dev or Procfile.\n\n\
                 If some are not ready, the others stay up and the status is 5. Ctrl-C stops those that are not ready yet.",
         examples: &[
-            ("coyard up", "Start everything in coyard.toml"),
+            ("coyard up", "Make what runs match coyard.toml"),
             ("coyard up web", "Start web, and what it needs"),
+            ("coyard up --attach", "Watch their output until Ctrl-C, which stops them"),
         ],
         effect: Effect::Mutates,
         data: Shape::of::<Receipt<Affected>>(),
-        run: &Run(|session, ServicesArgs { services, waiting }| {
-            session.perform(&Up { services }, waiting, draw_affected)
-        }),
+        run: &Run(
+            |session, UpArgs { shared: ServicesArgs { services, now, waiting }, attach }| match attach {
+                true => super::attach::run(session, &Up { services, now }, waiting),
+                false => session.perform(&Up { services, now }, waiting, draw_affected),
+            },
+        ),
     },
     Command {
         name: "down",
         summary: "Stop services",
         about: "Those that need a service are stopped before it. It succeeds only when all their processes are gone. \
-                It works even if coyard.toml is broken or the directory has been deleted.",
+                It cancels an `up` that is waiting for the same services, and works even if coyard.toml is broken or \
+                the directory has been deleted.",
         examples: &[
             ("coyard down", "Stop all of this project's"),
+            ("coyard down --all-projects", "Stop all, everywhere"),
             ("coyard down --project ~/src/old-worktree", "Stop those of a directory that is gone"),
         ],
         effect: Effect::Mutates,
         data: Shape::of::<Receipt<Affected>>(),
-        run: &Run(|session, ServicesArgs { services, waiting }| {
-            session.perform(&Down { services }, waiting, |_, result| {
+        run: &Run(|session, DownArgs { shared: ServicesArgs { services, now, waiting }, all_projects }| {
+            session.perform(&Down { services, now, all_projects }, waiting, |_, result| {
                 result.services.is_empty().then(|| say("nothing was running"));
             })
         }),
@@ -53,20 +60,21 @@ pub const COMMANDS: &[Command] = &[
         about: "They get your present environment and env_file. A one-shot runs again. Services that need them are not \
                 disturbed.",
         examples: &[
-            ("coyard restart web", "Apply a change to web"),
+            ("coyard restart --now web", "Restart web, even during a test run"),
             ("coyard restart migrate", "Migrate again"),
         ],
         effect: Effect::Mutates,
         data: Shape::of::<Receipt<Affected>>(),
-        run: &Run(|session, ServicesArgs { services, waiting }| {
-            session.perform(&Restart { services }, waiting, draw_affected)
+        run: &Run(|session, ServicesArgs { services, now, waiting }| {
+            session.perform(&Restart { services, now }, waiting, draw_affected)
         }),
     },
     Command {
         name: "ps",
-        summary: "List services, with their states and ports",
-        about: "A service is stopped, waiting (for those that it needs), starting, running (and ready), restarting \
-                (after a pause), stopping, exited (with status 0) or failed.",
+        summary: "List services, with their states, addresses and use of resources",
+        about: "A service is stopped, waiting (for those that it needs), starting, running (and ready), \
+                unhealthy, restarting (after a pause), stopping, exited (with status 0) or failed. CPU and MEMORY \
+                count all its processes. NOTE says if it has changed, or if its directory is gone.",
         examples: &[
             ("coyard ps", "This project's"),
             ("coyard ps --all-projects", "All that are not stopped, anywhere"),
@@ -75,28 +83,23 @@ pub const COMMANDS: &[Command] = &[
         data: Shape::of::<ServicePage>(),
         run: &Run(ps),
     },
-    Command {
-        name: "env",
-        summary: "Print the ports of the project's services, as variables",
-        about: "These are the COYARD_PORT_… variables that actions and services see. Secrets are never printed.",
-        examples: &[(
-            "eval \"$(coyard env)\"; redis-cli -p $COYARD_PORT_CACHE",
-            "Reach this worktree's cache",
-        )],
-        effect: Effect::Reads,
-        data: Shape::of::<ProjectEnv>(),
-        run: &Run(|session, ()| {
-            session.show(&ShowEnv { project: session.project()? }, |screen, env| {
-                env.variables.iter().for_each(|(name, value)| screen.line(format!("export {name}={value}")));
-            })
-        }),
-    },
 ];
 
 args! {
     struct ServicesArgs {
         services: Vec<String> = operand("SERVICE", "Without any, all of the project's"),
+        now: bool = switch("Do not wait for the project's commands and actions"),
         waiting: Waiting,
+    }
+
+    struct UpArgs {
+        shared: ServicesArgs,
+        attach: bool = switch("Stay in the foreground and print their output; Ctrl-C stops them").short('a'),
+    }
+
+    struct DownArgs {
+        shared: ServicesArgs,
+        all_projects: bool = ALL_PROJECTS.help("Stop every project's services, as with --now"),
     }
 
     struct PsArgs {
@@ -108,7 +111,14 @@ args! {
 fn ps(session: &Session, PsArgs { all_projects, paging }: PsArgs) -> Result<Reply> {
     let query =
         ListServices { project: session.scope(all_projects)?, after: paging.after, limit: paging.limit };
-    session.show(&query, |screen, ServicePage { page, problem }| {
+    let listed = session.query(&query)?;
+    let ServicePage { page, problem } = &listed;
+    if let Some(problem) =
+        problem.as_ref().filter(|_| page.items.iter().all(|it| it.state == ServiceState::Stopped))
+    {
+        return Err(problem.clone());
+    }
+    session.reply(&listed, |screen| {
         problem.iter().for_each(say);
         page.items.is_empty().then(|| say("no services"));
         draw(screen, &page.items, query.project.is_none());
@@ -116,7 +126,7 @@ fn ps(session: &Session, PsArgs { all_projects, paging }: PsArgs) -> Result<Repl
     })
 }
 
-fn draw_affected(screen: &mut Screen, result: Affected) {
+pub fn draw_affected(screen: &mut Screen, result: Affected) {
     draw(screen, &result.services, false);
 }
 
@@ -129,23 +139,33 @@ fn draw(screen: &mut Screen, services: &[Service], with_project: bool) {
         let style = match service.state {
             ServiceState::Running => Style::Good,
             ServiceState::Waiting | ServiceState::Starting | ServiceState::Stopping => Style::Busy,
-            ServiceState::Restarting => Style::Warn,
+            ServiceState::Restarting | ServiceState::Unhealthy => Style::Warn,
             ServiceState::Failed => Style::Bad,
             ServiceState::Stopped | ServiceState::Exited => Style::Dim,
         };
-        let is_running = service.state == ServiceState::Running;
+        let note = match service {
+            Service { orphaned: true, .. } => {
+                Some("its directory is gone; stop it with `coyard down --project DIRECTORY`")
+            }
+            Service { changed: true, .. } => Some("changed; `coyard up` restarts it"),
+            _ => None,
+        };
+        let message = service.message.as_deref().filter(|_| service.state != ServiceState::Running);
         vec![
             views::project(&service.project, with_project),
             Style::Bold.on(&service.name),
             style.on(service.state.as_str()),
             Shrink::Omit.on(Style::Dim.on(text(service.since.map(views::ago)))),
             Shrink::Omit.on(text(service.pid)),
-            text(service.port).into(),
+            Shrink::Omit.on(text(service.cpu_percent.map(|percent| format!("{percent:.0}%")))),
+            Shrink::Omit.on(text(service.memory_bytes.map(views::size))),
             Shrink::Omit.on(text(Some(service.restarts).filter(|&count| count > 0))),
-            text(service.link.as_ref().filter(|_| is_running)).into(),
-            text(service.message.as_ref().filter(|_| !is_running)).into(),
+            if service.state.has_been_ready() { Style::Plain } else { Style::Dim }
+                .on(text(service.address())),
+            Vec::from_iter(message.into_iter().chain(note)).join("; ").into(),
         ]
     };
-    let headings = ["PROJECT", "SERVICE", "STATE", "SINCE", "PID", "PORT", "RESTARTS", "LINK", "NOTE"];
+    let headings =
+        ["PROJECT", "SERVICE", "STATE", "SINCE", "PID", "CPU", "MEMORY", "RESTARTS", "ADDRESS", "NOTE"];
     screen.table(&headings, services.iter().map(row));
 }

@@ -91,12 +91,16 @@ impl FramePrinter {
 }
 
 fn describe(step: &Step) -> String {
-    let why = step.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+    // While all goes well, a step's message says more than its state.
+    let (state, why) = match (step.state, &step.message) {
+        (StepState::Running | StepState::Succeeded, Some(message)) => (message.as_str(), String::new()),
+        (state, message) => (state.as_str(), message.iter().map(|it| format!(": {it}")).collect()),
+    };
     match (step.state, step.started_at.zip(step.finished_at)) {
         (StepState::Running, _) if step.attempts > 1 => format!("[{}] attempt {}", step.name, step.attempts),
-        (StepState::Running, _) | (_, None) => format!("[{}] {}{why}", step.name, step.state),
+        (StepState::Running, _) | (_, None) => format!("[{}] {state}{why}", step.name),
         (_, Some((start, end))) => {
-            format!("[{}] {} in {}{why}", step.name, step.state, views::duration(end.since(start)))
+            format!("[{}] {state} in {}{why}", step.name, views::duration(end.since(start)))
         }
     }
 }

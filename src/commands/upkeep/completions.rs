@@ -192,7 +192,7 @@ impl Line {
         let named = self.project.as_ref().map(|path| OsText::from(home::canonical(path.as_ref())));
         let project = named.or_else(|| session.project().ok()).unwrap_or_default();
         let settings = || Settings::read(home::settings_file().as_deref()).unwrap_or_default();
-        let file = || ProjectFile::load(project.path()).unwrap_or_default();
+        let file = || ProjectFile::load_or_procfile(project.path()).unwrap_or_default();
         let described = |name, description: Option<String>| (name, description.unwrap_or_default());
         match param.placeholder {
             "ACTION" => {

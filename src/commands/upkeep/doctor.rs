@@ -19,6 +19,7 @@ use crate::console::screen::{Screen, Style};
 use crate::console::views;
 use crate::contract::daemon::ShowDaemon;
 use crate::contract::request::TOKEN_VARIABLE;
+use crate::contract::service::ListServices;
 use crate::contract::shape::Shape;
 use crate::contract::{Code, Context, Error, OsText, Result, VERSION, words};
 use crate::platform::home::{self, Home};
@@ -30,9 +31,8 @@ pub const COMMAND: Command = Command {
     name: "doctor",
     summary: "Check coyard's files, daemon and tools, and say how to fix what is wrong",
     about: "It checks the data directory's permissions, the socket and lock, the daemon's version, what a logout \
-            does, the whole \
-            database, disk space, the settings, the project file, git and the agent providers. It changes nothing, \
-            and never starts the daemon.\n\n\
+            does, the whole database, disk space, the settings, the project file, services, git and the agent \
+            providers. It changes nothing, and never starts the daemon.\n\n\
             A warning still exits 0. A problem exits with the status of the first one, and under `--json` the checks \
             are then in `details.checks`.",
     examples: &[("coyard doctor", "Find out why something does not work")],
@@ -99,6 +99,7 @@ fn run(session: &Session, (): ()) -> Result<Reply> {
         ("disk", disk(&home)),
         ("settings", settings()),
         ("project", project_file(project.path())),
+        ("services", services(session)),
         ("git", git()),
         ("providers", providers(project.path())),
     ];
@@ -268,6 +269,21 @@ fn project_file(project: &Path) -> Finding {
             home::PROJECT_FILE
         )),
         Err(error) => problem(error, "edit the file, or run `coyard config lock` if only the lock is behind"),
+    }
+}
+
+fn services(session: &Session) -> Finding {
+    let query = ListServices { limit: Some(1000), ..ListServices::default() };
+    let listed = Client::new(session.door)
+        .and_then(|client| client.without_autostart().query_until(Instant::now(), |_| query.clone()));
+    let Ok(listed) = listed else { return fine("not checked, since no daemon answers") };
+    let running = Vec::from_iter(listed.page.items.into_iter().filter(|it| it.state.is_active()));
+    match running.iter().find(|it| it.orphaned) {
+        Some(it) => warning(
+            format!("`{}` is still running for {}, which no longer exists", it.name, it.project),
+            format!("coyard down --project {}", it.project.quoted()),
+        ),
+        None => fine(format!("{} running", running.len())),
     }
 }
 

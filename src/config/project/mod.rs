@@ -1,8 +1,14 @@
-//! `coyard.toml`: a project's actions, services and task settings. [`ProjectFile::load`] is the one way to read it.
+//! `coyard.toml`: a project's actions, services and task settings.
 
+mod action;
 mod check;
-pub mod env_file;
+mod env_file;
+pub mod environment;
+mod expansion;
+pub mod init;
 pub mod lock;
+pub mod procfile;
+pub mod service;
 pub mod values;
 pub mod variables;
 
@@ -11,17 +17,17 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use self::values::{Port, Script, Signal};
+pub use self::action::{Action, Step};
+pub use self::service::Service;
+use self::service::{ExternalService, port_variable};
+use self::values::Port;
 use self::variables::Variables;
 use super::providers::Provider;
 use super::source::Source;
 use crate::contract::shape::Shape;
 use crate::contract::text::{clip, suggestion};
-use crate::contract::{Error, Result, Span, words};
+use crate::contract::{Error, Result};
 use crate::platform::home::PROJECT_FILE;
-
-/// What `init` writes.
-pub const TEMPLATE: &str = include_str!("template.toml");
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -38,110 +44,6 @@ pub struct ProjectFile {
     pub tasks: Tasks,
     /// Agent programs, beside the built-in ones and those of the settings.
     pub providers: BTreeMap<String, Provider>,
-}
-
-/// One command in `run`, or several in `steps`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
-pub struct Action {
-    pub description: Option<String>,
-    pub run: Option<Script>,
-    pub steps: Vec<Step>,
-    /// Named gates to hold while it runs.
-    pub gates: Vec<String>,
-    /// Where it runs, from the project's root.
-    pub cwd: Option<String>,
-    pub env: Variables,
-    /// How long the whole action may run.
-    pub timeout: Option<Span>,
-    /// With `run`: how often to repeat it after a non-zero exit.
-    pub retries: u32,
-    /// With `run`: a command that succeeds if the work is already done, asked by `coyard op retry`.
-    pub done_if: Option<Script>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct Step {
-    pub name: String,
-    pub run: Script,
-    /// Where it runs, from the project's root. By default, where its action does.
-    pub cwd: Option<String>,
-    #[serde(default)]
-    pub env: Variables,
-    /// How long each attempt may run.
-    pub timeout: Option<Span>,
-    /// How often to repeat it after a non-zero exit.
-    #[serde(default)]
-    pub retries: u32,
-    /// A command that succeeds if the step's work is already done, asked by `coyard op retry`.
-    pub done_if: Option<Script>,
-    /// If it fails the action goes on, and only partly succeeds.
-    #[serde(default)]
-    pub continue_on_error: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct Service {
-    pub description: Option<String>,
-    /// It must stay in the foreground.
-    pub run: Script,
-    /// Where it runs, from the project's root.
-    pub cwd: Option<String>,
-    #[serde(default)]
-    pub env: Variables,
-    pub port: Option<Port>,
-    /// Services that must be ready before it starts.
-    #[serde(default)]
-    pub needs: Vec<String>,
-    #[serde(default)]
-    pub ready: Ready,
-    #[serde(default)]
-    pub restart: RestartPolicy,
-    /// It is ready when it exits with status 0, as a migration does.
-    #[serde(default)]
-    pub oneshot: bool,
-    /// By default, SIGTERM.
-    #[serde(default)]
-    pub stop_signal: Signal,
-    /// How long it has between that signal and SIGKILL. By default, the `cancel_grace` setting.
-    pub stop_timeout: Option<Span>,
-}
-
-/// How to tell that a service is ready: at most one of `port`, `http`, `command` and `output`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = r#"a table such as { port = true } or { output = "Ready" }"#
-)]
-pub struct Ready {
-    /// Its port accepts a connection on 127.0.0.1.
-    pub port: bool,
-    /// A GET of this path on its port is answered with a status below 400.
-    pub http: Option<String>,
-    /// This command succeeds.
-    pub command: Option<Script>,
-    /// It prints this text, in whatever colours.
-    pub output: Option<String>,
-    /// How long it may take. By default, 60s, and no limit for a one-shot.
-    pub timeout: Option<Span>,
-}
-
-words! {
-    /// When a service that ends by itself is started again.
-    #[derive(Default)]
-    RestartPolicy {
-        #[default]
-        Never = "never",
-        OnFailure = "on-failure",
-        Always = "always",
-    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -179,6 +81,13 @@ impl ProjectFile {
         Ok(format!("{:016x}", crate::contract::page::fingerprint(text)))
     }
 
+    /// Like [`Self::load`], but a project without a file has the services of its Procfile.
+    pub fn load_or_procfile(root: &Path) -> Result<Self> {
+        let file = Self::load(root)?;
+        let procfile = if root.join(PROJECT_FILE).exists() { None } else { procfile::find(root)? };
+        procfile.map_or(Ok(file), |source| procfile::parse(&source))
+    }
+
     fn read(root: &Path) -> Result<Option<Self>> {
         Source::read(&root.join(PROJECT_FILE))?.as_ref().map(Self::from_source).transpose()
     }
@@ -202,13 +111,13 @@ impl ProjectFile {
         self.services.get(name).ok_or_else(|| undeclared("service", name, self.services.keys()))
     }
 
-    /// These services, and all that they need.
+    /// These services, and all of this project's that they need.
     pub fn with_needs(&self, names: &[String]) -> Result<BTreeMap<String, Service>> {
         let (mut found, mut open) = (BTreeMap::new(), Vec::from_iter(names));
         while let Some(name) = open.pop() {
             let service = self.service(name)?;
             if found.insert(name.clone(), service.clone()).is_none() {
-                open.extend(&service.needs);
+                open.extend(service.local_needs());
             }
         }
         Ok(found)
@@ -217,6 +126,17 @@ impl ProjectFile {
     /// The port of each service that has one.
     pub fn ports(&self) -> BTreeMap<String, Port> {
         self.services.iter().filter_map(|(name, service)| Some((name.clone(), service.port?))).collect()
+    }
+
+    /// The services of other projects that this one's need.
+    pub fn external_services(&self) -> impl Iterator<Item = ExternalService<'_>> {
+        self.services.values().flat_map(Service::external_needs)
+    }
+
+    /// The names of the variables that hold ports.
+    fn port_variables(&self) -> BTreeSet<String> {
+        let own = self.ports().into_keys().map(|name| port_variable(&name));
+        own.chain(self.external_services().map(|need| need.port_variable())).collect()
     }
 }
 
@@ -231,30 +151,4 @@ pub fn undeclared<'a>(noun: &str, name: &str, declared: impl IntoIterator<Item =
         hint => hint,
     };
     Error::not_found(format!("there is no {noun} called {:?}{hint}", clip(name, 64))).argument(noun)
-}
-
-impl Action {
-    /// Its steps. One that has only `run` is a single step called `name`.
-    pub fn steps(&self, name: &str) -> Vec<Step> {
-        let only = self.run.clone().map(|run| Step {
-            name: name.to_owned(),
-            run,
-            cwd: None,
-            env: Variables::default(),
-            timeout: None,
-            retries: self.retries,
-            done_if: self.done_if.clone(),
-            continue_on_error: false,
-        });
-        let steps = only.into_iter().chain(self.steps.iter().cloned());
-        steps.map(|step| Step { cwd: step.cwd.or_else(|| self.cwd.clone()), ..step }).collect()
-    }
-}
-
-impl Ready {
-    /// How many ways of telling it names.
-    pub fn checks(&self) -> usize {
-        let given = [self.port, self.http.is_some(), self.command.is_some(), self.output.is_some()];
-        given.into_iter().filter(|&is_given| is_given).count()
-    }
 }

@@ -28,13 +28,8 @@ impl TryFrom<Value> for Script {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let words = match &value {
-            Value::Array(words) => words.as_slice(),
-            line => std::slice::from_ref(line),
-        };
-        let words: Option<Vec<String>> = words.iter().map(|word| word.as_str().map(str::to_owned)).collect();
-        let words =
-            words.ok_or(r#"a command is a string for the shell, or strings such as ["sleep", "5"]"#)?;
+        let words = strings(&value)
+            .ok_or(r#"a command is a string for the shell, or strings such as ["sleep", "5"]"#)?;
         match words.first() {
             _ if words.iter().any(|word| word.contains('\0')) => Err("a command cannot hold a NUL byte"),
             Some(line) if !line.trim().is_empty() && value.is_str() => Ok(Self::Shell(line.clone())),
@@ -127,3 +122,27 @@ impl Serialize for Signal {
 }
 
 json_schema!(Signal, { "type": "string", "examples": ["SIGTERM", "SIGINT", "SIGQUIT"] });
+
+/// One name, or several in an array.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Names(pub Vec<String>);
+
+impl TryFrom<Value> for Names {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let names = strings(&value).filter(|names| !names.is_empty());
+        names.map(Self).ok_or(r#"expected a name, or names such as ["unit", "types"]"#)
+    }
+}
+
+json_schema!(Names, {
+    "oneOf": [{ "type": "string" }, { "type": "array", "items": { "type": "string" }, "minItems": 1 }],
+});
+
+/// A string, or an array of them.
+fn strings(value: &Value) -> Option<Vec<String>> {
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    items.iter().map(|item| item.as_str().map(str::to_owned)).collect()
+}

@@ -5,15 +5,17 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::{ActionPlan, arguments};
-use crate::config::project::Step;
+use super::plan::{CommandStep as Step, PlannedStep, Sequence};
+use super::{ActionPlan, NEEDS_PREFIX, arguments};
+use crate::config::project::environment::directory;
 use crate::config::project::values::Script;
 use crate::contract::operation::StepState;
 use crate::contract::{Context, Environment, Failure, FailureCode, OperationId, OsText, Result, Span};
 use crate::executor::run::Command;
+use crate::executor::services;
 use crate::executor::{Halt, Run};
 use crate::hooks;
-use crate::services::variables::directory;
+use crate::services::{Mode, ports};
 use crate::store::Db;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -30,7 +32,7 @@ pub struct Site<'a> {
     pub prefix: &'a str,
 }
 
-type History = HashMap<String, StepState>;
+pub type History = HashMap<String, StepState>;
 
 /// The latest state of each step in the chain of attempts that ends with `attempt`.
 pub fn earlier_steps(db: &Db, mut attempt: Option<OperationId>) -> Result<History> {
@@ -46,9 +48,14 @@ pub fn earlier_steps(db: &Db, mut attempt: Option<OperationId>) -> Result<Histor
 }
 
 impl ActionPlan {
-    /// Runs every step, as part of any operation.
+    /// Runs every step, as part of any operation. The services that it needs are stopped afterwards, or the next run
+    /// there would find them serving older code.
     pub fn run(&self, run: &mut Run, site: Site) -> Result<(), Halt> {
-        self.execute(run, site, &[], History::new())
+        let outcome = self.execute(run, site, &[], History::new());
+        let stop = |needs: &crate::services::Plan| {
+            services::stop(run, site.project, |it| needs.services.contains_key(it))
+        };
+        outcome.and(self.needs.as_ref().map_or(Ok(()), stop))
     }
 
     /// Runs the steps that earlier attempts at this operation left undone.
@@ -65,34 +72,65 @@ impl ActionPlan {
     }
 
     fn execute(&self, run: &mut Run, site: Site, args: &[OsText], earlier: History) -> Result<(), Halt> {
-        let (mut env, _) = self.project.apply(&run.host().store, site.project, run.env().clone())?;
-        self.env.apply(&mut env);
-        let execution = Execution { steps: &self.steps, site, args, earlier, env, input: run.take_input() };
-        run.within(self.timeout, |run| execution.run_all(run))
+        if let Some(needs) = &self.needs {
+            let prefix = format!("{}{NEEDS_PREFIX}", site.prefix);
+            services::start(run, site.project, needs, Mode::Update, &prefix).map_err(|halt| match halt {
+                Halt::Partial(failure) => Halt::Failed(failure),
+                other => other,
+            })?;
+        }
+        let ports = ports::reserve_variables(&run.host().store, site.project, &self.project)?;
+        let env = self.project.apply(run.env(), &ports)?;
+        let is_one_command = self.sequence.commands().len() == 1;
+        Execution { is_one_command, site, args, earlier, input: run.take_input() }.run_all(
+            run,
+            &self.sequence,
+            env,
+        )
     }
 }
 
 struct Execution<'a> {
-    steps: &'a [Step],
+    is_one_command: bool,
     site: Site<'a>,
     args: &'a [OsText],
     earlier: History,
-    env: Environment,
     /// Shared by the steps, as by the commands of a script.
     input: Option<OwnedFd>,
 }
 
 impl Execution<'_> {
-    fn run_all(&self, run: &mut Run) -> Result<(), Halt> {
+    fn run_all(&self, run: &mut Run, sequence: &Sequence, mut env: Environment) -> Result<(), Halt> {
+        sequence.env.apply(&mut env)?;
+        run.within(sequence.timeout, |run| self.run_steps(run, &sequence.steps, &env))
+    }
+
+    fn run_steps(&self, run: &mut Run, steps: &[PlannedStep], env: &Environment) -> Result<(), Halt> {
         let mut tolerated = Vec::new();
-        for step in self.steps {
-            let Err(halt) = self.run_step(run, step) else { continue };
-            let Halt::Failed(Failure { code, message }) = halt else { return Err(halt) };
-            let failure = Failure { code, message: format!("step `{}`: {message}", self.name(step)) };
-            if !step.continue_on_error || run.has_leftovers() || run.check().is_err() {
-                return Err(Halt::Failed(failure));
+        for step in steps {
+            let (outcome, continues) = match step {
+                PlannedStep::Command(step) => {
+                    let outcome = self.run_step(run, step, env).map_err(|halt| match halt {
+                        Halt::Failed(Failure { code, message }) => {
+                            Halt::failed(code, format!("step `{}`: {message}", self.name(step)))
+                        }
+                        other => other,
+                    });
+                    (outcome, step.continue_on_error)
+                }
+                PlannedStep::Actions { actions, env: own, continue_on_error } => {
+                    let mut env = env.clone();
+                    own.apply(&mut env)?;
+                    (actions.iter().try_for_each(|it| self.run_all(run, it, env.clone())), *continue_on_error)
+                }
+            };
+            match outcome {
+                Err(Halt::Partial(failure)) => tolerated.push(failure),
+                Err(Halt::Failed(failure)) if continues && !run.has_leftovers() && run.check().is_ok() => {
+                    tolerated.push(failure)
+                }
+                other => other?,
             }
-            tolerated.push(failure);
         }
         let Some(code) = tolerated.first().map(|failure| failure.code) else { return Ok(()) };
         // No one command's status stands for a partial success.
@@ -105,9 +143,9 @@ impl Execution<'_> {
         format!("{}{}", self.site.prefix, step.name)
     }
 
-    fn run_step(&self, run: &mut Run, step: &Step) -> Result<(), Halt> {
+    fn run_step(&self, run: &mut Run, step: &Step, env: &Environment) -> Result<(), Halt> {
         let name = self.name(step);
-        if let Some(reason) = self.reason_to_skip(run, step)? {
+        if let Some(reason) = self.reason_to_skip(run, step, env)? {
             return Ok(run.mark(&name, StepState::Skipped, Some(reason))?);
         }
         let (mut retries, mut pause) = (step.retries, FIRST_PAUSE);
@@ -115,8 +153,8 @@ impl Execution<'_> {
             hooks::point("action.before_step");
             let outcome = run.step(&name, |run| {
                 let input = self.input.as_ref().map(OwnedFd::try_clone).transpose();
-                let argv = arguments::argv(&step.run, self.steps.len() == 1, self.args);
-                self.command(run, step, &argv, input.cannot("pass on standard input")?)
+                let argv = arguments::argv(&step.run, self.is_one_command, self.args);
+                self.command(run, step, env, &argv, input.cannot("pass on standard input")?)
                     .map_err(|halt| without_shell_name(halt, &step.run))
             });
             hooks::point("action.after_step");
@@ -130,7 +168,12 @@ impl Execution<'_> {
         }
     }
 
-    fn reason_to_skip(&self, run: &mut Run, step: &Step) -> Result<Option<&'static str>, Halt> {
+    fn reason_to_skip(
+        &self,
+        run: &mut Run,
+        step: &Step,
+        env: &Environment,
+    ) -> Result<Option<&'static str>, Halt> {
         let done_if = match (self.earlier.get(&step.name), &step.done_if) {
             (Some(StepState::Succeeded | StepState::Skipped), _) => {
                 return Ok(Some("an earlier attempt did it"));
@@ -138,7 +181,7 @@ impl Execution<'_> {
             (Some(_), Some(done_if)) => done_if,
             _ => return Ok(None),
         };
-        match self.command(run, step, &arguments::argv(done_if, false, self.args), None) {
+        match self.command(run, step, env, &arguments::argv(done_if, false, self.args), None) {
             Ok(()) => Ok(Some("its `done_if` says that it is done")),
             // 126 and 127 are the shell's for a check that could not run, which is no evidence either way.
             Err(Halt::Failed(failure))
@@ -160,12 +203,13 @@ impl Execution<'_> {
         &self,
         run: &mut Run,
         step: &Step,
+        env: &Environment,
         argv: &[OsText],
         stdin: Option<OwnedFd>,
     ) -> Result<(), Halt> {
-        let (cwd, mut env) = (directory(self.site.directory, step.cwd.as_ref()), self.env.clone());
+        let (cwd, mut env) = (directory(self.site.directory, step.cwd.as_ref()), env.clone());
         env.set("PWD", &cwd);
-        step.env.apply(&mut env);
+        step.env.apply(&mut env)?;
         run.command(Command { env: Some(&env), timeout: step.timeout, stdin, ..Command::new(argv, &cwd) })
     }
 }

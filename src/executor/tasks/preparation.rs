@@ -136,7 +136,7 @@ impl Preparation {
         let checked = self
             .run_setup(run, &directory, &prefix("setup"), commit)
             .and_then(|()| perform(run, self.verify.as_ref(), &directory, &prefix("verify"), commit));
-        run.host().services.remove_all(run, &directory.into())?;
+        crate::executor::services::remove_all(run, &directory.into())?;
         match checked {
             Err(Halt::Failed(it) | Halt::Partial(it)) if it.code != FailureCode::ExecutorFailed => {
                 Ok(Some(it))

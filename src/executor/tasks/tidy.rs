@@ -40,7 +40,7 @@ fn remove_unless_needed(run: &mut Run, assignment: &Assignment) -> Result<Option
     if let Some(user) = current_user(run, assignment)? {
         return Ok(Some(format!("{user} is still running there")));
     }
-    run.host().services.stop(run, &assignment.directory, |_| true)?;
+    crate::executor::services::stop(run, &assignment.directory, |_| true)?;
     let main = Checkout::of(&assignment.project)?;
     if assignment.state != AssignmentState::Abandoned
         && let Some(reason) = work_in(run, &main, assignment)?

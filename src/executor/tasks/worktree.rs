@@ -79,6 +79,9 @@ pub fn submission_ref(assignment: AssignmentId) -> String {
 
 /// Deletes a worktree and its services, whatever it holds.
 pub fn remove(run: &mut Run, main: &Checkout, root: &Path) -> Result<(), Halt> {
-    run.host().services.remove_all(run, &main.counterpart(run.operation().project.path(), root).into())?;
+    crate::executor::services::remove_all(
+        run,
+        &main.counterpart(run.operation().project.path(), root).into(),
+    )?;
     Ok(main.remove_worktree(run, root)?)
 }

@@ -12,8 +12,8 @@ use super::Supervisor;
 use super::files::{Files, keeper_name};
 use super::handle::{Goal, Handle};
 use super::starting::FOREGROUND_HINT;
-use super::variables::directory;
-use crate::config::project::{RestartPolicy, Service};
+use crate::config::project::environment::directory;
+use crate::config::project::service::{RestartPolicy, Service};
 use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
 use crate::contract::{Context, Error, Failure, FailureCode, Span};
 use crate::hooks;
@@ -70,8 +70,6 @@ pub struct Monitor<'a> {
     supervisor: &'a Arc<Supervisor>,
     handle: &'a Handle,
     definition: &'a Service,
-    /// `None` after a backup has been restored, since backups hold no environment.
-    inheritance: Option<Inheritance>,
     files: Files,
     log: Arc<LiveLog>,
     keeper: Keeper,
@@ -82,11 +80,7 @@ pub struct Monitor<'a> {
 }
 
 impl<'a> Monitor<'a> {
-    pub fn new(
-        supervisor: &'a Arc<Supervisor>,
-        handle: &'a Handle,
-        inheritance: Option<Inheritance>,
-    ) -> Self {
+    pub fn new(supervisor: &'a Arc<Supervisor>, handle: &'a Handle) -> Self {
         let (instance, status) = (&handle.instance, handle.report().status);
         let (files, log) = (Files::of(&supervisor.home, instance), supervisor.live_log(instance));
         let assignment = Assignment {
@@ -99,7 +93,6 @@ impl<'a> Monitor<'a> {
             supervisor,
             handle,
             definition: &instance.definition,
-            inheritance,
             files,
             log,
             keeper: supervisor.keepers.open(assignment, &handle.waker),
@@ -218,10 +211,9 @@ impl<'a> Monitor<'a> {
         };
         hooks::point("service.after_spawn");
         self.status.pid = self.keeper.record(id).and_then(|record| record.leader).map(|leader| leader.pid);
-        let is_unchecked = self.definition.ready.checks() == 0 && !self.definition.oneshot;
         match self.status.pid {
             None => {}
-            Some(_) if is_unchecked => self.become_ready(),
+            Some(_) if self.definition.is_unchecked() => self.become_ready(),
             Some(_) => self.enter(ServiceState::Starting),
         }
         self.supervise(id)
@@ -229,7 +221,7 @@ impl<'a> Monitor<'a> {
 
     fn spawn(&mut self) -> Result<CommandId, End> {
         let lost = || End::Fatal(not_ready("its environment is no longer stored; use `coyard up`"));
-        let Inheritance { env, attributes } = self.inheritance.as_ref().ok_or_else(lost)?;
+        let Inheritance { env, attributes } = self.handle.inheritance.as_ref().ok_or_else(lost)?;
         if let Some(port) = self.handle.instance.port.filter(|&port| is_port_taken(port)) {
             let why =
                 failure(FailureCode::PortInUse, format!("its port {port} is in use by another program"));

@@ -29,7 +29,7 @@ impl Monitor<'_> {
         let (ready, oneshot) = (&self.definition.ready, self.definition.oneshot);
         let timeout = ready.timeout.unwrap_or(if oneshot { Span::FOREVER } else { READY_TIMEOUT });
         let deadline = timeout.deadline();
-        let inheritance = self.inheritance.clone().unwrap_or_default();
+        let inheritance = self.handle.inheritance.clone().unwrap_or_default();
         let check =
             Check::of(ready, self.handle.instance.port, self.cwd(), &inheritance, &self.supervisor.keepers);
         let probe = check.map(|check| Probe::start(check, deadline, Arc::clone(&self.handle.waker)));
