@@ -19,6 +19,7 @@
 //! | [`process`] | keepers: the one way to start, watch, stop and adopt a process tree | the database |
 //! | [`services`] | the supervisor: states, readiness, restarts, ports | any kind of operation |
 //! | [`git`] | repositories, worktrees, candidates, diffs | operations and tasks |
+//! | [`isolation`] | keeping commands in a task's worktree away from other checkouts | operations and tasks |
 //! | [`executor`] | what each kind of operation does | who waits for it |
 //! | [`engine`] | admission, gates, workers, recovery | any kind but retry |
 //! | [`api`] | typed queries and mutations, authorisation | HTTP |
@@ -65,6 +66,7 @@ mod generated;
 mod git;
 mod hooks;
 mod http;
+mod isolation;
 mod mcp;
 mod output;
 mod platform;

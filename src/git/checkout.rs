@@ -29,6 +29,10 @@ pub(super) fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
     Some(canonical(&file.parent()?.join(path.path())))
 }
 
+fn linked_root(git_dir: &Path) -> Option<PathBuf> {
+    Some(path_in(&git_dir.join("gitdir"), "").filter(|it| it.exists())?.parent()?.to_owned())
+}
+
 fn current_branch(git_dir: &Path) -> Option<String> {
     let head = fs::read_to_string(git_dir.join("HEAD")).ok()?;
     // With a reftable, the file holds only this placeholder.
@@ -112,6 +116,23 @@ impl Checkout {
         path_in(&self.git_dir.join("commondir"), "").unwrap_or_else(|| self.git_dir.clone())
     }
 
+    pub fn is_made_by_coyard(&self) -> bool {
+        self.git_dir.join(PROJECT_NOTE).exists()
+    }
+
+    /// For files that belong to this worktree but not among its own. They are deleted with it.
+    pub fn scratch_directory(&self) -> PathBuf {
+        self.git_dir.join("coyard-scratch")
+    }
+
+    /// The roots of the repository's other worktrees.
+    pub fn other_roots(&self) -> Vec<PathBuf> {
+        // Only the note leads to a main worktree whose git directory is elsewhere.
+        let main = self.made_for().and_then(|it| Self::holding(&it)).filter(|it| !it.is_bare());
+        let roots = self.git_dirs().filter_map(|it| linked_root(&it)).chain(main.map(|it| it.root));
+        roots.filter(|root| *root != self.root).collect()
+    }
+
     /// The project that coyard made this worktree for, or made the worktree for that has this submodule.
     pub fn made_for(&self) -> Option<PathBuf> {
         let mut git_dirs = self.git_dir.ancestors().take_while(|it| !it.ends_with(".git"));
@@ -140,7 +161,7 @@ impl Checkout {
     fn root_on(&self, branch: &str) -> Option<PathBuf> {
         let mut own = self.git_dirs().filter(|it| !it.join(PROJECT_NOTE).exists());
         let git_dir = own.find(|it| current_branch(it).is_some_and(|it| it == branch))?;
-        Some(path_in(&git_dir.join("gitdir"), "").filter(|it| it.exists())?.parent()?.to_owned())
+        linked_root(&git_dir)
     }
 
     /// It starts git only if the references are in a table.

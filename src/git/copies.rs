@@ -36,7 +36,7 @@ impl Copies {
         Self(records(&fs::read(worktree.git_dir.join(LIST)).unwrap_or_default()).collect())
     }
 
-    fn tops(&self) -> Vec<OsText> {
+    pub fn tops(&self) -> Vec<OsText> {
         let is_top = |path: &&OsText| !path.path().parent().is_some_and(|parent| self.cover(parent));
         self.0.iter().filter(is_top).cloned().collect()
     }

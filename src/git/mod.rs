@@ -34,7 +34,7 @@ pub use self::diff::{Comparison, Patch};
 pub use self::lock::PathLock;
 pub use self::runner::{Direct, Invocation, Output, Runner};
 pub use self::upstream::Upstream;
-pub use self::workspace::{Caches, Workspace};
+pub use self::workspace::{CACHE_TAG, Caches, Workspace};
 pub use self::worktree::Start;
 use crate::contract::text::clip;
 use crate::contract::{self, Failure, FailureCode, OsText};

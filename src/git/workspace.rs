@@ -14,6 +14,9 @@ use crate::platform::files;
 /// Marks a directory as a cache: <https://bford.info/cachedir/>.
 pub const CACHE_TAG: &str = "CACHEDIR.TAG";
 
+/// In its git directory.
+const MARK: &str = "coyard-workspace";
+
 /// What is kept beside the tagged directories.
 #[derive(Default)]
 pub struct Caches {
@@ -81,7 +84,7 @@ impl Workspace {
     }
 
     fn reset_or_make(&mut self, run: &mut dyn Runner, commit: &str) -> Result<Checkout> {
-        let is_ours = |it: &Checkout| it.made_for().is_some() && it.shares_repository(&self.main);
+        let is_ours = |it: &Checkout| it.git_dir.join(MARK).exists() && it.shares_repository(&self.main);
         if let Some(worktree) = Checkout::at(&self.root).filter(is_ours) {
             match self.reset(run, &worktree, commit) {
                 Err(super::Error::Failed(failure)) => {
@@ -95,6 +98,7 @@ impl Workspace {
         }
         let worktree =
             self.main.register_worktree(run, &self.root, Start::Detached(commit), &self.project)?;
+        fs::write(worktree.git_dir.join(MARK), "").cannot("mark the worktree")?;
         hooks::point("integrate.after_worktree");
         self.reset(run, &worktree, commit).map(|()| worktree)
     }
@@ -106,6 +110,7 @@ impl Workspace {
             fs::remove_file(worktree.git_dir.join("info/sparse-checkout")).ok();
         }
         Copies::forget(worktree);
+        fs::remove_dir_all(worktree.scratch_directory()).ok();
         force_checkout(run, worktree, commit)?;
         // Each entry is `FLAG MODE OBJECT STAGE<tab>PATH`, and each untracked one `? PATH`.
         let listing =
@@ -164,6 +169,24 @@ impl Workspace {
                 || caches.include(&self.root, &path)
                 || entry.file_type().is_ok_and(|it| it.is_dir()) && self.holds_cache(caches, &path)
         })
+    }
+}
+
+impl Checkout {
+    /// The roots of the repository's workspaces.
+    #[allow(dead_code)]
+    pub fn workspaces(&self) -> Vec<PathBuf> {
+        let is_workspace = |root: &PathBuf| Self::at(root).is_some_and(|it| it.git_dir.join(MARK).exists());
+        self.other_roots().into_iter().filter(is_workspace).collect()
+    }
+
+    /// The tracked files that are symbolic links.
+    pub fn links(&self, run: &mut dyn Runner) -> Result<Vec<PathBuf>> {
+        let entries: Vec<OsText> = self.git(["ls-files", "-z", "--stage"]).records(run)?;
+        let links = entries
+            .iter()
+            .filter_map(|it| it.bytes().strip_prefix(b"120000 ")?.splitn(2, |&it| it == b'\t').nth(1));
+        Ok(links.map(|name| self.root.join(OsText::from_bytes(name).path())).collect())
     }
 }
 

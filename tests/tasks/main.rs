@@ -11,6 +11,7 @@ mod closing;
 mod crashes;
 mod diffs;
 mod integrating;
+mod isolation;
 mod layouts;
 mod pushing;
 mod repository;

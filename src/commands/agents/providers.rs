@@ -132,7 +132,10 @@ fn launch(session: &Session, args: LaunchArgs) -> Result<Reply> {
     let invocation: Invocation = fields::from_json(&result.unwrap_or_default())?;
     let mut env = std::env::vars_os().collect();
     providers::introduce(&mut env, &invocation, &session.client()?.home);
-    let status = run_on_terminal(&invocation, &env).unwrap_or_else(|cause| {
+    let confined =
+        invocation.directory.iter().try_for_each(|it| crate::isolation::confine(&mut env, it.path()));
+    let status = confined.map_err(io::Error::other).and_then(|()| run_on_terminal(&invocation, &env));
+    let status = status.unwrap_or_else(|cause| {
         say(format_args!(
             "cannot run {}: {cause}",
             invocation.argv.first().cloned().unwrap_or_default().quoted()

@@ -72,6 +72,14 @@ impl ActionPlan {
         Ok(Self { sequence, gates: planner.gates.into_iter().collect(), needs, project })
     }
 
+    /// The commands and directories of its steps, as they are written.
+    pub fn texts(&self) -> Vec<OsText> {
+        self.steps
+            .iter()
+            .flat_map(|step| step.run.argv().into_iter().chain(step.cwd.iter().map(OsText::from)))
+            .collect()
+    }
+
     /// Refuses arguments that no step would see.
     pub(super) fn check_arguments(&self, args: &[OsText]) -> Result<()> {
         let commands = self.sequence.commands();

@@ -210,6 +210,7 @@ impl Execution<'_> {
         let (cwd, mut env) = (directory(self.site.directory, step.cwd.as_ref()), env.clone());
         env.set("PWD", &cwd);
         step.env.apply(&mut env)?;
+        crate::isolation::confine(&mut env, self.site.directory)?;
         run.command(Command { env: Some(&env), timeout: step.timeout, stdin, ..Command::new(argv, &cwd) })
     }
 }

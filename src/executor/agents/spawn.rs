@@ -58,7 +58,8 @@ impl Executor for SpawnAgent {
             host.store.write(move |tx| draft.register(tx))?;
         }
         provider::check_installed(run, &command)?;
-        claim.prepare(run)?;
+        let prepared = claim.prepare(run)?;
+        crate::isolation::confine(run.env_mut(), prepared.directory.path())?;
         run.check()?;
         let assignment = host.store.write(move |tx| claim::start_work(tx, id))?;
         let invocation = provider::invocation(run, &agent, &command, Some(&assignment), true)?;

@@ -11,7 +11,8 @@ use crate::contract::page::fingerprint;
 use crate::contract::{Context, Failure, FailureCode, OsText, Result, is_default, to_json};
 use crate::executor::action::{ActionPlan, Site};
 use crate::executor::{Halt, Host, Run};
-use crate::git::{Caches, Checkout, Runner, Workspace};
+use crate::git::{Caches, Checkout, Copies, Runner, Workspace};
+use crate::isolation;
 use crate::platform::home::PROJECT_FILE;
 
 /// Part of a plan, so it holds no secret.
@@ -133,12 +134,20 @@ impl Preparation {
         let directory = Checkout::of(project)?.counterpart(project.path(), &worktree.root);
         let prefix = |key: &str| if number == 1 { format!("{key}: ") } else { format!("{key} {number}: ") };
         self.copy_into(run, worktree, &directory)?;
+        let (texts, links) =
+            (self.verify.iter().flat_map(ActionPlan::texts).collect::<Vec<_>>(), worktree.links(run)?);
         let checked = self
             .run_setup(run, &directory, &prefix("setup"), commit)
+            .and_then(|()| Ok(isolation::check(run.env(), &directory, &texts, &links)?))
             .and_then(|()| perform(run, self.verify.as_ref(), &directory, &prefix("verify"), commit));
-        crate::executor::services::remove_all(run, &directory.into())?;
+        crate::executor::services::remove_all(run, &(&directory).into())?;
         match checked {
-            Err(Halt::Failed(it) | Halt::Partial(it)) if it.code != FailureCode::ExecutorFailed => {
+            Err(Halt::Failed(mut it) | Halt::Partial(mut it)) if it.code != FailureCode::ExecutorFailed => {
+                let names = isolation::leaking_variables(run.env(), &directory).join(", ");
+                if !names.is_empty() {
+                    it.message +=
+                        &format!(" ({names} led into your checkout, and so into the worktree instead)");
+                }
                 Ok(Some(it))
             }
             checked => checked.map(|()| None),
@@ -148,7 +157,9 @@ impl Preparation {
     /// `directory` is the project's place in `new`.
     pub fn copy_into(&self, run: &mut Run, new: &Checkout, directory: &Path) -> Result<(), Halt> {
         fs::create_dir_all(directory).cannot(format_args!("create {}", directory.display()))?;
-        Ok(new.copy_in(run, &self.copy, self.source.path(), directory)?)
+        new.copy_in(run, &self.copy, self.source.path(), directory)?;
+        let copied = Vec::from_iter(Copies::of(new, &[]).tops().iter().map(|it| new.root.join(it.path())));
+        Ok(isolation::confine_copies(run.env(), directory, &copied)?)
     }
 
     pub fn set_up(&self, run: &mut Run, directory: &Path) -> Result<(), Halt> {

@@ -251,6 +251,12 @@ impl Executor for ClaimTask {
 
     fn execute(self, run: &mut Run) -> Result<Claimed, Halt> {
         let assignment = run.plan::<Claim>()?.prepare(run)?;
+        let names = crate::isolation::leaking_variables(run.env(), assignment.directory.path()).join(", ");
+        if !names.is_empty() {
+            run.say(format_args!(
+                "{names} would make tests in the worktree use your checkout; `coyard do` redirects that"
+            ));
+        }
         let id = run.operation().id;
         if assignment.state != AssignmentState::Preparing {
             run.host().store.write(move |tx| start_work(tx, id))?;
