@@ -180,13 +180,13 @@ impl Checkout {
         self.other_roots().into_iter().filter(is_workspace).collect()
     }
 
-    /// The tracked files that are symbolic links.
+    /// The tracked files that are symbolic links, from the root.
     pub fn links(&self, run: &mut dyn Runner) -> Result<Vec<PathBuf>> {
         let entries: Vec<OsText> = self.git(["ls-files", "-z", "--stage"]).records(run)?;
         let links = entries
             .iter()
             .filter_map(|it| it.bytes().strip_prefix(b"120000 ")?.splitn(2, |&it| it == b'\t').nth(1));
-        Ok(links.map(|name| self.root.join(OsText::from_bytes(name).path())).collect())
+        Ok(links.map(|name| OsText::from_bytes(name).0.into()).collect())
     }
 }
 

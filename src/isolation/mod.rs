@@ -56,19 +56,19 @@ fn confine_tree(redirect: &Redirect, path: &Path) -> std::io::Result<()> {
         .try_for_each(|entry| confine_tree(redirect, &entry.path()))
 }
 
-/// Refuses what cannot be redirected: one of `texts` or committed `links` that leads to another checkout, and a copy of
-/// the project's code that was installed from one.
-pub fn check(env: &Environment, directory: &Path, texts: &[OsText], links: &[PathBuf]) -> Result<()> {
+/// One of `links` that leads into another checkout.
+pub fn leaking_link<'a>(env: &Environment, directory: &Path, links: &'a [PathBuf]) -> Option<&'a PathBuf> {
+    let redirect = Redirect::into_worktree_of(directory, env)?;
+    links.iter().find(|link| redirect.path(&redirect.worktree.root.join(link)).is_some())
+}
+
+/// Refuses what cannot be redirected: one of `texts` that names another checkout, and a copy of the project's code that
+/// was installed from one.
+pub fn check(env: &Environment, directory: &Path, texts: &[OsText]) -> Result<()> {
     let Some(redirect) = Redirect::into_worktree_of(directory, env) else { return Ok(()) };
     if let Some(text) = texts.iter().find(|it| redirect.text(it.bytes()).is_some()) {
         let text = crate::contract::text::clip(&text.lossy(), 200);
         return Err(Error::conflict(format!("`{text}` names a place in your checkout; use a relative path")));
-    }
-    if let Some(link) = links.iter().find(|it| redirect.path(it).is_some()) {
-        let link = link.strip_prefix(&redirect.worktree.root).unwrap_or(link).display();
-        return Err(Error::conflict(format!(
-            "the link {link} leads into your checkout; make it relative, or delete it"
-        )));
     }
     let mut confined = env.clone();
     confine(&mut confined, directory)?;

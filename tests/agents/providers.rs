@@ -85,7 +85,7 @@ fn a_running_provider_holds_no_gate_and_cannot_be_doubled() {
 #[test]
 fn work_that_comes_back_is_resumed_in_its_worktree_with_the_reason() {
     let sandbox = repository(
-        "[actions.check]\nrun = 'test $(wc -l < log) -ge 4 || { echo too short; false; }'\n[tasks]\nverify = 'check'",
+        "[actions.check]\nrun = 'test ! -e log || test $(wc -l < log) -ge 4 || { echo too short; false; }'\n[tasks]\nverify = 'check'",
     );
     declare(
         &sandbox,
@@ -327,7 +327,7 @@ fn a_launched_workers_task_and_worktree_stay_until_it_exits_or_is_removed() {
         let advice = format!("coyard agent remove {agent}");
         sandbox.coyard(["task", "recover", &task]).run().exits(5).said(&advice);
         sandbox.coyard(["task", "submit", &task, "--summary", "Nothing"]).ok();
-        sandbox.coyard(["integrate", &task, "--close"]).ok().printed(&advice);
+        sandbox.coyard(["task", "close", &task, "--summary", "Done"]).ok().printed(&advice);
         assert!(worktree.exists());
 
         if is_killed {

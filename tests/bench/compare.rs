@@ -27,6 +27,7 @@ const GROUPS: &[Group] = &[
     ("history", history::run),
     ("services", services::run),
     ("tasks", tasks::run),
+    ("merge-queue", tasks::merge_queue),
     ("agents", agents::run),
     ("survey", survey::run),
     ("ui", ui::run),

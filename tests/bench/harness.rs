@@ -34,6 +34,8 @@ pub enum Target {
     Ratio(f64),
     /// At most this much longer than the second.
     Overhead(Duration),
+    /// At most this multiple of the second's time, plus this long.
+    RatioPlus(f64, Duration),
     /// At most this long, for what a person perceives.
     Within(Duration),
     /// The row only informs.
@@ -82,6 +84,10 @@ impl Report {
             (Target::Overhead(limit), Some((theirs, _))) => {
                 let extra = ours.saturating_sub(theirs);
                 Some((extra <= limit, format!("+{}, target +{}", milliseconds(extra), milliseconds(limit))))
+            }
+            (Target::RatioPlus(factor, extra), Some((theirs, ratio))) => {
+                let why = format!("{ratio:.2}×, target {factor}× + {}", milliseconds(extra));
+                Some((ours <= theirs.mul_f64(factor) + extra, why))
             }
             (Target::None, _) => {
                 return println!(

@@ -1,10 +1,10 @@
-//! Whether tasks slow down as they pile up, and what claims and integrations add to the git commands they need.
+//! Whether tasks slow down as they pile up, and what claims and integrations add to the same work by hand.
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::harness::{Report, Target, contender, time};
+use crate::harness::{Report, Target, contender, stopwatch, time};
 use crate::support::{Sandbox, json};
 
 const OVERHEAD: Target = Target::Overhead(Duration::from_millis(20));
@@ -13,7 +13,6 @@ const ROUNDS: usize = 40;
 pub fn run(report: &mut Report) {
     listing(report);
     claiming(report);
-    integrating(report);
 }
 
 /// A daemon with `count` tasks, nearly all waiting, whose oldest are the only ready one and the only closed one.
@@ -93,48 +92,93 @@ fn claiming(report: &mut Report) {
     report.compare("task claim", OVERHEAD, ROUNDS, contenders);
 }
 
-fn integrating(report: &mut Report) {
-    let verifying = "[actions.check]\nrun = ['true']\n[tasks]\nverify = 'check'";
-    let cases = [
-        ("integrate, fast-forward", "", false),
-        ("integrate, rebase", "", true),
-        ("integrate, rebase and verify", verifying, true),
-    ];
-    for (work, project_file, has_diverged) in cases {
-        let (ours, bare) = (Repository::new(project_file), Repository::new(""));
-        let with_coyard = || {
-            let (sandbox, task) = (&ours.sandbox, ours.create());
-            ours.commit(
-                sandbox.coyard(["task", "claim", &task]).data()["worktree"].as_str().unwrap().as_ref(),
-            );
-            time(sandbox.coyard(["task", "submit", &task, "--summary", "done"]));
-            has_diverged.then(|| ours.commit(&sandbox.project));
-            let took = time(sandbox.coyard(["integrate", &task]));
-            time(sandbox.coyard(["task", "close", &task, "--summary", "done"]));
-            took
-        };
-        // The least that joins the two away from both checkouts, and then moves the branch with its checkout.
-        let with_git = || {
-            let (main, scratch) = (&bare.sandbox.project, bare.sandbox.root.join("scratch"));
-            let (branch, worktree, _) = bare.branch();
-            bare.commit(&worktree);
-            let took = if has_diverged {
-                bare.commit(main);
-                bare.git(main, &format!("worktree add -q --detach ../scratch {branch}"))
-                    + bare.git(&scratch, "rebase -q main")
-                    + bare.git(main, "merge -q --ff-only worktrees/scratch/HEAD")
-                    + bare.git(main, "worktree remove --force ../scratch")
-            } else {
-                bare.git(main, &format!("merge -q --ff-only {branch}"))
-            };
-            bare.git(main, &format!("worktree remove ../{branch}"));
-            took
-        };
-        report.compare(
-            work,
-            OVERHEAD,
-            ROUNDS,
-            [contender("coyard", with_coyard), contender("git", with_git)],
-        );
+pub fn merge_queue(report: &mut Report) {
+    warm_check(report);
+    ten_tasks(report);
+    large_diff(report);
+}
+
+impl Repository {
+    fn verified_by(script: &str) -> Self {
+        Self::new(&format!("[actions.check]\nrun = '{script}'\n[tasks]\nverify = 'check'"))
     }
+
+    /// A task whose submission is what `script` changed.
+    fn submitted(&self, script: &str) -> String {
+        let (sandbox, task) = (&self.sandbox, self.create());
+        let claimed = sandbox.coyard(["task", "claim", &task]).data();
+        time(sandbox.shell(script).cwd(claimed["worktree"].as_str().unwrap()));
+        time(sandbox.coyard(["task", "submit", &task, "--commit", "--summary", "done"]));
+        task
+    }
+}
+
+/// A crate with a dependency that takes seconds to check from cold.
+fn warm_check(report: &mut Report) {
+    let cargo = Path::new(env!("CARGO"));
+    let check =
+        format!("RUSTC={} {} check -q --offline", cargo.with_file_name("rustc").display(), cargo.display());
+    let [ours, by_hand] =
+        [(); 2].map(|()| {
+            let repository = Repository::verified_by(&check);
+            let functions =
+                |count| String::from_iter((0..count).map(|n| format!("pub fn f{n}() -> u32 {{ {n} }}\n")));
+            let package = |name: &str| format!("[package]\nname = '{name}'\nedition = '2024'\n");
+            let sandbox = &repository.sandbox;
+            sandbox.write("Cargo.toml", package("app") + "[dependencies]\ndep.path = 'dep'");
+            sandbox.write("src/lib.rs", functions(2_000));
+            sandbox.write("dep/Cargo.toml", package("dep"));
+            sandbox.write("dep/src/lib.rs", functions(50_000));
+            time(sandbox.shell(&format!(
+                "echo /target > .gitignore && {check} && git add -A && git commit -qm crate"
+            )));
+            repository
+        });
+    let edit =
+        |repository: &Repository| format!("echo 'pub fn {}() {{}}' >> src/lib.rs", repository.fresh_name());
+    let with_coyard = || {
+        let task = ours.submitted(&edit(&ours));
+        ours.commit(&ours.sandbox.project);
+        time(ours.sandbox.coyard(["integrate", &task]))
+    };
+    let without = || {
+        time(by_hand.sandbox.shell(&edit(&by_hand)));
+        time(by_hand.sandbox.shell(&check))
+    };
+    let contenders = [contender("coyard", with_coyard), contender("the check by hand", without)];
+    report.compare(
+        "integrate, warm cargo check",
+        Target::RatioPlus(1.5, Duration::from_millis(100)),
+        20,
+        contenders,
+    );
+}
+
+fn ten_tasks(report: &mut Report) {
+    let (ours, bare) = (Repository::verified_by("sleep 5"), Repository::new(""));
+    let with_coyard = || {
+        (0..10).for_each(|_| drop(ours.submitted(&format!("touch {}", ours.fresh_name()))));
+        time(ours.sandbox.coyard(["integrate", "--all"]))
+    };
+    // The least that anyone could do: pick all ten, and check once.
+    let with_git = || {
+        let branches = (0..10).map(|_| bare.branch()).inspect(|(_, worktree, _)| bare.commit(worktree));
+        let branches = Vec::from_iter(branches.map(|(name, ..)| name)).join(" ");
+        time(bare.sandbox.shell(&format!("git cherry-pick {branches} && sleep 5")))
+    };
+    let contenders = [contender("coyard", with_coyard), contender("by hand", with_git)];
+    report.compare("integrate ten tasks, 5 s check", Target::Ratio(1.4), 3, contenders);
+}
+
+fn large_diff(report: &mut Report) {
+    let repository = Repository::new("");
+    let task =
+        repository.submitted("mkdir many && for n in $(seq 5000); do seq $n $((n + 20)) > many/$n; done");
+    let list = || stopwatch(|| drop(repository.sandbox.get(&format!("/api/v1/tasks/{task}/changes")).data()));
+    report.compare(
+        "list a diff of 5,000 files",
+        Target::Within(Duration::from_secs(1)),
+        5,
+        [contender("coyard", list)],
+    );
 }

@@ -8,7 +8,7 @@ fn every_kind_of_change_is_listed_as_git_has_it() {
     let repo = Repository::new();
     repo.sh("seq 100 > long; git add .; git commit -qm long");
     let work = repo.worked(
-        "printf '\\0' > binary; mv long 'é\t\"x\"'; echo 101 >> é*; chmod +x a; rm b c; ln -s a c; echo 1 > '*'",
+        "printf '\\0' > binary; echo 101 >> long; mv long 'é\t\"x\"'; chmod +x a; rm b c; ln -s a c; echo 1 > '*'",
     );
     let file = |path, old_path, status, [old_mode, new_mode]: [Option<&str>; 2], counts: Option<[u8; 2]>| {
         let (old_path, [added, removed]): (Option<&str>, _) = (old_path, [0, 1].map(|at| Some(counts?[at])));

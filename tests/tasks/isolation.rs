@@ -38,11 +38,11 @@ fn every_way_to_the_checkouts_code_leads_to_the_candidates() {
 fn a_workers_own_tests_run_its_own_code() {
     let (repo, breakage) = with_tool(
         "actions.check.run = 'tool'
-         providers.agent.command = ['sh', '-c', 'echo \"exit 1\" >> bin/tool; tool || echo \"failed in $PWD\"']",
+         providers.agent.command = ['sh', '-c', 'echo \"exit 1\" >> bin/tool; tool || echo \"failed in $PWD\"', '{prompt}']",
     );
     let (task, work) = (repo.create("x"), repo.worked(breakage));
     let as_user = |script: &str| repo.sh(&format!("export PATH=$PWD/bin:$PATH; {script}"));
-    let printed = as_user(&format!("coyard spawn agent {task} 2>&1 || :"));
+    let printed = as_user(&format!("coyard spawn agent --task {task} 2>&1 || :"));
     let worktree = text(&repo.coyard(["task", "path", &task]).data()["path"]);
     assert!(printed.contains(&format!("failed in {worktree}")), "{printed}");
     assert_eq!(
@@ -60,8 +60,12 @@ fn what_cannot_be_redirected_is_refused_with_its_cause() {
 
     let work = repo.submitted("echo new > a");
     repo.sh("p=$HOME/.local/lib/python3.14/site-packages; mkdir -p $p; echo $PWD/src > $p/app.pth");
-    mentions(&fails(repo.integrate(&work), "BASE_BROKEN"), "app.pth makes Python import your checkout");
+    mentions(
+        &fails(repo.integrate(&work), "PRECONDITION_FAILED"),
+        "app.pth makes Python import your checkout",
+    );
     repo.sh("rm -r $HOME/.local");
     repo.verify_with(&format!("cd {} && true", repo.project.display()));
-    mentions(&fails(repo.integrate(&work), "BASE_BROKEN"), "use a relative path");
+    mentions(&fails(repo.integrate(&work), "PRECONDITION_FAILED"), "use a relative path");
+    assert!(repo.document("assignment", &work.assignment)["feedback"].is_null());
 }

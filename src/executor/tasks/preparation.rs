@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{checks, configured_in, worktree};
 use crate::config::project::ProjectFile;
 use crate::contract::page::fingerprint;
-use crate::contract::{Context, Failure, FailureCode, OsText, Result, is_default, to_json};
+use crate::contract::{Context, Environment, Failure, FailureCode, OsText, Result, is_default, to_json};
 use crate::executor::action::{ActionPlan, Site};
 use crate::executor::{Halt, Host, Run};
 use crate::git::{Caches, Checkout, Copies, Runner, Workspace};
@@ -85,8 +85,9 @@ impl Preparation {
         self.verify.is_some()
     }
 
-    pub fn fingerprint(&self) -> String {
-        format!("{:016x}", fingerprint(to_json(self).to_string()))
+    /// Changes with the checks, and with the programs that they find.
+    pub fn fingerprint(&self, env: &Environment) -> String {
+        format!("{:016x}", fingerprint(to_json(&(self, env.get("PATH"))).to_string()))
     }
 
     /// Where the worktree of `project` with this name goes.
@@ -134,15 +135,25 @@ impl Preparation {
         let directory = Checkout::of(project)?.counterpart(project.path(), &worktree.root);
         let prefix = |key: &str| if number == 1 { format!("{key}: ") } else { format!("{key} {number}: ") };
         self.copy_into(run, worktree, &directory)?;
-        let (texts, links) =
-            (self.verify.iter().flat_map(ActionPlan::texts).collect::<Vec<_>>(), worktree.links(run)?);
+        let links = worktree.links(run)?;
+        if let Some(link) = isolation::leaking_link(run.env(), &directory, &links) {
+            let message = format!(
+                "the link {} leads into your checkout; make it relative, or delete it",
+                link.display()
+            );
+            return Ok(Some(Failure { code: FailureCode::VerifyFailed, message }));
+        }
+        let texts = Vec::from_iter(self.verify.iter().flat_map(ActionPlan::texts));
         let checked = self
             .run_setup(run, &directory, &prefix("setup"), commit)
-            .and_then(|()| Ok(isolation::check(run.env(), &directory, &texts, &links)?))
+            .and_then(|()| Ok(isolation::check(run.env(), &directory, &texts)?))
             .and_then(|()| perform(run, self.verify.as_ref(), &directory, &prefix("verify"), commit));
         crate::executor::services::remove_all(run, &(&directory).into())?;
+        // These say nothing about the commit.
+        let is_ours =
+            |it: &Failure| matches!(it.code, FailureCode::ExecutorFailed | FailureCode::PreconditionFailed);
         match checked {
-            Err(Halt::Failed(mut it) | Halt::Partial(mut it)) if it.code != FailureCode::ExecutorFailed => {
+            Err(Halt::Failed(mut it) | Halt::Partial(mut it)) if !is_ours(&it) => {
                 let names = isolation::leaking_variables(run.env(), &directory).join(", ");
                 if !names.is_empty() {
                     it.message +=

@@ -200,7 +200,7 @@ impl<'a, 'r> Candidates<'a, 'r> {
 
     fn verified_key(&mut self, commit: &str) -> Result<(OsText, String, String), Halt> {
         let tree = self.main.tree(self.run, commit)?;
-        Ok((self.run.operation().project.clone(), tree, self.plan.preparation.fingerprint()))
+        Ok((self.run.operation().project.clone(), tree, self.plan.preparation.fingerprint(self.run.env())))
     }
 
     fn check_once(&mut self, commit: &str, announcement: Option<&str>) -> Answer<(), Self> {
