@@ -169,6 +169,7 @@ impl StartSequence<'_> {
         env.set("COYARD_SERVICE_DIR", files.data);
         port.inspect(|port| env.set("PORT", port.to_string()));
         instance.definition.env.apply(env)?;
+        crate::isolation::confine(env, instance.project.path())?;
         env.set(SERVICE_VARIABLE, files.marker);
         // A one-shot is the operation's own work, so its calls run within that operation's turn.
         if instance.definition.oneshot {

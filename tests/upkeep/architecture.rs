@@ -18,9 +18,9 @@ const IMPORTS: &[(&str, &[&str])] = &[
     ("output", &["platform"]),
     ("process", &["output", "platform"]),
     ("store", &["bus", "config", "platform"]),
-    ("services", &["process", "store", "output", "config", "platform"]),
     ("git", &["platform"]),
     ("isolation", &["git", "platform"]),
+    ("services", &["isolation", "process", "store", "output", "config", "platform"]),
     (
         "executor",
         &["isolation", "git", "services", "process", "store", "bus", "output", "config", "platform"],

@@ -74,10 +74,17 @@ impl ActionPlan {
 
     /// The commands and directories of its steps, as they are written.
     pub fn texts(&self) -> Vec<OsText> {
-        self.steps
-            .iter()
-            .flat_map(|step| step.run.argv().into_iter().chain(step.cwd.iter().map(OsText::from)))
-            .collect()
+        let texts =
+            |step: &CommandStep| [step.run.argv(), step.cwd.iter().map(OsText::from).collect()].concat();
+        self.sequence.commands().into_iter().flat_map(texts).collect()
+    }
+
+    /// All that `file` says about what the action called `name` does, for comparing two files.
+    pub fn meaning(file: &ProjectFile, name: &str) -> Result<serde_json::Value> {
+        let mut planner = Planner { file, gates: BTreeSet::new(), needs: BTreeSet::new() };
+        let sequence = planner.sequence(name, name.to_owned(), "")?;
+        let services = file.with_needs(&Vec::from_iter(planner.needs))?;
+        Ok(crate::contract::to_json(&(sequence, services, &file.env, &file.env_file)))
     }
 
     /// Refuses arguments that no step would see.

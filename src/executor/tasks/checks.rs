@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::configured_in;
 use crate::config::project::ProjectFile;
-use crate::contract::{Environment, OsText, Result, to_json};
+use crate::contract::{OsText, Result, to_json};
 use crate::executor::action::ActionPlan;
 use crate::git::{self, Checkout, Comparison, Runner, branch_ref};
 use crate::platform::home::PROJECT_FILE;
@@ -60,16 +60,9 @@ pub fn changed_by(
         .collect())
 }
 
-fn meanings(mut file: ProjectFile) -> [(&'static str, Value); 4] {
-    // An action sees every service's port, but a new service is no change to the action.
-    file.services.values_mut().for_each(|service| service.port = None);
-    // Its name counts, and its contents are not read.
-    let env_file = file.env_file.take();
-    let action = |name: &Option<String>| {
-        let resolve =
-            |name| ActionPlan::resolve(&file, Path::new(""), name, &mut Environment::default()).ok();
-        to_json(&name.as_deref().map(|name| (resolve(name), &env_file)))
-    };
+fn meanings(file: ProjectFile) -> [(&'static str, Value); 4] {
+    let action =
+        |name: &Option<String>| to_json(&name.as_ref().map(|name| ActionPlan::meaning(&file, name).ok()));
     let tasks = &file.tasks;
     [
         ("verify", action(&tasks.verify)),
