@@ -165,6 +165,7 @@ impl Daemon {
         engine.host.services.adopt(mode == Mode::StopAtOnce)?;
         engine.recover()?;
         engine.host.keepers.prepare_spare();
+        crate::fleet::start(Arc::clone(&engine))?;
         let api = Api::new(Arc::clone(&engine), lifecycle);
         let server = Server::start(socket, Arc::clone(&api))?;
         log!(

@@ -22,6 +22,7 @@
 //! | [`isolation`] | keeping commands in a task's worktree away from other checkouts | operations and tasks |
 //! | [`executor`] | what each kind of operation does | who waits for it |
 //! | [`engine`] | admission, gates, workers, recovery | any kind but retry |
+//! | [`fleet`] | which workers and integrations to submit next | how they run |
 //! | [`api`] | typed queries and mutations, authorisation | HTTP |
 //! | [`http`] | listeners and routers | any kind of operation |
 //! | [`daemon`] | the order of starting and stopping | |
@@ -61,6 +62,7 @@ mod daemon;
 mod embedded;
 mod engine;
 mod executor;
+mod fleet;
 #[cfg(test)]
 mod generated;
 mod git;

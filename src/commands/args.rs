@@ -280,14 +280,19 @@ impl Value for String {
     }
 }
 
-impl Value for usize {
-    const KIND: Kind = Kind::Number;
+macro_rules! numbers {
+    ($($type:ty),+) => {$(
+        impl Value for $type {
+            const KIND: Kind = Kind::Number;
 
-    fn from_word(param: &Param, word: &OsStr) -> Result<Self> {
-        let text = param.text(word)?;
-        text.parse().map_err(|_| param.error(&format!("takes a whole number, not {text:?}")))
-    }
+            fn from_word(param: &Param, word: &OsStr) -> Result<Self> {
+                let text = param.text(word)?;
+                text.parse().map_err(|_| param.error(&format!("takes a whole number, not {text:?}")))
+            }
+        }
+    )+};
 }
+numbers!(usize, u32, i32);
 
 impl Value for Span {
     const KIND: Kind = Kind::Duration;

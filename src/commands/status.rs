@@ -9,6 +9,7 @@ use crate::contract::escapes::Escapes;
 use crate::contract::service::{Service, ServiceState};
 use crate::contract::shape::Shape;
 use crate::contract::status::{GateStatus, ProjectStatus, ShowStatus, Status};
+use crate::contract::task::{Attention, Task};
 use crate::contract::text::clip;
 use crate::contract::{Operation, Result};
 
@@ -83,6 +84,15 @@ fn draw_project(screen: &mut Screen, project: &ProjectStatus) {
         row(operation, views::took(operation.started_at, operation.finished_at), when)
     });
     screen.table(&[], running.chain(queued).chain(more).chain(recent));
+    let stuck = project.attention.iter().filter_map(|task| Some((task, task.attention.as_ref()?)));
+    let row = |(task, attention): (&Task, &Attention)| {
+        vec![
+            format!("  {}", task.short()).into(),
+            Style::Bad.on("needs attention"),
+            (&attention.message).into(),
+        ]
+    };
+    screen.table(&[], stuck.map(row));
 }
 
 /// One line of counts, which names the services that are in trouble.

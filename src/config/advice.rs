@@ -13,6 +13,7 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("cmd command script exec", "run"),
     ("cmd run exec", "command"),
     ("depends_on depends deps requires after", "needs"),
+    ("depends_on depends deps requires needs", "after"),
     ("environment", "env"),
     ("dir directory workdir working_dir", "cwd"),
     ("readiness_probe", "ready"),

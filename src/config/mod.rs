@@ -1,6 +1,7 @@
 //! The files that users write.
 
 mod advice;
+pub mod backlog;
 pub mod project;
 pub mod providers;
 pub mod settings;

@@ -32,7 +32,8 @@ pub fn built_in() -> BTreeMap<String, Provider> {
     let claude_alone = "--print --verbose --output-format stream-json --permission-mode acceptEdits";
     let codex_tools = "--config mcp_servers.coyard={mcp_toml} \
                        --config mcp_servers.coyard.default_tools_approval_mode=\"approve\" -- {prompt}";
-    let codex_alone = "exec --sandbox workspace-write --config sandbox_workspace_write.exclude_slash_tmp=true \
+    let codex_alone = "exec --skip-git-repo-check --sandbox workspace-write \
+                       --config sandbox_workspace_write.exclude_slash_tmp=true \
                        --config sandbox_workspace_write.exclude_tmpdir_env_var=true";
     [("claude", claude_alone, claude_tools), ("codex", codex_alone, codex_tools)]
         .map(|(name, alone, tools)| {
@@ -51,10 +52,14 @@ pub struct McpServer {
     pub command: String,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// The names of the other variables that the server should inherit, since actions run with its environment.
+    #[serde(skip)]
+    pub inherited: Vec<String>,
 }
 
 impl McpServer {
-    /// This program, with these flags of `mcp`, and with whichever of coyard's variables `env` holds.
+    /// This program, with these flags of `mcp`, and with the values of coyard's variables in `env` and the names of the
+    /// others.
     pub fn new(home: &Home, flags: &[&str], env: &Environment) -> Result<Self> {
         let text = |path: &Path| {
             let refusal =
@@ -65,7 +70,9 @@ impl McpServer {
             .into_iter()
             .filter_map(|name| Some((name, env.get(name).filter(|value| !value.bytes().is_empty())?.path())));
         let variables = given.chain([(Home::VARIABLE, home.root())]);
+        let names = env.iter().filter_map(|(name, _)| name.0.to_str());
         Ok(Self {
+            inherited: names.filter(|name| !name.starts_with("COYARD_")).map(str::to_owned).collect(),
             command: text(&own_program().cannot("find coyard's own program")?)?,
             args: ["mcp"].iter().chain(flags).map(|&word| word.to_owned()).collect(),
             env: variables.map(|(name, value)| Ok((name.to_owned(), text(value)?))).collect::<Result<_>>()?,
@@ -77,18 +84,22 @@ impl McpServer {
         json!({ "mcpServers": { "coyard": self } }).to_string()
     }
 
-    /// An inline table, as under `mcp_servers` in Codex's `config.toml`.
-    pub fn to_toml(&self) -> String {
+    /// Its keys and values, as under `mcp_servers` in Codex's `config.toml`.
+    pub fn toml_pairs(&self) -> [String; 4] {
         // A JSON string is a TOML one, except that TOML wants DEL escaped too.
         let quote = |text: &String| Value::from(text.as_str()).to_string().replace('\x7f', r"\u007f");
-        let args: Vec<_> = self.args.iter().map(quote).collect();
+        let list = |items: &[String]| items.iter().map(quote).collect::<Vec<_>>().join(", ");
         let env: Vec<_> = self.env.iter().map(|(name, value)| format!("{name} = {}", quote(value))).collect();
-        format!(
-            "{{ command = {}, args = [{}], env = {{ {} }} }}",
-            quote(&self.command),
-            args.join(", "),
-            env.join(", ")
-        )
+        [
+            format!("command = {}", quote(&self.command)),
+            format!("args = [{}]", list(&self.args)),
+            format!("env = {{ {} }}", env.join(", ")),
+            format!("env_vars = [{}]", list(&self.inherited)),
+        ]
+    }
+
+    fn to_toml(&self) -> String {
+        format!("{{ {} }}", self.toml_pairs().join(", "))
     }
 }
 
@@ -124,7 +135,12 @@ mod tests {
     use super::*;
 
     fn server(text: &str) -> McpServer {
-        McpServer { command: text.into(), args: vec![text.into()], env: [("A".into(), text.into())].into() }
+        McpServer {
+            command: text.into(),
+            args: vec![text.into()],
+            env: [("A".into(), text.into())].into(),
+            inherited: vec![text.into()],
+        }
     }
 
     #[test]

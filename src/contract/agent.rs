@@ -4,12 +4,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::request::{Role, request};
-use super::task::{AssignmentId, AssignmentState, TaskId, TaskState};
+use super::task::{AssignmentId, AssignmentState, Attention, TaskId, TaskState};
 use super::{OperationId, OsText, Page, Query, Request, Span, Timestamp, words};
 
 /// The name under which a caller without a token acts, and gets messages.
 pub const OPERATOR: &str = "operator";
 pub const LARGEST_MESSAGE: usize = 1 << 20;
+pub const DEFAULT_TIMEOUT: Span = Span::seconds(60 * 60);
 
 words! {
     /// Only an active agent's token is accepted.
@@ -105,7 +106,7 @@ impl Query for ListAgents {
 request! {
     /// Stores a message until its recipient acknowledges it.
     SendMessage, "message.send" -> Sent {
-        /// An active agent's name, or `operator`.
+        /// `operator`, an active agent's name, or that of a worker that has left a task unfinished.
         to: String,
         text: String;
     }
@@ -199,7 +200,8 @@ pub struct ProgressEvent {
     pub details: Map<String, Value>,
 }
 
-/// Lists a project's changes to tasks, assignments and agents, oldest first.
+/// Lists a project's changes to tasks, assignments, agents and its fleet, and the messages sent to the caller, oldest
+/// first.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
@@ -248,6 +250,8 @@ pub struct Briefing {
     pub ready_tasks: Vec<TaskTitle>,
     /// Those that wait to be integrated or rejected. A worker is shown none.
     pub submitted_tasks: Vec<TaskTitle>,
+    /// Those that need a person. A worker is shown none.
+    pub attention: Vec<StuckTask>,
     pub unread: u64,
     /// What `do` can run.
     pub actions: Vec<String>,
@@ -282,6 +286,15 @@ pub struct TaskTitle {
     pub title: String,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct StuckTask {
+    #[serde(flatten)]
+    pub task: TaskTitle,
+    #[serde(flatten)]
+    pub attention: Attention,
+}
+
 /// Finds the operation that claimed or last resumed an assignment. A spawn's output is its provider's transcript.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -311,7 +324,7 @@ request! {
     /// Claims a task for a new worker, or resumes one whose worker is gone, and runs a provider in its worktree.
     SpawnAgent, "agent.spawn" -> Spawned {
         provider: String, task_id: String;
-        /// How long the provider may run.
+        /// How long the provider may run. Without it, an hour.
         timeout: Option<Span>,
     }
 }
@@ -326,6 +339,8 @@ pub struct Spawned {
     /// Known once the provider has exited, as `task_state` is.
     pub worktree: Option<OsText>,
     pub task_state: Option<TaskState>,
+    /// The last thing that the provider printed, if it left the task unsubmitted.
+    pub last_words: Option<String>,
 }
 
 request! {

@@ -11,6 +11,7 @@ pub mod escapes;
 pub mod event;
 pub mod expected;
 pub mod fields;
+pub mod fleet;
 pub mod git;
 pub mod id;
 pub mod json;

@@ -143,7 +143,7 @@ words! {
 /// Who makes a request, and through which interface.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Actor {
-    /// `operator`, `daemon` or an agent's name.
+    /// `operator`, `daemon`, `fleet` or an agent's name.
     pub name: String,
     pub role: Role,
     pub door: Door,
@@ -156,6 +156,11 @@ impl Actor {
 
     pub fn daemon() -> Self {
         Self { name: "daemon".to_owned(), role: Role::Operator, door: Door::Daemon }
+    }
+
+    /// A fleet has a lead's powers, so it cannot land a change to the checks.
+    pub fn fleet() -> Self {
+        Self { name: "fleet".to_owned(), role: Role::Lead, door: Door::Daemon }
     }
 
     /// Whether it may act on the operations and the work of `owner`.

@@ -79,6 +79,8 @@ pub struct ProjectStatus {
     pub recent: Vec<Operation>,
     /// Those that are not stopped.
     pub services: Vec<Service>,
+    /// The oldest 20 tasks that need a person.
+    pub attention: Vec<super::task::Task>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -189,6 +189,11 @@ pub fn clip(text: &str, limit: usize) -> String {
     }
 }
 
+/// Like [`clip`], with each run of white space as one space.
+pub fn one_line(text: &str, limit: usize) -> String {
+    clip(&text.split_whitespace().take(limit + 1).collect::<Vec<_>>().join(" "), limit)
+}
+
 /// Checks the name of a gate, service, action or agent, which ends up in variables and file names.
 pub fn check_name(noun: &str, name: &str) -> Result<()> {
     check_name_with(noun, name, "_-.")

@@ -187,6 +187,22 @@ impl Engine {
 }
 
 impl Admission {
+    /// A request of the daemon's own, which no one waits for.
+    pub fn detached(kind: &'static Kind, key: String, request: Map<String, Value>, call: Call) -> Self {
+        Self {
+            kind,
+            key,
+            request,
+            call,
+            expected: Vec::new(),
+            input: None,
+            joined: false,
+            parent: None,
+            output: None,
+            waits: false,
+        }
+    }
+
     /// The operation that answered `prior`, if this is the same request again.
     fn replay_of(&self, prior: PriorRequest) -> Result<OperationId> {
         let differences = [

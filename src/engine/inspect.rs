@@ -128,6 +128,7 @@ impl Engine {
             queued: queued.filter(|operation| operation.state == State::Queued).collect(),
             queued_total,
             recent: read(db.select_ended(Some(id), Timestamp::default(), RECENT_SHOWN)?)?,
+            attention: db.tasks_needing_attention(&project, QUEUED_SHOWN)?,
             services: db.unstopped_services_of(id)?,
             project,
         })

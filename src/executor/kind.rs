@@ -36,13 +36,21 @@ pub struct Policy {
     pub in_browser: bool,
     /// It is accepted even when the disk is full, the settings are broken or the daemon is draining.
     pub is_essential: bool,
+    /// It only writes to the database, but later work runs in its caller's environment.
+    pub keeps_environment: bool,
     /// The project that it belongs to, given the caller's.
     pub project: fn(PathBuf) -> PathBuf,
 }
 
 impl Policy {
     pub const fn for_role(role: Role) -> Self {
-        Self { role, in_browser: false, is_essential: false, project: std::convert::identity }
+        Self {
+            role,
+            in_browser: false,
+            is_essential: false,
+            keeps_environment: false,
+            project: std::convert::identity,
+        }
     }
 
     pub const fn in_browser(self) -> Self {

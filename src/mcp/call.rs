@@ -4,7 +4,9 @@ use std::ffi::OsString;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::tools::{Grant, Offer, TOOLS, is_required, tool_name};
+use super::brief;
+use super::catalogue::{Grant, TOOLS};
+use super::tools::{Offer, is_required, param_name, tool_name};
 use crate::commands::args::{Args, Kind, Param, Values};
 use crate::commands::operations::{self, RetryArgs};
 use crate::commands::session::{Session, failure_envelope};
@@ -14,7 +16,8 @@ use crate::contract::project::RunAction;
 use crate::contract::request::Door;
 use crate::contract::text::{clip, suggestion};
 use crate::contract::{Error, OperationId, OsText, Result, fields};
-use crate::platform::{home, threads};
+use crate::git::Checkout;
+use crate::platform::threads;
 
 /// What a tool assumes unless it is given one of these parameters, so that its result is small.
 const DEFAULTS: &[(&str, &str, &str, &[&str])] = &[
@@ -24,11 +27,8 @@ const DEFAULTS: &[(&str, &str, &str, &[&str])] = &[
     ("inbox", "limit", "20", &["limit"]),
 ];
 
-/// An operation's request or plan of more bytes than this is left to `op_show`.
-const LONGEST_ECHO: usize = 1024;
-
-/// How many characters the messages on a page of an inbox share.
-const INBOX_CHARACTERS: usize = 16_000;
+/// The argument, which every tool takes, that asks for the whole envelope.
+const FULL: &str = "full";
 
 /// The result of `tools/call`. Its text and its structured content are the same envelope.
 pub fn call(offer: &Offer, command: &'static Command, arguments: &Map<String, Json>) -> Json {
@@ -43,13 +43,13 @@ pub fn call(offer: &Offer, command: &'static Command, arguments: &Map<String, Js
     let text = threads::contain(|| run().unwrap_or_else(refuse))
         .unwrap_or_else(|panic| refuse(Error::internal(format!("the tool panicked: {panic}"))));
     let mut envelope: Json = serde_json::from_str(&text).unwrap_or_default();
-    if command.name != "op show" {
-        abridge(&mut envelope);
-    }
-    if let Some(Json::Array(messages)) =
-        envelope.pointer_mut("/data/items").filter(|_| command.name == "inbox")
-    {
-        shorten(messages);
+    if !offer.0.is_full && arguments.get(FULL) != Some(&Json::Bool(true)) && command.name != "op show" {
+        match (command.name, envelope.get_mut("data")) {
+            ("inbox", Some(page)) => brief::shorten_messages(page),
+            ("task show" | "assignment show", Some(page)) => brief::abridge_document(page),
+            _ => {}
+        }
+        brief::abridge(&mut envelope);
     }
     json!({
         "content": [{ "type": "text", "text": envelope.to_string() }],
@@ -61,9 +61,11 @@ pub fn call(offer: &Offer, command: &'static Command, arguments: &Map<String, Js
 fn to_values(offer: &Offer, command: &'static Command, arguments: &Map<String, Json>) -> Result<Values> {
     let params: Vec<_> = offer.params(command).collect();
     let mut values = Values::default();
-    for (name, given) in arguments.iter().filter(|(_, given)| !given.is_null()) {
-        let Some(param) = params.iter().find(|param| param.name == name) else {
-            let names: Vec<_> = params.iter().map(|param| param.name).collect();
+    for (name, given) in arguments.iter().filter(|(name, given)| *name != FULL && !given.is_null()) {
+        let Some(param) =
+            params.iter().find(|param| [param_name(param), param.name].contains(&name.as_str()))
+        else {
+            let names: Vec<_> = params.iter().map(param_name).collect();
             let (tool, hint) = (tool_name(command), suggestion(name, names.iter().copied()));
             let message =
                 format!("`{tool}` takes no {:?}, only [{}]{hint}", clip(name, 64), names.join(", "));
@@ -77,7 +79,9 @@ fn to_values(offer: &Offer, command: &'static Command, arguments: &Map<String, J
     }
     let has = |values: &Values, name: &str| params.iter().any(|it| it.name == name && values.has(it));
     if let Some(param) = params.iter().find(|param| is_required(param) && !values.has(param)) {
-        return Err(Error::invalid(format!("`{}` is required", param.name)).argument(param.name));
+        return Err(
+            Error::invalid(format!("`{}` is required", param_name(param))).argument(param_name(param))
+        );
     }
     let unset =
         DEFAULTS.iter().filter(|it| it.0 == command.name && !it.3.iter().any(|name| has(&values, name)));
@@ -104,7 +108,7 @@ fn to_word(param: &Param, item: &Json) -> Result<Option<OsString>> {
         _ if param.repeats => "an array of strings",
         _ => "a string",
     };
-    Err(Error::invalid(format!("`{}` must be {expected}", param.name)).argument(param.name))
+    Err(Error::invalid(format!("`{}` must be {expected}", param_name(param))).argument(param_name(param)))
 }
 
 /// Refuses the indirect ways to a command that this server does not offer.
@@ -136,45 +140,10 @@ fn check_project(offer: &Offer, session: &Session) -> Result<()> {
     }
     let repository =
         |it: &OsText| session.query(&Prime { project: Some(it.clone()) }).map(|found| found.project);
-    let is_made_by_coyard = project.path().starts_with(home::canonical(session.client()?.home.root()));
+    let is_made_by_coyard = Checkout::holding(project.path()).is_some_and(|it| it.made_for().is_some());
     if is_made_by_coyard && repository(&project)? == repository(&offer.0.project)? {
         return Ok(());
     }
     let message = format!("{project} is neither this server's project nor the directory of one of its tasks");
     Err(Error::denied(message).argument("project"))
-}
-
-/// Leaves the bulky parts out of every operation in `value`. They only repeat what was asked for.
-fn abridge(value: &mut Json) {
-    match value {
-        Json::Object(operation) if operation.contains_key("idempotency_key") => {
-            let mut omitted = Vec::new();
-            for (name, stand_in) in [("request", json!({})), ("plan", Json::Null)] {
-                if let Some(part) =
-                    operation.get_mut(name).filter(|part| part.to_string().len() > LONGEST_ECHO)
-                {
-                    *part = stand_in;
-                    omitted.push(name);
-                }
-            }
-            operation.extend((!omitted.is_empty()).then(|| ("omitted".to_owned(), omitted.into())));
-        }
-        Json::Object(fields) => fields.values_mut().for_each(abridge),
-        Json::Array(items) => items.iter_mut().for_each(abridge),
-        _ => {}
-    }
-}
-
-/// Cuts the messages that take more than their share of a page, if the page is too long.
-fn shorten(messages: &mut [Json]) {
-    let length = |message: &Json| message["text"].as_str().map_or(0, |text| text.chars().count());
-    if messages.iter().map(length).sum::<usize>() <= INBOX_CHARACTERS {
-        return;
-    }
-    let share = INBOX_CHARACTERS / messages.len();
-    for message in messages.iter_mut().filter(|message| length(message) > share) {
-        let [id, text] = ["id", "text"].map(|field| message[field].as_str().unwrap_or_default());
-        let rest = format!("(`op_show` of {id} has all {} bytes, as `request.text`.)", text.len());
-        message["text"] = format!("{}\n{rest}", clip(text, share)).into();
-    }
 }

@@ -3,7 +3,9 @@
 //! A tool call runs the handler of the command that it is named after, so the two cannot drift apart. Each call has
 //! a thread of its own: one that the client cancels or abandons loses its reply, and its operation goes on.
 
+mod brief;
 mod call;
+mod catalogue;
 mod protocol;
 
 mod tools;

@@ -7,6 +7,7 @@ pub mod agents;
 pub mod deferred;
 mod ended;
 pub mod environments;
+pub mod fleets;
 mod journal;
 mod kept_logs;
 mod moves;
@@ -225,7 +226,6 @@ impl Tx<'_> {
     }
 
     /// Runs `action` on the writer thread if this write commits, before anyone is told. It must be quick.
-    #[allow(dead_code)]
     pub fn after_commit(&self, action: impl FnOnce() + 'static) {
         self.pending.borrow_mut().after_commit.push(Box::new(action));
     }

@@ -22,6 +22,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/6-merge-queue.sql"),
     include_str!("migrations/7-ended.sql"),
     include_str!("migrations/8-parts-and-moves.sql"),
+    include_str!("migrations/9-fleets.sql"),
 ];
 
 /// "CoYd"

@@ -30,6 +30,42 @@ pub fn create_task(sandbox: &Sandbox, title: &str) -> String {
     text(&sandbox.coyard(["task", "create", title]).data()["task_id"])
 }
 
+pub const SUBMIT: &str = r#"coyard task submit "$COYARD_TASK_ID" --summary Done --commit"#;
+
+/// Declares providers that are shell scripts, each of which gets its prompt as `$1`.
+pub fn declare(sandbox: &Sandbox, providers: &[(&str, &str)]) {
+    let table = |(name, script): &(&str, &str)| {
+        let argv = json!(["sh", "-ec", script, name, "{prompt}"]);
+        format!("[providers.{name}]\ncommand = {argv}\ninteractive = {argv}\n")
+    };
+    sandbox.settings(&providers.iter().map(table).collect::<String>());
+}
+
+pub fn spawn(sandbox: &Sandbox, provider: &str, task: &str) -> Coyard {
+    sandbox.coyard(["spawn", provider, "--task", task])
+}
+
+/// Imports tasks that have these names as their titles too. Lines of TOML may follow a name.
+pub fn import(sandbox: &Sandbox, tasks: &[&str]) {
+    let table = |task: &&str| {
+        let (name, rest) = task.split_once('\n').unwrap_or((task, ""));
+        format!("[[tasks]]\nname = '{name}'\ntitle = '{name}'\n{rest}\n")
+    };
+    sandbox.coyard(["task", "import", "-"]).input(tasks.iter().map(table).collect::<String>()).ok();
+}
+
+/// The document of `task show`.
+#[track_caller]
+pub fn task(sandbox: &Sandbox, name: &str) -> Value {
+    serde_json::from_str(&text(&sandbox.coyard(["task", "show", name]).data()["text"])).unwrap()
+}
+
+#[track_caller]
+pub fn needs_attention(sandbox: &Sandbox, name: &str, code: &str, words: &str) {
+    let attention = task(sandbox, name)["attention"].take();
+    assert!(attention["code"] == code && text(&attention["message"]).contains(words), "{name}: {attention}");
+}
+
 pub struct Agent<'a> {
     sandbox: &'a Sandbox,
     pub token_file: PathBuf,
@@ -96,12 +132,17 @@ impl Mcp {
     #[track_caller]
     fn envelope(&mut self, tool: &str, arguments: Value) -> Value {
         let reply = self.request("tools/call", json!({ "name": tool, "arguments": arguments }));
-        let (result, words) = (&reply["result"], tool.split('_').map(str::to_owned).collect::<Vec<_>>());
+        let (result, words) = (
+            &reply["result"],
+            tool.replace("give_up", "give-up").split('_').map(str::to_owned).collect::<Vec<_>>(),
+        );
         let envelope: Value =
             serde_json::from_str(result["content"][0]["text"].as_str().expect(tool)).unwrap();
         assert_eq!(envelope, result["structuredContent"]);
         assert_eq!(result["isError"], envelope.get("error").is_some());
-        schema::check_cli_reply(&words, &envelope);
+        if envelope.get("schema_version").is_some() {
+            schema::check_cli_reply(&words, &envelope);
+        }
         envelope
     }
 

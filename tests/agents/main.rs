@@ -3,8 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod attention;
+mod backlog;
+mod fleet;
 mod helpers;
 mod mcp;
+mod mcp_cost;
 mod mcp_protocol;
 mod messages;
 mod prime;

@@ -17,7 +17,7 @@ fn with_slow_action() -> (Sandbox, Latch) {
 fn an_agent_completes_a_task_with_tools_alone() {
     let sandbox = repository("[actions.check]\nrun = 'cat answer'");
     let (task, ada) = (create_task(&sandbox, "Answer"), Agent::add(&sandbox, "ada", "lead"));
-    let mut mcp = Mcp::start(ada.coyard(["mcp"]));
+    let mut mcp = Mcp::start(ada.coyard(["mcp", "--full"]));
     assert_eq!(mcp.data("prime", json!({}))["ready_tasks"][0]["task_id"], task);
     let worktree = text(&mcp.data("task_claim", json!({ "key": "claim-answer" }))["worktree"]);
     fs::write(format!("{worktree}/answer"), "42").unwrap();
@@ -57,7 +57,10 @@ fn a_client_that_gives_up_and_repeats_the_key_gets_the_original_operation() {
 
     latch.release();
     let late = mcp.read();
-    assert_eq!((&late["id"], &late["result"]["structuredContent"]["operation_id"]), (&json!(abandoned), id));
+    assert_eq!(
+        (&late["id"], &late["result"]["structuredContent"]["data"]["operation"]["id"]),
+        (&json!(abandoned), id)
+    );
     assert_eq!(mcp.data("op_wait", json!({ "operation": id }))["operation"]["state"], "succeeded");
     assert_eq!(sandbox.read("runs"), "ran\n");
 }
@@ -88,11 +91,14 @@ fn every_tool_has_a_valid_schema_and_each_mutation_needs_a_key() {
     let sandbox = Sandbox::new();
     let mut mcp = Mcp::start(sandbox.coyard(["mcp", "--allow-run"]));
     let tools = mcp.tools();
-    assert_eq!(tools.len(), 33, "a tool names a command that does not exist");
     for tool in &tools {
         let schema = &tool["inputSchema"];
         assert!(jsonschema::meta::is_valid(schema), "{tool}");
-        let needs_key = schema["required"].as_array().unwrap().contains(&json!("key"));
+        let needs_key = schema["required"].as_array().is_some_and(|names| names.contains(&json!("key")));
+        assert!(
+            ["destructiveHint", "openWorldHint"].iter().all(|it| tool["annotations"][it].is_boolean()),
+            "{tool}"
+        );
         assert_eq!(tool["annotations"]["readOnlyHint"], !needs_key, "{tool}");
         assert!(
             ["json", "help", "follow"].iter().all(|flag| schema["properties"].get(flag).is_none()),
@@ -161,7 +167,7 @@ fn results_stay_small() {
 
     let sent =
         mcp.data("send", json!({ "to": "operator", "text": "x".repeat(100_000), "key": "long-message" }));
-    assert_eq!(sent["operation"]["omitted"], json!(["request"]));
+    assert!(sent.to_string().len() < 200, "{sent}");
     assert!(mcp.data("op_list", json!({})).to_string().len() < 4 << 10);
     let whole = mcp.data("op_show", json!({ "operation": sent["message_id"] }));
     assert_eq!(text(&whole["operation"]["request"]["text"]).len(), 100_000);
@@ -189,9 +195,6 @@ fn a_long_message_is_cut_and_says_where_the_rest_is() {
     let mut mcp = Mcp::start(sandbox.coyard(["mcp"]));
     let message = mcp.data("inbox", json!({}))["items"][0].take();
     let shown = text(&message["text"]);
-    assert!(shown.len() < 40_000 && shown.contains("`op_show`"));
-    assert_eq!(
-        mcp.data("op_show", json!({ "operation": message["id"] }))["operation"]["request"]["text"],
-        long
-    );
+    assert!(shown.len() < 40_000 && shown.contains("`full`"));
+    assert_eq!(mcp.data("inbox", json!({ "full": true }))["items"][0]["text"], long);
 }

@@ -92,16 +92,23 @@ fn the_printed_registration_starts_a_server_without_any_environment() {
     let mut sandbox = Sandbox::new();
     sandbox.home = sandbox.root.join("it's a home");
     sandbox.coyard(["send", "operator", "the right daemon"]).ok();
-    for client in ["claude", "codex"] {
-        let line = sandbox.coyard(["mcp", "--print", client, "--allow-run"]).ok().stdout();
-        let words = sandbox.shell(&format!("{client}() {{ printf '%s\\n' \"$@\"; }}; {line}")).ok().stdout();
-        let words = words.strip_prefix("mcp\nadd\ncoyard\n").unwrap().lines();
-        let mut mcp = Mcp::start(
-            sandbox.program("env").args(["-i"]).args(words.filter(|it| !["--env", "--"].contains(it))),
-        );
-        assert_eq!(mcp.data("inbox", json!({}))["items"][0]["text"], "the right daemon");
-        assert!(mcp.tools().iter().any(|tool| tool["name"] == "run"));
-    }
+    let line = sandbox.coyard(["mcp", "--print", "claude", "--allow-run"]).ok().stdout();
+    let words = sandbox.shell(&format!("claude() {{ printf '%s\\n' \"$@\"; }}; {line}")).ok().stdout();
+    let words = words.strip_prefix("mcp\nadd\ncoyard\n").unwrap().lines();
+    let mut mcp = Mcp::start(
+        sandbox.program("env").args(["-i"]).args(words.filter(|it| !["--env", "--"].contains(it))),
+    );
+    assert_eq!(mcp.data("inbox", json!({}))["items"][0]["text"], "the right daemon");
+    assert!(mcp.tools().iter().any(|tool| tool["name"] == "run"));
+
+    let script = sandbox.coyard(["mcp", "--print", "codex"]).env("API_KEY", "hush").ok().stdout();
+    sandbox.shell(&format!("codex() {{ :; }}; {script}")).ok();
+    let codex: Value = toml::from_str(&sandbox.read("../.codex/config.toml")).unwrap();
+    let server = &codex["mcp_servers"]["coyard"];
+    assert_eq!(server["env"]["COYARD_HOME"], json!(sandbox.home));
+    assert_eq!(server["default_tools_approval_mode"], "approve");
+    assert!(server["env_vars"].as_array().unwrap().contains(&json!("API_KEY")) && !script.contains("hush"));
+
     let config: Value = serde_json::from_slice(&sandbox.coyard(["mcp", "--print", "json"]).ok().out).unwrap();
     assert_eq!(config["mcpServers"]["coyard"]["env"]["COYARD_HOME"], json!(sandbox.home));
     assert!(

@@ -67,7 +67,6 @@ fn progress_tells_of_each_change_once_and_of_nothing_else() {
     let mut cursor = text(&sandbox.coyard(["prime"]).data()["progress_cursor"]);
     let waiting = sandbox.coyard(["progress", "--after", &cursor, "--wait", "1h"]).spawn();
     sandbox.coyard(["run", "--", "true"]).ok();
-    sandbox.coyard(["send", "operator", "hello"]).ok();
     sandbox.coyard(["task", "create", "Elsewhere"]).cwd(sandbox.directory("other")).ok();
     let ada = Agent::add(&sandbox, "ada", "worker");
     waiting.finish().exits(0).printed("agent.added");
@@ -89,4 +88,19 @@ fn progress_tells_of_each_change_once_and_of_nothing_else() {
     );
     let latest = sandbox.coyard(["progress", "--tail", "1"]).data();
     assert_eq!((column(&latest, "task_id"), text(&latest["next_cursor"])), (vec![task], cursor));
+}
+
+#[test]
+fn progress_wakes_for_a_message_to_its_reader() {
+    let sandbox = repository("");
+    let (lead, ada) = (Agent::add(&sandbox, "lee", "lead"), Agent::add(&sandbox, "ada", "worker"));
+    let cursor = text(&lead.coyard(["prime"]).data()["progress_cursor"]);
+    let waiting = lead.coyard(["progress", "--after", &cursor, "--wait", "1h"]).json().spawn();
+    ada.coyard(["send", "operator", "Not for the lead"]).ok();
+    ada.coyard(["send", "LEE", "Which cookie?"]).ok();
+    let page = waiting.finish().exits(0).envelope()["data"].take();
+    assert_eq!(
+        (column(&page, "type"), column(&page, "to")),
+        (vec!["message.sent".into()], vec!["lee".into()])
+    );
 }

@@ -3,23 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::helpers::{Agent, Mcp, column, create_task, repository, text};
-use crate::support::{Coyard, Sandbox, Value, Watched, json};
-
-const SUBMIT: &str = r#"coyard task submit "$COYARD_TASK_ID" --summary Done --commit"#;
-
-/// Declares providers that are shell scripts, each of which gets its prompt as `$1`.
-fn declare(sandbox: &Sandbox, providers: &[(&str, &str)]) {
-    let table = |(name, script): &(&str, &str)| {
-        let argv = json!(["sh", "-ec", script, name, "{prompt}"]);
-        format!("[providers.{name}]\ncommand = {argv}\ninteractive = {argv}\n")
-    };
-    sandbox.settings(&providers.iter().map(table).collect::<String>());
-}
-
-fn spawn(sandbox: &Sandbox, provider: &str, task: &str) -> Coyard {
-    sandbox.coyard(["spawn", provider, "--task", task])
-}
+use crate::helpers::{Agent, Mcp, SUBMIT, column, create_task, declare, repository, spawn, text};
+use crate::support::{Sandbox, Value, Watched, json};
 
 fn state_of_only_task(sandbox: &Sandbox) -> String {
     column(&sandbox.coyard(["task", "list"]).data(), "state").remove(0)

@@ -9,9 +9,12 @@ use crate::support::{Coyard, Sandbox, json};
 /// Each kind that callers ask for, with the least role that may.
 const MATRIX: &[(&str, &str)] = &[
     ("worker", "command.run command.batch action.run operation.cancel operation.retry"),
-    ("worker", "task.claim task.submit message.send inbox.ack"),
-    ("lead", "task.create task.integrate task.recover task.close agent.spawn"),
-    ("operator", "task.reject task.cancel"),
+    ("worker", "task.claim task.submit task.give_up message.send inbox.ack"),
+    (
+        "lead",
+        "task.create task.import task.edit task.reject task.integrate task.recover task.close agent.spawn",
+    ),
+    ("operator", "task.cancel fleet.start fleet.stop"),
     ("operator", "agent.add agent.remove agent.launch agent.exit operation.promote queue.pause queue.resume"),
 ];
 

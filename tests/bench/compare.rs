@@ -6,6 +6,7 @@
 mod support;
 
 mod agents;
+mod fleet;
 mod floor;
 mod harness;
 mod history;
@@ -29,6 +30,7 @@ const GROUPS: &[Group] = &[
     ("tasks", tasks::run),
     ("merge-queue", tasks::merge_queue),
     ("agents", agents::run),
+    ("fleet", fleet::run),
     ("survey", survey::run),
     ("ui", ui::run),
 ];

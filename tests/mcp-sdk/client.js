@@ -39,11 +39,11 @@ assert.ok(
   'a mutation went through without a key',
 );
 const { name } = await call('prime');
-const { task_id, worktree } = await call('task_claim', { key: `${name}-claim` });
-writeFileSync(`${worktree}/${name}.txt`, String(agreed));
-const check = await call('do', { action: 'check', project: worktree, key: `${name}-check` });
+const { task_id, directory } = await call('task_claim', { key: `${name}-claim` });
+writeFileSync(`${directory}/${name}.txt`, String(agreed));
+const check = await call('do', { action: 'check', directory, key: `${name}-check` });
 assert.ok(check.output_tail.includes(revision));
 await call('task_submit', { task_id, summary: 'Done', commit: true, key: `${name}-submit` });
 const { operation } = await call('integrate', { task_id, close: true, detach: true, key: `${name}-integrate` });
-await call('op_wait', { operation: [operation.id] });
+await call('op_wait', { operation_id: [operation.id] });
 await client.close();

@@ -22,13 +22,13 @@ async def main(revision: str, registration: str) -> None:
         assert (await client.call_tool("task_claim", {})).is_error, "a mutation went through without a key"
         name = (await call("prime"))["name"]
         claim = await call("task_claim", key=f"{name}-claim")
-        task, worktree = claim["task_id"], claim["worktree"]
+        task, worktree = claim["task_id"], claim["directory"]
         Path(worktree, f"{name}.txt").write_text(client.protocol_version)
-        check = await call("do", action="check", project=worktree, key=f"{name}-check")
+        check = await call("do", action="check", directory=worktree, key=f"{name}-check")
         assert revision in check["output_tail"]
         await call("task_submit", task_id=task, summary="Done", commit=True, key=f"{name}-submit")
         merge = await call("integrate", task_id=task, close=True, detach=True, key=f"{name}-integrate")
-        await call("op_wait", operation=[merge["operation"]["id"]])
+        await call("op_wait", operation_id=[merge["operation"]["id"]])
 
 
 asyncio.run(main(*sys.argv[1:]))

@@ -22,7 +22,7 @@ port = "auto"
 ready = { output = "Listening" }
 "#;
 
-/// Programs that the examples name. These stand-ins come first on PATH, and do nothing.
+/// Programs that the examples name. These stand-ins come first on PATH. Only `claude` does anything.
 const STAND_INS: &str = "psql python make claude codex my-agent jq less redis-cli xdg-open open deploy.sh";
 /// The IDs and cursors that examples make up, which [`situation`] supplies as `$id`.
 const SAMPLES: &[&str] = &["Q69G5FAV", "c5d1f09a37be2.3f", "c5d1f09a37be2.3"];
@@ -34,10 +34,12 @@ fn project() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("coyard.toml", PROJECT_FILE);
     sandbox.write("jobs.txt", "true\n");
+    sandbox.write("backlog.toml", "[[tasks]]\ntitle = 'Example'\n");
     sandbox.write("review.md", "Looks good\n");
     sandbox.write("serve", "#!/bin/sh\necho Listening\nexec sleep 600\n");
     let script = format!(
         "mkdir ../bin; for name in {STAND_INS}; do echo '#!/bin/sh' > ../bin/$name; done; cp ../bin/deploy.sh .
+         echo 'test -z \"$COYARD_TASK_ID\" || {{ touch $COYARD_TASK_ID; coyard task submit $COYARD_TASK_ID --commit --summary Done; }}' >> ../bin/claude
          chmod +x ../bin/* serve deploy.sh
          git config --global user.name Test; git config --global user.email test@example.org
          git init -q -b main; git add .; git commit -qm Start"
@@ -75,9 +77,10 @@ fn situation(example: &str) -> String {
         () if mentions(&["coyard inbox"]) => "coyard send operator Hello\n".to_owned() + &cursor("inbox"),
         () if mentions(&["coyard progress"]) => cursor("progress") + "coyard task create News",
         () if mentions(&["send ada", "remove ada"]) => "coyard agent add ada".into(),
+        () if mentions(&["coyard fleet"]) => "coyard fleet start claude".into(),
         () if mentions(&["task close"]) => submitted + "coyard integrate $id",
         () if mentions(&["integrate", "task reject", "task diff"]) => submitted,
-        () if mentions(&["task submit", "task path", "task recover", "assignment"]) => claimed,
+        () if mentions(&["task submit", "task path", "task recover", "give-up", "assignment"]) => claimed,
         () if mentions(&["task"]) => open,
         () if mentions(&["op cancel", "op promote"]) => "coyard queue pause; id=$(coyard run -d true)".into(),
         () if mentions(&["op retry"]) => {
@@ -134,6 +137,10 @@ fn every_configuration_in_the_manual_is_valid() {
         let actions = "[actions.deps]\nrun = 'true'\n[actions.test]\nrun = 'true'\n";
         match () {
             () if page == "coyard-settings.5" || file.contains("[gates]") => sandbox.settings(&file),
+            () if file.contains("[[tasks]]") => {
+                sandbox.coyard(["task", "import", "-"]).input(file).ok();
+                continue;
+            }
             () if file.contains("[actions.") => drop(sandbox.write("coyard.toml", &file)),
             () => drop(sandbox.write("coyard.toml", file + actions)),
         }

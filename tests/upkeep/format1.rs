@@ -43,8 +43,12 @@ fn every_read_gives_what_it_gave() {
     assert!(calls.len() > 200);
     for _first_opening_and_after_a_restart in 0..2 {
         for call in &calls {
-            let (old, new) = (&call["reply"]["data"], &yard.repeat(call).data());
+            let (old, new) = (&call["reply"]["data"], &mut yard.repeat(call).data());
             let place = call["args"].to_string();
+            if call["args"][0] == "progress" {
+                // It now lists its reader's messages too.
+                new["items"].as_array_mut().unwrap().retain(|event| event["type"] != "message.sent");
+            }
             if call["args"][1] == "show" && old["text"].is_string() {
                 // The page's length and revision follow from a document that may have gained fields.
                 let document = |page: &Value| serde_json::from_str(text(&page["text"])).unwrap();

@@ -1,5 +1,6 @@
 //! Reading agents, messages and progress.
 
+mod fleet;
 mod prime;
 
 use super::{Answer, Api, Caller, Route, optional_project};
@@ -8,6 +9,7 @@ use crate::contract::agent::{
     Agent, FindTranscript, Inboxes, ListAgents, ListInboxes, Message, Prime, ProgressEvent, ReadInbox,
     ReadProgress, Transcript,
 };
+use crate::contract::fleet::ShowFleet;
 use crate::contract::page::{self, Cursors};
 use crate::contract::{Code, Error, OsText, Page, Result};
 use crate::executor::tasks::main_project;
@@ -21,6 +23,7 @@ pub const ROUTES: &[Route] = &[
     Route::of::<ReadProgress>(),
     Route::of::<Prime>(),
     Route::of::<FindTranscript>(),
+    Route::of::<ShowFleet>(),
 ];
 
 /// The project that holds the agents and messages of the one that a caller names.
@@ -87,11 +90,14 @@ impl Answer for ReadProgress {
         let (project, limit) = (api.shared_or_own(caller, self.project)?, page::limit(self.limit)?);
         let (cursors, store) = (progress_cursors(caller, &project), &api.host.store);
         let after = match (self.after, self.tail) {
-            (None, Some(count)) => store.read(|db| db.before_last_progress_events(&project, count))?,
+            (None, Some(count)) => {
+                store.read(|db| db.before_last_progress_events(&project, &caller.actor.name, count))?
+            }
             (cursor, _) => cursors.position(cursor.as_deref(), 0)?,
         };
         let read = || {
-            let found = store.read(|db| db.progress_events(&project, after, limit + 1))?;
+            let found =
+                store.read(|db| db.progress_events(&project, &caller.actor.name, after, limit + 1))?;
             Page::fill(found.into_iter().map(Ok), limit, |last| cursors.encode(&[last.unwrap_or(after)]))
         };
         api.read_until(caller, Topic::Everything, self.wait, read, |page| !page.items.is_empty())

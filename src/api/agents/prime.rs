@@ -4,12 +4,13 @@ use super::progress_cursors;
 use crate::api::{Answer, Api, Caller, optional_project};
 use crate::config::project::ProjectFile;
 use crate::contract::Result;
-use crate::contract::agent::{Briefing, CurrentAssignment, Prime, TaskTitle};
+use crate::contract::agent::{Briefing, CurrentAssignment, Prime, StuckTask, TaskTitle};
 use crate::contract::request::Role;
-use crate::contract::task::{Assignment, TaskId, TaskState};
+use crate::contract::task::{Assignment, Attention, Task, TaskId, TaskState};
 use crate::contract::text::clip;
 use crate::store::Db;
 use crate::store::sql::NEWEST;
+use crate::store::tasks::TaskFilter;
 
 const MOST_TASKS: usize = 5;
 const MOST_ACTIONS: usize = 20;
@@ -22,6 +23,7 @@ const COMMANDS: &[(Role, &str)] = &[
         Role::Worker,
         "task submit TASK --summary TEXT --commit: commit the worktree's changes and hand them in",
     ),
+    (Role::Worker, "task give-up TASK --reason TEXT: say that you cannot do it"),
     (Role::Worker, "inbox [--wait 20s], then inbox ack CURSOR: read your messages, then be done with them"),
     (Role::Worker, "send TO TEXT: write to an agent or to `operator`"),
     (Role::Lead, "task create TITLE --description TEXT [--after TASK]: add a task"),
@@ -30,7 +32,8 @@ const COMMANDS: &[(Role, &str)] = &[
     (Role::Lead, "task diff TASK: review the work"),
     (Role::Lead, "integrate TASK --close: verify the work, merge it and accept it"),
     (Role::Lead, "task recover TASK: reopen a task whose agent is gone"),
-    (Role::Operator, "task reject TASK --message TEXT: hand the work back"),
+    (Role::Lead, "task reject TASK --message TEXT: hand the work back"),
+    (Role::Operator, "fleet start PROVIDER --integrate: keep workers on the ready tasks"),
 ];
 
 fn titled(task_id: TaskId, title: &str) -> TaskTitle {
@@ -50,6 +53,14 @@ fn current_assignment(db: &Db, assignment: Assignment) -> Result<CurrentAssignme
     })
 }
 
+fn stuck(task: Task) -> Option<StuckTask> {
+    let Attention { code, message } = task.attention?;
+    Some(StuckTask {
+        task: titled(task.id, &task.title),
+        attention: Attention { code, message: clip(&message, 160) },
+    })
+}
+
 impl Answer for Prime {
     fn answer(self, api: &Api, caller: &Caller) -> Result<Briefing> {
         let (actor, project) = (&caller.actor, api.shared_or_own(caller, self.project.clone())?);
@@ -66,8 +77,12 @@ impl Answer for Prime {
             let assignment =
                 (!held.is_empty()).then(|| current_assignment(db, held.remove(current))).transpose()?;
             let to_review = if actor.role >= Role::Lead { MOST_TASKS } else { 0 };
-            let submitted =
-                db.select_tasks(Some(&project), &[TaskState::Submitted], false, NEWEST, to_review)?;
+            let filter = TaskFilter {
+                project: Some(&project),
+                states: &[TaskState::Submitted],
+                ..TaskFilter::default()
+            };
+            let submitted = db.select_tasks(&filter, NEWEST, to_review)?;
             let submitted = submitted.into_iter().map(|number| db.task_numbered(number));
             Ok(Briefing {
                 name: actor.name.clone(),
@@ -82,6 +97,11 @@ impl Answer for Prime {
                 submitted_tasks: submitted
                     .map(|it| it.map(|it| titled(it.id, &it.title)))
                     .collect::<Result<_>>()?,
+                attention: db
+                    .tasks_needing_attention(&project, to_review)?
+                    .into_iter()
+                    .filter_map(stuck)
+                    .collect(),
                 unread: db.inbox_counts(&db.inbox_of(actor, Some(&project))?)?.unread(),
                 actions,
                 project_file_error: file.err().map(|error| clip(&error.message, 400)),

@@ -75,7 +75,9 @@ impl Api {
         let replaces_environment = kind.name == RetryOperation::KIND
             && fields::from_json::<RetryOperation>(&submission.request)?.current_env;
         // What is essential only stops things, which takes no environment.
-        if (kind.work.is_none() || kind.policy.is_essential) && !replaces_environment {
+        if (kind.work.is_none() && !kind.policy.keeps_environment || kind.policy.is_essential)
+            && !replaces_environment
+        {
             return Ok(());
         }
         // A request whose reply was lost with that daemon must still find its operation.

@@ -11,6 +11,7 @@ use crate::contract::task::{
 use crate::contract::{Error, OsText, Page, Result};
 use crate::executor::tasks::main_project;
 use crate::store::sql::NEWEST;
+use crate::store::tasks::TaskFilter;
 
 pub const ROUTES: &[Route] = &[
     Route::of::<ListTasks>(),
@@ -54,8 +55,14 @@ impl Answer for ListTasks {
         let (project, limit) = (shared_project(&self.project)?, page::limit(self.limit)?);
         let cursors = Cursors::new("task list", project.clone().unwrap_or_default().bytes());
         let before = cursors.position(self.after.as_deref(), NEWEST)?;
+        let filter = TaskFilter {
+            project: project.as_ref(),
+            states: &self.state,
+            ready: self.ready,
+            attention: self.attention,
+        };
         api.read_page(caller, self.wait, |db| {
-            let found = db.select_tasks(project.as_ref(), &self.state, self.ready, before, limit + 1)?;
+            let found = db.select_tasks(&filter, before, limit + 1)?;
             let rows = found.into_iter().map(|number| Ok((number, db.task_numbered(number)?)));
             Page::fill(rows, limit, |last| cursors.encode(&[last.unwrap_or(before)]))
         })

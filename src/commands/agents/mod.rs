@@ -1,5 +1,6 @@
 //! The commands for agents, their messages and their tools.
 
+mod fleet;
 pub mod mcp;
 mod messages;
 mod prime;
@@ -12,8 +13,14 @@ use crate::commands::session::Session;
 use crate::commands::table::Command;
 use crate::contract::{Query, Result, Span};
 
-pub const COMMANDS: &[&[Command]] =
-    &[registry::COMMANDS, providers::COMMANDS, prime::COMMANDS, messages::COMMANDS, mcp::COMMANDS];
+pub const COMMANDS: &[&[Command]] = &[
+    registry::COMMANDS,
+    providers::COMMANDS,
+    fleet::COMMANDS,
+    prime::COMMANDS,
+    messages::COMMANDS,
+    mcp::COMMANDS,
+];
 
 const WAIT_FOR_ITEMS: Param =
     flag("DURATION", "If there is nothing to show, wait up to this long for something");

@@ -4,6 +4,7 @@ use super::{WAIT_FOR_ITEMS, await_page};
 use crate::commands::args::{args, flag};
 use crate::commands::session::{Reply, Session};
 use crate::commands::table::{Command, Effect, Paging, Run};
+use crate::commands::tasks::views::heading;
 use crate::console::screen::{Cell, Screen, Style};
 use crate::console::{say, views};
 use crate::contract::agent::{Briefing, CurrentAssignment, Prime, ProgressEvent, ReadProgress};
@@ -23,7 +24,7 @@ pub const COMMANDS: &[Command] = &[
     },
     Command {
         name: "progress",
-        summary: "List changes to tasks, assignments and agents, oldest first",
+        summary: "List changes to tasks, agents and the fleet, and messages to you, oldest first",
         about: "Give each page's cursor to the next call, with --wait, to hear of every change once. `prime` gives a \
                 cursor for the present. A cursor is good only for the reader that it was given to.",
         examples: &[
@@ -47,11 +48,6 @@ args! {
     }
 }
 
-fn heading(screen: &mut Screen, text: &str) {
-    screen.line("");
-    screen.line(Style::Bold.on(text));
-}
-
 fn draw_briefing(screen: &mut Screen, it: &Briefing) {
     let who =
         if it.name == it.role.as_str() { it.name.clone() } else { format!("{}, a {}", it.name, it.role) };
@@ -72,6 +68,12 @@ fn draw_briefing(screen: &mut Screen, it: &Briefing) {
     for (title, tasks) in lists.into_iter().filter(|(_, tasks)| !tasks.is_empty()) {
         heading(screen, title);
         tasks.iter().for_each(|task| screen.line(format!("  {}  {}", task.task_id, task.title)));
+    }
+    if !it.attention.is_empty() {
+        heading(screen, "Needs attention");
+        it.attention.iter().for_each(|it| {
+            screen.line(format!("  {}  {}: {}", it.task.task_id, it.task.title, it.attention.message))
+        });
     }
     heading(screen, "Commands");
     screen.paragraph("  ", &it.commands.join("\n"));
@@ -115,7 +117,7 @@ fn event_row(it: &ProgressEvent) -> Vec<Cell> {
         Style::Dim.on(views::ago(it.occurred_at)),
         format!("{}{status}", it.kind).into(),
         text("task_id").and_then(|id| id.parse().ok()).map(TaskId::short).unwrap_or_default().into(),
-        text("agent").or(text("owner")).unwrap_or_default().into(),
+        text("agent").or(text("owner")).or(text("from")).unwrap_or_default().into(),
         text("title").unwrap_or_default().into(),
     ]
 }

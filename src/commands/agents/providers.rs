@@ -26,7 +26,7 @@ const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 const PROVIDER: Param = operand("PROVIDER", "claude, codex, or one declared under [providers]");
-const TASK: Param = flag("TASK", "The task's ID, or a unique ending of it");
+const TASK: Param = flag("TASK", "The task's name or ID, or a unique ending of the ID");
 
 pub const COMMANDS: &[Command] = &[
     Command {
@@ -69,7 +69,7 @@ args! {
     struct SpawnArgs {
         provider: String = PROVIDER,
         task: String = TASK,
-        timeout: Option<Span> = flag("DURATION", "Stop the provider after it has run this long"),
+        timeout: Option<Span> = flag("DURATION", "Stop the provider after it has run this long; 1h by default"),
         waiting: Waiting,
     }
 }

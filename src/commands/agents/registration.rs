@@ -6,13 +6,13 @@ use crate::config::providers::McpServer;
 use crate::contract::{OsText, words};
 
 pub const INSTRUCTIONS: &str = "\
-This project uses coyard to coordinate the people and agents who work on it. Call its `prime` tool first: it says who \
-you are, what you are assigned and what is ready. Take work with `task_claim`, change files only in that task's \
-worktree, and hand the work in with `task_submit`; never merge or push it yourself. Build and test with `do`, passing \
-the worktree as `project`. Read `inbox` between steps, `inbox_ack` what you have dealt with, and ask with `send`. Each \
-tool that changes something takes a `key`: make up a new one for each new request, and use the same one only to \
-repeat a call whose answer you did not get. If a reply's operation is still queued or running, call `op_wait` until \
-it has ended.";
+This project uses coyard to coordinate the people and agents who work on it. Unless you were given a task, call \
+`prime` first: it says who you are and what is ready. Take work with `task_claim`, change files only in that task's \
+`directory`, and hand the work in with `task_submit`; never merge or push it yourself. If you cannot do it, call \
+`task_give_up`. Build and test with `do` in that `directory`. Read `inbox` between steps, `inbox_ack` what you have \
+dealt with, and ask with `send`. A tool that changes something takes a `key`: make up a new one for each request, \
+starting with your name, and reuse one only to repeat a call whose answer you did not get. If a reply's operation is \
+still queued or running, call `op_wait`. Replies are brief; any tool takes `full: true` for every field.";
 
 words! {
     Audience { Claude = "claude", Codex = "codex", Json = "json", Instructions = "instructions" }
@@ -28,15 +28,24 @@ pub struct Registration {
 
 impl Registration {
     pub fn new(audience: Audience, server: McpServer) -> Self {
-        let shell_command = |program: &str| {
-            let variables =
-                server.env.iter().flat_map(|(name, value)| ["--env".to_owned(), format!("{name}={value}")]);
-            let words = variables.chain(["--".to_owned(), server.command.clone()]).chain(server.args.clone());
-            let words: Vec<_> = words.map(|word| OsText::from(word).quoted()).collect();
-            format!("{program} mcp add coyard {}", words.join(" "))
-        };
         let text = match audience {
-            Audience::Claude | Audience::Codex => shell_command(audience.as_str()),
+            Audience::Claude => {
+                let variables = server
+                    .env
+                    .iter()
+                    .flat_map(|(name, value)| ["--env".to_owned(), format!("{name}={value}")]);
+                let words =
+                    variables.chain(["--".to_owned(), server.command.clone()]).chain(server.args.clone());
+                let words: Vec<_> = words.map(|word| OsText::from(word).quoted()).collect();
+                format!("claude mcp add coyard {}", words.join(" "))
+            }
+            // `codex mcp add` can neither pass variables on nor approve tools.
+            Audience::Codex => format!(
+                "mkdir -p \"${{CODEX_HOME:-$HOME/.codex}}\" && codex mcp remove coyard >/dev/null &&\n\
+                 cat >>\"${{CODEX_HOME:-$HOME/.codex}}/config.toml\" <<'END'\n\n\
+                 [mcp_servers.coyard]\n{}\ndefault_tools_approval_mode = \"approve\"\nEND",
+                server.toml_pairs().join("\n")
+            ),
             Audience::Json => server.to_json(),
             Audience::Instructions => INSTRUCTIONS.to_owned(),
         };

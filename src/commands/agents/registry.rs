@@ -19,7 +19,7 @@ pub const COMMANDS: &[Command] = &[
         about: "It prints the path of the token's file. A caller whose COYARD_TOKEN_FILE names that file is the agent. \
                 `spawn` and `launch` add their own agents, so this is for programs that you start yourself.\n\n\
                 A worker reads, claims tasks, submits its own work, sends messages, and runs and cancels its own \
-                operations. A lead also creates, spawns, integrates, recovers and closes. Roles prevent accidents; \
+                operations. A lead also creates, edits, spawns, integrates, rejects, recovers and closes. Roles prevent accidents; \
                 they are not a sandbox.",
         examples: &[(
             "COYARD_TOKEN_FILE=$(coyard agent add ada) my-agent",

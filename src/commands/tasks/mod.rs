@@ -1,9 +1,10 @@
 //! Commands for tasks.
 
+mod backlog;
 mod merging;
 mod reading;
 mod reviewing;
-mod views;
+pub mod views;
 mod working;
 
 use crate::commands::args::{Param, operand};
@@ -14,9 +15,9 @@ use crate::contract::task::{ClaimTask, CloseTask, IntegrateTask, SubmitTask, Syn
 use crate::contract::{Request, Result};
 
 pub const COMMANDS: &[&[Command]] =
-    &[working::COMMANDS, reading::COMMANDS, merging::COMMANDS, reviewing::COMMANDS];
+    &[backlog::COMMANDS, working::COMMANDS, reading::COMMANDS, merging::COMMANDS, reviewing::COMMANDS];
 
-const TASK: Param = operand("TASK", "A task's ID, or a unique ending of it");
+const TASK: Param = operand("TASK", "A task's name or ID, or a unique ending of the ID");
 
 /// A retry of work on a task ends as the original command would have.
 pub fn reply_to_retry(session: &Session, receipt: &Receipt) -> Result<Reply> {

@@ -15,7 +15,7 @@ use crate::contract::task::{
 };
 use crate::contract::{Error, Page, Result};
 
-const ANY_TASK: Param = TASK.help("A task's ID, a unique ending of it, or `last`");
+const ANY_TASK: Param = TASK.help("A task's name or ID, a unique ending of the ID, or `last`");
 
 const DOCUMENT: &str = "With --json, `text` is one page of a JSON document. Until `eof`, read on with --offset and \
                         --revision; if the document has changed, start again at offset 0.";
@@ -82,6 +82,7 @@ args! {
         state: Vec<TaskState> =
             flag("STATE", "Only open, assigned, submitted, integrated, closed or cancelled ones; may be repeated").short('s').exclusive(),
         ready: bool = switch("Only those that can be claimed now"),
+        attention: bool = switch("Only those that need a person"),
         active: bool = switch("Leave out closed and cancelled ones").exclusive(),
         all_projects: bool = ALL_PROJECTS,
         paging: Paging,
@@ -97,7 +98,7 @@ args! {
     }
 
     struct DiffArgs {
-        task_id: String = TASK.help("A task's ID or its ending, `last`, or an assignment's whole ID"),
+        task_id: String = TASK.help("A task's name or ID, `last`, or an assignment's whole ID"),
         paging: TextPaging,
     }
 
@@ -115,16 +116,20 @@ args! {
 
 fn list(
     session: &Session,
-    ListArgs { state, ready, active, all_projects, paging }: ListArgs,
+    ListArgs { state, ready, attention, active, all_projects, paging }: ListArgs,
 ) -> Result<Reply> {
     let state = if active { TaskState::UNFINISHED.to_vec() } else { state };
     let project = session.scope(all_projects)?;
-    let query = ListTasks { project, state, ready, after: paging.after, limit: paging.limit, wait: None };
+    let query =
+        ListTasks { project, state, ready, attention, after: paging.after, limit: paging.limit, wait: None };
     session.show(&query, |screen, page| {
         if page.items.is_empty() {
             say("no tasks");
         }
-        views::tasks(screen, &page.items, query.project.is_none());
+        match attention {
+            true => views::needing_attention(screen, &page.items),
+            false => views::tasks(screen, &page.items, query.project.is_none()),
+        }
         console::views::more(screen, page);
     })
 }

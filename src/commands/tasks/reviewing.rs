@@ -16,7 +16,8 @@ pub const COMMANDS: &[Command] = &[
     Command {
         name: "task reject",
         summary: "Hand a submission back, saying why",
-        about: "The task stays with its owner, who can submit again. `coyard spawn` resumes it in the same worktree, \
+        about: "The task stays with its owner, who finds the message in its inbox and can submit again. If the owner is \
+                gone, `coyard spawn` or a fleet resumes it in the same worktree, \
                 with the message in the prompt.",
         examples: &[("coyard task reject Q69G5FAV --message 'Add a test'", "Ask for more work")],
         effect: Effect::Mutates,
@@ -45,7 +46,7 @@ pub const COMMANDS: &[Command] = &[
     },
     Command {
         name: "task cancel",
-        summary: "Give up on a task",
+        summary: "Drop a task",
         about: "An agent that was spawned for it is stopped. Its worktree is removed only if it holds no work. Tasks \
                 that come after it go on waiting, until it is closed with --override.",
         examples: &[("coyard task cancel Q69G5FAV --reason 'A duplicate'", "Drop a task")],

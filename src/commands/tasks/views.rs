@@ -3,8 +3,12 @@
 use crate::console::screen::{Cell, Screen, Style};
 use crate::console::views::{ago, clock, path};
 use crate::contract::task::{Assignment, AssignmentState, Task, TaskDocument, TaskState};
+use crate::contract::text::clip;
 
 fn state(task: &Task) -> Cell {
+    if let Some(attention) = &task.attention {
+        return Style::Bad.on(format!("{} ({})", task.state, attention.code.as_str().replace('_', " ")));
+    }
     match (task.state, task.assignment_state) {
         (TaskState::Open, _) if task.ready => Style::Good.on("open (ready)"),
         (TaskState::Open, _) => Style::Dim.on(format!("open (waits for {})", task.waiting_on)),
@@ -22,17 +26,34 @@ pub fn tasks(screen: &mut Screen, tasks: &[Task], with_project: bool) {
     let row = |task: &Task| {
         vec![
             task.id.short().into(),
+            task.name.clone().unwrap_or_default().into(),
             state(task),
+            priority(task).unwrap_or("".into()),
             task.owner.clone().unwrap_or_default().into(),
             Style::Dim.on(ago(task.updated_at)),
             if with_project { path(&task.project) } else { String::new() }.into(),
             (&task.title).into(),
         ]
     };
-    screen.table(&["ID", "STATE", "OWNER", "CHANGED", "PROJECT", "TITLE"], tasks.iter().map(row));
+    screen.table(
+        &["ID", "NAME", "STATE", "PRIORITY", "OWNER", "CHANGED", "PROJECT", "TITLE"],
+        tasks.iter().map(row),
+    );
 }
 
-fn heading(screen: &mut Screen, heading: &str) {
+fn priority(task: &Task) -> Option<Cell> {
+    (task.priority != 0).then(|| task.priority.to_string().into())
+}
+
+/// Each task on one line, and on the next, in full, why it needs a person.
+pub fn needing_attention(screen: &mut Screen, tasks: &[Task]) {
+    for (task, attention) in tasks.iter().filter_map(|task| Some((task, task.attention.as_ref()?))) {
+        screen.spans([Style::Bad.on(task.short()), format!("  {}", clip(&task.title, 70)).into()]);
+        screen.line(format!("  {}", attention.message));
+    }
+}
+
+pub fn heading(screen: &mut Screen, heading: &str) {
     screen.line("");
     screen.line(Style::Bold.on(heading));
 }
@@ -49,8 +70,11 @@ pub fn task(screen: &mut Screen, document: &TaskDocument) {
     let TaskDocument { task, description, after, assignments, closure } = document;
     screen.fields([
         ("id", Some(Style::Bold.on(task.id.to_string()))),
+        ("name", task.name.as_ref().map(Cell::from)),
         ("title", Some((&task.title).into())),
         ("state", Some(state(task))),
+        ("attention", task.attention.as_ref().map(|it| Style::Bad.on(&it.message))),
+        ("priority", priority(task)),
         ("project", Some(path(&task.project).into())),
         ("base", task.base.as_ref().map(Cell::from)),
         ("created", Some(format!("{} by {}", clock(task.created_at), task.created_by).into())),

@@ -1,29 +1,16 @@
-//! `task create`, `task claim` and `task submit`.
+//! `task claim`, `task give-up` and `task submit`.
 
 use super::TASK;
-use crate::commands::args::{args, flag, operand, switch};
+use crate::commands::args::{args, flag, switch};
 use crate::commands::session::{Reply, Session};
 use crate::commands::table::{Command, Effect, Run, Waiting};
 use crate::console::screen::{Cell, Screen, Style};
 use crate::contract::Result;
 use crate::contract::request::Receipt;
 use crate::contract::shape::Shape;
-use crate::contract::task::{ClaimTask, Claimed, CreateTask, SubmitTask, Submitted, TaskChanged};
+use crate::contract::task::{ClaimTask, Claimed, GiveUpTask, SubmitTask, Submitted, TaskChanged};
 
 pub const COMMANDS: &[Command] = &[
-    Command {
-        name: "task create",
-        summary: "Add a task, and print its ID",
-        about: "The task is ready to be claimed once every task that it comes after is closed. Its base is the branch \
-                where work on it starts and where that work is integrated.",
-        examples: &[
-            ("coyard task create 'Fix the login redirect'", "Add a task on the current branch"),
-            ("coyard task create 'Document it' --after Q69G5FAV", "Add one that waits for another"),
-        ],
-        effect: Effect::Mutates,
-        data: Shape::of::<Receipt<TaskChanged>>(),
-        run: &Run(create),
-    },
     Command {
         name: "task claim",
         summary: "Take a task, with a branch and a worktree of your own",
@@ -54,18 +41,29 @@ pub const COMMANDS: &[Command] = &[
         data: Shape::of::<Receipt<Submitted>>(),
         run: &Run(submit),
     },
+    Command {
+        name: "task give-up",
+        summary: "Say that you cannot do a task, and leave it to a person",
+        about: "The task is marked for attention with the reason, and keeps its worktree. A fleet starts no other worker \
+                on it until it is edited or recovered, or its worker is sent a message.",
+        examples: &[(
+            "coyard task give-up Q69G5FAV --reason 'The API key is missing'",
+            "Stop without submitting",
+        )],
+        effect: Effect::Mutates,
+        data: Shape::of::<Receipt<TaskChanged>>(),
+        run: &Run(give_up),
+    },
 ];
 
 args! {
-    struct CreateArgs {
-        title: String = operand("TITLE", "What is to be done, in one line"),
-        description: Option<String> = flag("TEXT", "All that whoever claims it needs to know"),
-        base: Option<String> = flag("BRANCH", "A local branch; by default, the current one"),
-        after: Vec<String> = flag("TASK", "A task that must be closed first; may be repeated"),
+    struct GiveUpArgs {
+        task_id: String = TASK,
+        reason: String = flag("TEXT", "What stands in the way, and what was tried"),
     }
 
     struct ClaimArgs {
-        task_id: Option<String> = TASK.help("A task's ID or its ending; by default, the oldest that is ready"),
+        task_id: Option<String> = TASK.help("A task's name or ID; by default, the ready one with the highest priority"),
         waiting: Waiting,
     }
 
@@ -77,9 +75,10 @@ args! {
     }
 }
 
-fn create(session: &Session, CreateArgs { title, description, base, after }: CreateArgs) -> Result<Reply> {
-    let request = CreateTask { title, description: description.unwrap_or_default(), base, after };
-    session.record(&request, |screen, created| screen.line(created.task_id.to_string()))
+fn give_up(session: &Session, GiveUpArgs { task_id, reason }: GiveUpArgs) -> Result<Reply> {
+    session.record(&GiveUpTask { task_id, reason }, |screen, task| {
+        screen.line(format!("marked {} for attention", task.task_id))
+    })
 }
 
 pub fn draw_claim(screen: &mut Screen, claimed: Claimed) {

@@ -78,8 +78,14 @@ impl AssignmentState {
 pub struct Task {
     pub id: TaskId,
     pub project: OsText,
+    /// Stands for the ID within its project.
+    pub name: Option<String>,
     pub title: String,
     pub state: TaskState,
+    /// Of the tasks that are ready, the highest is claimed first.
+    pub priority: i32,
+    /// Why it needs a person, if it does.
+    pub attention: Option<Attention>,
     /// It is open, and every task that it comes after is closed.
     pub ready: bool,
     /// How many of the tasks that it comes after are not closed.
@@ -95,6 +101,35 @@ pub struct Task {
     pub created_by: String,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+}
+
+impl Task {
+    /// What to type for it: its name, or else the ending of its ID.
+    pub fn short(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.id.short())
+    }
+}
+
+words! {
+    AttentionCode {
+        /// Its worker has ended with the work unfinished, and no fleet will resume it.
+        WorkerGone = "worker_gone",
+        GaveUp = "gave_up",
+        /// Its worker has sent the operator a message that is neither answered nor acknowledged.
+        Question = "question",
+        EmptySubmission = "empty_submission",
+        /// Its submission changes how submissions are checked.
+        ChecksChanged = "checks_changed",
+        AttemptsUsed = "attempts_used",
+        DependencyCancelled = "dependency_cancelled",
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Attention {
+    pub code: AttentionCode,
+    pub message: String,
 }
 
 /// The document that `task show` pages.
@@ -174,6 +209,11 @@ impl Assignment {
         self.submission
             .as_ref()
             .is_some_and(|it| it.is_empty || it.commit.is_some() && it.commit == self.base_commit)
+    }
+
+    /// Its owner has yet to submit, or to submit again.
+    pub fn needs_work(&self) -> bool {
+        self.state == AssignmentState::Working || self.is_resumable()
     }
 
     pub fn submitted_commit(&self) -> Option<&str> {

@@ -17,6 +17,8 @@ pub struct ListTasks {
     pub state: Vec<TaskState>,
     /// Only those that can be claimed.
     pub ready: bool,
+    /// Only those that need a person.
+    pub attention: bool,
     pub after: Option<String>,
     pub limit: Option<usize>,
     /// Seconds to wait for the list to have an item.
@@ -49,9 +51,9 @@ macro_rules! text_query {
         #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
-            /// An ID, a unique ending of one, or `last`.
+            /// An ID, a unique ending of one, a task's name, or `last`.
             pub id: String,
-            /// Where to look for `last`.
+            /// Where to look for a name or `last`.
             pub project: Option<OsText>,
             /// The `next_offset` of the page before.
             pub offset: Option<usize>,
@@ -98,9 +100,9 @@ text_query! {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ShowPath {
-    /// An ID, a unique ending of one, or `last`.
+    /// An ID, a unique ending of one, a task's name, or `last`.
     pub id: String,
-    /// Where to look for `last`.
+    /// Where to look for a name or `last`.
     pub project: Option<OsText>,
 }
 

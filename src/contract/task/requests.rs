@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AssignmentId, TaskId, TaskState};
 use crate::contract::OsText;
+use crate::contract::Timestamp;
 use crate::contract::request::{Nothing, request};
 
 request! {
@@ -15,14 +16,51 @@ request! {
         base: Option<String>,
         /// Tasks that must be closed first.
         after: Vec<String>,
+        /// Stands for the ID within the project.
+        name: Option<String>,
+        /// Of the tasks that are ready, the highest is claimed first.
+        priority: i32,
     }
+}
+
+request! {
+    /// Adds the tasks of a backlog that the project does not have yet, all or none.
+    ImportTasks, "task.import" -> Imported {
+        /// TOML: `[[tasks]]` tables, each with the fields of `task.create`.
+        backlog: String;
+        /// What errors call it.
+        file: Option<String>,
+    }
+}
+
+request! {
+    /// Changes the fields that are given.
+    EditTask, "task.edit" -> TaskChanged {
+        task_id: String;
+        title: Option<String>,
+        description: Option<String>,
+        /// An empty one removes the name.
+        name: Option<String>,
+        priority: Option<i32>,
+        /// Only while the task is open.
+        base: Option<String>,
+        /// Replaces the tasks that it comes after. Only while the task is open.
+        after: Option<Vec<String>>,
+        /// Refuse unless this is still the task's `updated_at`.
+        expected_updated_at: Option<Timestamp>,
+    }
+}
+
+request! {
+    /// Says that the worker cannot do the task, which marks it for attention.
+    GiveUpTask, "task.give_up" -> TaskChanged { task_id: String, reason: String; }
 }
 
 request! {
     /// Gives the caller a task, a branch and a worktree.
     ClaimTask, "task.claim" -> Claimed {
         ;
-        /// Without it, the oldest task that is ready.
+        /// Without it, the ready task with the highest priority, and the oldest of those.
         task_id: Option<String>,
     }
 }
@@ -56,7 +94,7 @@ request! {
 }
 
 request! {
-    /// Gives up on a task, and stops its agent.
+    /// Drops a task, and stops its agent.
     CancelTask, "task.cancel" -> TaskChanged { task_id: String; reason: Option<String> }
 }
 
@@ -139,4 +177,13 @@ pub struct Synced {
     pub base: String,
     /// The files to resolve before `task submit --commit`, which completes the merge.
     pub conflicts: Vec<OsText>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Imported {
+    /// In the order of the backlog.
+    pub added: Vec<TaskId>,
+    /// The tasks that the project already had, which are unchanged.
+    pub existing: Vec<TaskId>,
 }

@@ -42,7 +42,7 @@ impl Executor for LaunchAgent {
     const POLICY: Policy = shared_policy(Role::Operator);
 
     fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
-        let declared = provider::declared_providers(host, call)?;
+        let declared = provider::declared(host, &call.project)?;
         let provider = self.provider.clone().map_or_else(|| default_provider(&declared, call), Ok)?;
         let command =
             provider::template(declared, &provider, "interactive", |provider| provider.interactive)?;

@@ -21,11 +21,13 @@ impl SendMessage {
             });
         }
         let agent = registry::find(db, &self.to, &call.project, "to")?;
-        let state = match agent.state {
-            AgentState::Active => return Ok(Inbox { project: agent.project, owner: agent.name }),
-            AgentState::Exited => "has exited",
-            AgentState::Removed => "has been removed",
-        };
+        // The next worker on its task gets the messages of one that is gone.
+        if agent.state == AgentState::Active
+            || !db.tasks_worked_on_by(&agent.project, &agent.name)?.is_empty()
+        {
+            return Ok(Inbox { project: agent.project, owner: agent.name });
+        }
+        let state = if agent.state == AgentState::Exited { "has exited" } else { "has been removed" };
         Err(Error::conflict(format!(
             "{} {state}, so it would never read this; `operator` always can",
             agent.name
@@ -48,6 +50,11 @@ impl Recorder for SendMessage {
         Ok(Record::new(format!("send to {}", self.to), move |tx, call| {
             let inbox = self.destination(tx, call)?;
             tx.deliver(&inbox, call.id, &call.actor.name, &self.text)?;
+            if call.actor.role >= Role::Lead && inbox.owner != OPERATOR && inbox.owner != call.actor.name {
+                for task in tx.tasks_worked_on_by(&inbox.project, &inbox.owner)? {
+                    tx.redirect_task(task, call.id)?;
+                }
+            }
             Ok(Sent { to: inbox.owner, message_id: call.id })
         }))
     }

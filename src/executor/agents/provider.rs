@@ -7,10 +7,10 @@ use super::prompt;
 use super::registry::{self, Draft};
 use crate::config::project::{ProjectFile, undeclared};
 use crate::config::providers::{self, McpServer, Provider};
-use crate::contract::agent::{Agent, AgentState, Invocation};
-use crate::contract::request::{OPERATION_VARIABLE, Role, TOKEN_VARIABLE};
+use crate::contract::agent::{Agent, AgentState, Invocation, OPERATOR};
+use crate::contract::request::{Actor, OPERATION_VARIABLE, Role, TOKEN_VARIABLE};
 use crate::contract::task::{Assignment, AssignmentState, Task, TaskId};
-use crate::contract::{Code, Environment, Error, FailureCode, Operation, OperationId, OsText, Result};
+use crate::contract::{Code, Environment, Error, FailureCode, OperationId, OsText, Result};
 use crate::executor::tasks::claim::{Claim, Resume};
 use crate::executor::tasks::configured_in;
 use crate::executor::{Call, Halt, Host, Run};
@@ -22,10 +22,10 @@ use crate::store::agents::inboxes::Inbox;
 const NOT_FOUND: i32 = 127;
 
 /// Those of the settings and of the main checkout, whose own win. A task's worktree is not read.
-pub fn declared_providers(host: &Host, call: &Call) -> Result<BTreeMap<String, Provider>> {
+pub fn declared(host: &Host, project: &OsText) -> Result<BTreeMap<String, Provider>> {
     let mut declared = host.settings.current().providers.clone();
-    let source = configured_in(call.project.path(), None);
-    declared.extend(ProjectFile::load(source.as_deref().unwrap_or(call.project.path()))?.providers);
+    let source = configured_in(project.path(), None);
+    declared.extend(ProjectFile::load(source.as_deref().unwrap_or(project.path()))?.providers);
     Ok(declared)
 }
 
@@ -106,10 +106,13 @@ pub fn check_installed(run: &mut Run, template: &[String]) -> Result<(), Halt> {
     Err(Halt::failed(FailureCode::SpawnFailed, why))
 }
 
-/// A task that has an owner would not go back to that one, so it is never accepted for such a provider.
+pub fn check_on_path(template: &[String], env: &Environment) -> Result<()> {
+    missing_program(template, env).map_or(Ok(()), |why| Err(Error::not_found(why).argument("provider")))
+}
+
+/// A task that has an owner would not go back to that one, so it is never accepted for a missing provider.
 pub fn check_could_take_over(call: &Call, task: &Task, template: &[String]) -> Result<()> {
-    let why = task.assignment_id.and_then(|_| missing_program(template, &call.inheritance.env));
-    why.map_or(Ok(()), |why| Err(Error::not_found(why).argument("provider")))
+    task.assignment_id.map_or(Ok(()), |_| check_on_path(template, &call.inheritance.env))
 }
 
 /// Revokes the token of the agent that an operation started, if it still has one.
@@ -130,18 +133,24 @@ pub fn invocation(
     assignment: Option<&Assignment>,
     is_supervised: bool,
 ) -> Result<Invocation> {
-    let Operation { id, actor, .. } = run.operation();
+    let actor = &run.operation().actor;
     let token_file = run.host().store.read(|db| db.token_file_of(agent))?;
     let (prompt, flags) = match assignment {
-        Some(assignment) => (run.host().store.read(|db| prompt::for_worker(db, assignment, actor))?, &[][..]),
+        Some(assignment) => {
+            let reports_to = if *actor == Actor::fleet().name { OPERATOR } else { actor };
+            let file = ProjectFile::load(assignment.directory.path()).unwrap_or_default();
+            let actions = Vec::from_iter(file.actions.into_keys());
+            (run.host().store.read(|db| prompt::for_worker(db, assignment, reports_to, &actions))?, &[][..])
+        }
         None => (prompt::for_lead(agent), &["--allow-spawn"][..]),
     };
-    let mut env = Environment::from_iter([(TOKEN_VARIABLE, token_file.clone())]);
+    let mut env = run.env().clone();
+    env.set(TOKEN_VARIABLE, token_file.clone());
     if let Some(settings) = home::settings_file() {
         env.set(SETTINGS_VARIABLE, settings);
     }
-    if is_supervised {
-        env.set(OPERATION_VARIABLE, id.to_string());
+    if !is_supervised {
+        env.remove(OPERATION_VARIABLE);
     }
     let argv = providers::expand(template, &prompt, &McpServer::new(&run.host().home, flags, &env)?);
     Ok(Invocation {

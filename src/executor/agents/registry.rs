@@ -19,7 +19,10 @@ use crate::store::{Db, Tx};
 
 pub fn check_agent_name(name: &str) -> Result<()> {
     check_name("an agent", name).map_err(|error| error.argument("name"))?;
-    if [OPERATOR, &Actor::daemon().name].iter().any(|taken| taken.eq_ignore_ascii_case(name)) {
+    if [OPERATOR, &Actor::daemon().name, &Actor::fleet().name]
+        .iter()
+        .any(|taken| taken.eq_ignore_ascii_case(name))
+    {
         return Err(
             Error::invalid(format!("`{name}` is reserved, so it cannot name an agent")).argument("name")
         );
@@ -80,7 +83,7 @@ pub fn revoke(
     exit_code: Option<i32>,
 ) -> Result<()> {
     let token_file = tx.revoke_agent(agent, state, by, exit_code)?;
-    token_file.map(|file| fs::remove_file(file.path()));
+    tx.after_commit(move || drop(token_file.map(|file| fs::remove_file(file.path()))));
     // A worker's messages go on with its task. A launched lead has no successor to take them.
     if agent.role == Role::Lead && agent.provider.is_some() {
         let inbox = |owner: &str| Inbox { project: agent.project.clone(), owner: owner.to_owned() };

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::provider;
 use super::registry::Draft;
+use super::{attempts, provider, transcript};
 use crate::config::providers;
-use crate::contract::agent::{SpawnAgent, Spawned};
+use crate::contract::agent::{DEFAULT_TIMEOUT, SpawnAgent, Spawned};
 use crate::contract::command::Schedule;
-use crate::contract::request::Role;
-use crate::contract::task::{AssignmentId, TaskId};
+use crate::contract::request::{Actor, Role};
+use crate::contract::task::{AssignmentId, TaskId, TaskState};
 use crate::contract::{Error, Operation, OperationId, Result, State, to_json};
 use crate::executor::kind::needs_rerun;
 use crate::executor::run::Command;
@@ -31,7 +31,7 @@ impl Executor for SpawnAgent {
     const POLICY: Policy = shared_policy(Role::Lead);
 
     fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
-        let declared = provider::declared_providers(host, call)?;
+        let declared = provider::declared(host, &call.project)?;
         let command = provider::template(declared, &self.provider, "command", |provider| provider.command)?;
         let (claim, task) = Claim::plan(host, call, Some(&self.task_id))?;
         let task = task.ok_or_else(|| Error::internal("the claim has no task"))?;
@@ -41,12 +41,15 @@ impl Executor for SpawnAgent {
         let (agent, assignment_id) = (draft.agent.name.clone(), claim.assignment_id);
         let plan = to_json(&Plan { agent, task_id: task.id, assignment_id, command, claim: claim.clone() });
         let accept = move |tx: &Tx, call: &Call| {
+            if call.actor == Actor::fleet() {
+                attempts::begin(tx, call, task.id, &draft.agent.name)?;
+            }
             provider::hand_over(tx, call, &claim, task.id, &draft.agent.name)?;
             draft.register(tx)
         };
         // It holds no gate, since the provider needs the worktree's to build and submit.
         let work = Work::new(title, Schedule { parallel: true, ..Schedule::default() });
-        Ok(Work { plan: Some(plan), on_accept: Some(Box::new(accept)), ..work })
+        Ok(Work { plan: Some(plan), is_uncounted: true, on_accept: Some(Box::new(accept)), ..work })
     }
 
     fn execute(self, run: &mut Run) -> Result<Spawned, Halt> {
@@ -66,20 +69,26 @@ impl Executor for SpawnAgent {
         providers::introduce(run.env_mut(), &invocation, &host.home);
 
         hooks::point("spawn.before_provider");
-        run.set_timeout(self.timeout);
+        run.set_timeout(self.timeout.or(Some(DEFAULT_TIMEOUT)));
         let provider = Command::new(&invocation.argv, assignment.directory.path());
         let outcome = run.step(&self.provider, |run| run.command(provider));
         hooks::point("spawn.after_provider");
 
         let task_state = Some(host.store.read(|db| db.task(task_id))?.state);
-        let spawned = Spawned { agent, task_id, assignment_id, worktree: assignment.worktree, task_state };
+        let is_unsubmitted = task_state == Some(TaskState::Assigned);
+        let last_words = is_unsubmitted.then(|| transcript::latest_line(&host.logs.open(id))).flatten();
+        let spawned =
+            Spawned { agent, task_id, assignment_id, worktree: assignment.worktree, task_state, last_words };
         run.set_result(&spawned);
         outcome.map(|()| spawned)
     }
 
     fn ended(tx: &Tx, id: OperationId, state: State) -> Result<()> {
+        let attempt = tx.attempt_by(id)?;
+        attempt.iter().try_for_each(|attempt| attempts::end(tx, attempt, &tx.operation(id)?))?;
         provider::revoke_agent_of(tx, id)?;
-        claim::ended(tx, id, state)
+        claim::ended(tx, id, state)?;
+        attempt.map_or(Ok(()), |attempt| tx.update_attention(attempt.task, id))
     }
 
     fn retrying(tx: &Tx, last: &Operation, attempt: OperationId, rerun: bool) -> Result<()> {
@@ -87,6 +96,7 @@ impl Executor for SpawnAgent {
         if last.was_interrupted() && !rerun {
             return Err(needs_rerun(last, "how far its provider got"));
         }
+        tx.leave_fleet(assignment.task_id)?;
         tx.check_name_is_free(&assignment.owner)
     }
 }

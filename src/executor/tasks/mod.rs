@@ -3,6 +3,7 @@
 //! Work that is not on its base branch is never deleted. A branch and its checkout move together or not at all.
 //! After a crash, git shows how far an operation got.
 
+mod backlog;
 mod checks;
 pub mod claim;
 mod close;
@@ -21,8 +22,9 @@ pub use self::worktree::{configured_in, main_project};
 use super::{Kind, Policy};
 use crate::contract::request::Role;
 use crate::contract::task::{
-    Assignment, CancelTask, ClaimTask, CloseTask, CreateTask, IntegrateTask, IntegrationPlan, RecoverTask,
-    RejectTask, SettleIntegrations, SubmitTask, SyncTask, Task, TidyAssignment,
+    Assignment, CancelTask, ClaimTask, CloseTask, CreateTask, EditTask, GiveUpTask, ImportTasks,
+    IntegrateTask, IntegrationPlan, RecoverTask, RejectTask, SettleIntegrations, SubmitTask, SyncTask, Task,
+    TidyAssignment,
 };
 use crate::contract::text::clip;
 use crate::contract::{Error, Result};
@@ -30,6 +32,9 @@ use crate::store::Db;
 
 pub const KINDS: &[Kind] = &[
     Kind::record::<CreateTask>(),
+    Kind::record::<ImportTasks>(),
+    Kind::record::<EditTask>(),
+    Kind::record::<GiveUpTask>(),
     Kind::work::<ClaimTask>(),
     Kind::work::<SyncTask>(),
     Kind::work::<SubmitTask>(),

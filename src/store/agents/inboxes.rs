@@ -3,7 +3,7 @@
 use rusqlite::params;
 use serde_json::json;
 
-use crate::contract::agent::{Acknowledged, Message, Unread};
+use crate::contract::agent::{Acknowledged, Message, OPERATOR, Unread};
 use crate::contract::page::Cursors;
 use crate::contract::request::{Actor, Role};
 use crate::contract::{Error, OperationId, OsText, Result};
@@ -91,7 +91,11 @@ impl Tx<'_> {
              SELECT number, received, ?3, ?4, ?5, ?6 FROM inboxes WHERE {THE_INBOX}"
         );
         self.run(&sql, params![project, owner, id, from, self.now(), text])?;
-        self.journal(project, "message.sent", Some(id), json!({ "from": from, "to": owner }))
+        self.journal(project, "message.sent", Some(id), json!({ "from": from, "to": owner }))?;
+        if owner == OPERATOR && from != OPERATOR {
+            self.record_question(project, from, self.inbox_counts(inbox)?.received, id)?;
+        }
+        Ok(())
     }
 
     /// Moves the unacknowledged messages of one inbox to another.
@@ -121,6 +125,9 @@ impl Tx<'_> {
                 Some(by),
                 json!({ "owner": owner, "unread": unread }),
             )?;
+            if owner == OPERATOR {
+                self.clear_questions(project, position, by)?;
+            }
         }
         Ok(Acknowledged { acknowledged, unread })
     }

@@ -114,7 +114,14 @@ impl Tx<'_> {
             ],
         )?;
         let payload = json!({ "agent": name, "role": role, "provider": provider });
-        self.journal(project, "agent.added", Some(*by), payload)
+        self.journal(project, "agent.added", Some(*by), payload)?;
+        self.update_attention_of_owner(project, name, *by)
+    }
+
+    fn update_attention_of_owner(&self, project: &OsText, owner: &str, by: OperationId) -> Result<()> {
+        self.tasks_worked_on_by(project, owner)?
+            .into_iter()
+            .try_for_each(|task| self.update_attention(task, by))
     }
 
     /// Revokes an agent's token, and returns the file that holds it.
@@ -129,9 +136,9 @@ impl Tx<'_> {
             self.assignments_held_by(&agent.project, &agent.name, 1)?.pop().map(|held| held.task_id);
         let payload = json!({ "agent": agent.name, "task_id": task_id, "exit_code": exit_code });
         self.journal(&agent.project, &format!("agent.{state}"), Some(by), payload)?;
-        self.value(
-            "UPDATE agents SET state = ? WHERE name = ? RETURNING token_file",
-            params![state, agent.name],
-        )
+        let sql = "UPDATE agents SET state = ? WHERE name = ? RETURNING token_file";
+        let token_file = self.value(sql, params![state, agent.name])?;
+        self.update_attention_of_owner(&agent.project, &agent.name, by)?;
+        Ok(token_file)
     }
 }

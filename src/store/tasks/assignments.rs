@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{Named, PROJECT};
 use crate::contract::agent::AgentState;
+use crate::contract::page::MAX_ITEMS;
 use crate::contract::task::{Assignment, AssignmentId, TaskId, TaskState};
 use crate::contract::text::clip;
 use crate::contract::{OperationId, OsText, Result};
@@ -104,6 +105,12 @@ impl Db<'_> {
         self.assignments_where(&condition, [project])
     }
 
+    /// The tasks on which `owner` has work left to do.
+    pub fn tasks_worked_on_by(&self, project: &OsText, owner: &str) -> Result<Vec<TaskId>> {
+        let held = self.assignments_held_by(project, owner, MAX_ITEMS)?;
+        Ok(held.iter().filter(|it| it.needs_work()).map(|it| it.task_id).collect())
+    }
+
     /// The assignment that `operation` claimed or resumed, unless another has resumed it since.
     pub fn assignment_claimed_by(&self, operation: OperationId) -> Result<Option<Assignment>> {
         Ok(self.assignments_where("operation_id = ?", [operation])?.pop())
@@ -186,11 +193,19 @@ impl Tx<'_> {
             });
             self.journal(&it.project, &format!("assignment.{event}"), Some(by), payload)?;
         }
-        if before.is_some_and(|before| before.state == it.state) {
+        if before.is_none_or(|before| before.state != it.state) {
+            let state = it.state.of_task();
+            self.move_task(it.task_id, state, number.filter(|_| state != TaskState::Open), by)?;
+        }
+        // Tidying an old assignment says nothing about the task.
+        if before.is_some_and(|before| before.state.has_ended() && it.state.has_ended()) {
             return Ok(());
         }
-        let state = it.state.of_task();
-        self.move_task(it.task_id, state, number.filter(|_| state != TaskState::Open), by)
+        if !it.needs_work() || before.is_some_and(|before| before.operation_id != it.operation_id) {
+            self.clear_report(it.task_id)?;
+        }
+        self.leave_fleet_unless_held_by(it.task_id, &it.owner)?;
+        self.update_attention(it.task_id, by)
     }
 }
 

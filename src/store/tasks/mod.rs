@@ -1,6 +1,8 @@
 //! Tasks and what they come after. A task's state follows its assignment's.
 
 mod assignments;
+mod attention;
+mod dependencies;
 pub mod integrations;
 
 use rusqlite::types::FromSql;
@@ -11,20 +13,30 @@ use super::operations::reversed;
 use super::sql::{Json, NEWEST, json, stored_as_text};
 use super::{Db, Tx};
 use crate::contract::task::{
-    AssignmentId, AssignmentState, Closure, Dependency, Task, TaskDocument, TaskId, TaskState,
+    AssignmentId, AssignmentState, Attention, AttentionCode, Closure, Task, TaskDocument, TaskId, TaskState,
 };
-use crate::contract::text::clip;
+use crate::contract::text::{clip, suggestion};
 use crate::contract::{Error, OperationId, OsText, Result, id};
 
-stored_as_text!(TaskId, AssignmentId, TaskState, AssignmentState);
+stored_as_text!(TaskId, AssignmentId, TaskState, AssignmentState, AttentionCode);
 
-pub struct NewTask<'a> {
-    pub project: &'a OsText,
+/// What is written when a task is created or edited.
+pub struct TaskFields<'a> {
+    pub name: Option<&'a str>,
     pub title: &'a str,
     pub description: &'a str,
     pub base: Option<&'a str>,
-    pub after: &'a [TaskId],
-    pub created_by: &'a str,
+    pub priority: i32,
+}
+
+/// Which tasks a list covers.
+#[derive(Default)]
+pub struct TaskFilter<'a> {
+    pub project: Option<&'a OsText>,
+    /// Empty for any state.
+    pub states: &'a [TaskState],
+    pub ready: bool,
+    pub attention: bool,
 }
 
 /// A table whose rows users name by an ID or an ending of one.
@@ -62,7 +74,8 @@ impl Named {
 }
 
 const TASK: &str = "SELECT tasks.id, path, title, tasks.state, waiting_on, base, assignments.id, assignments.state,
-                           owner, has_feedback AND NOT has_ended, created_by, tasks.created_at, tasks.updated_at
+                           owner, has_feedback AND NOT has_ended, created_by, tasks.created_at, tasks.updated_at,
+                           name, priority, attention
                     FROM tasks JOIN projects ON projects.number = tasks.project
                     LEFT JOIN assignments ON assignments.number = assignment";
 
@@ -83,14 +96,17 @@ fn task(row: &Row) -> rusqlite::Result<Task> {
         created_by: row.get(10)?,
         created_at: row.get(11)?,
         updated_at: row.get(12)?,
+        name: row.get(13)?,
+        priority: row.get(14)?,
+        attention: row.get::<_, Option<_>>(15)?.map(|code| Attention { code, message: String::new() }),
     })
 }
 
 /// The number of the project in parameter 1.
-const PROJECT: &str = "(SELECT number FROM projects WHERE path = ?1)";
+pub(super) const PROJECT: &str = "(SELECT number FROM projects WHERE path = ?1)";
 
 impl Db<'_> {
-    fn task_number(&self, id: TaskId) -> Result<u64> {
+    pub(super) fn task_number(&self, id: TaskId) -> Result<u64> {
         self.value("SELECT number FROM tasks WHERE id_reversed = ?", [reversed(id)])?
             .ok_or_else(|| TASKS.missing(id))
     }
@@ -100,13 +116,57 @@ impl Db<'_> {
     }
 
     pub fn task_numbered(&self, number: u64) -> Result<Task> {
-        self.first(&format!("{TASK} WHERE tasks.number = ?"), [number], task)?
-            .ok_or_else(|| TASKS.missing(number))
+        let found = self.first(&format!("{TASK} WHERE tasks.number = ?"), [number], task)?;
+        let mut task = found.ok_or_else(|| TASKS.missing(number))?;
+        if let Some(Attention { code, .. }) = task.attention {
+            task.attention = Some(Attention { code, message: self.explain_attention(&task, code)? });
+        }
+        Ok(task)
     }
 
-    /// The task of `project` that someone who wants to change it means by an ID or a unique ending of one.
+    /// The tasks whose numbers `sql` selects.
+    pub(super) fn tasks_of(&self, sql: &str, params: impl rusqlite::Params) -> Result<Vec<Task>> {
+        self.column(sql, params)?.into_iter().map(|number| self.task_numbered(number)).collect()
+    }
+
+    /// In any letter case.
+    pub fn task_named(&self, project: &OsText, name: &str) -> Result<Option<TaskId>> {
+        self.value(
+            &format!("SELECT id FROM tasks WHERE project = {PROJECT} AND name = ?2"),
+            params![project, name],
+        )
+    }
+
+    /// The titles of the tasks that have no name.
+    pub fn unnamed_tasks(&self, project: &OsText) -> Result<Vec<(String, TaskId)>> {
+        let sql = format!("SELECT title, id FROM tasks WHERE project = {PROJECT} AND name IS NULL");
+        self.all(&sql, [project], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    /// The task that has this name in `project`, or else this ID or ending of one in any.
+    fn look_up_task(&self, project: Option<&OsText>, reference: &str) -> Result<Task> {
+        let Some(project) = project else { return self.task(TASKS.resolve(self, reference)?) };
+        let id = match self.task_named(project, reference)? {
+            Some(id) => id,
+            None => TASKS.resolve(self, reference).or_else(|error| {
+                let sql = format!(
+                    "SELECT name FROM tasks WHERE project = {PROJECT} AND name IS NOT NULL LIMIT 1000"
+                );
+                let names: Vec<String> = self.column(&sql, [project])?;
+                // What could only be a name, or is close to one, is not a bad ID.
+                let hint = suggestion(reference, names.iter().map(String::as_str));
+                let is_name =
+                    !hint.is_empty() || !names.is_empty() && id::ending("ct", "", reference).is_err();
+                let unknown = || TASKS.missing(format_args!("called {:?}{hint}", clip(reference, 64)));
+                Err(if is_name && !reference.eq_ignore_ascii_case("last") { unknown() } else { error })
+            })?,
+        };
+        self.task(id)
+    }
+
+    /// The task of `project` that someone who wants to change it means by a name, an ID or a unique ending of one.
     pub fn resolve_task(&self, project: &OsText, reference: &str) -> Result<Task> {
-        let task = self.task(TASKS.resolve(self, reference)?)?;
+        let task = self.look_up_task(Some(project), reference)?;
         if task.project != *project {
             let message = format!("{} belongs to {}, not to {project}: use --project", task.id, task.project);
             return Err(Error::not_found(message));
@@ -117,30 +177,27 @@ impl Db<'_> {
     /// The task, of any project, that a reader means. `last` is the newest in `project`.
     pub fn find_task(&self, project: Option<&OsText>, reference: &str) -> Result<Task> {
         if !reference.eq_ignore_ascii_case("last") {
-            return self.task(TASKS.resolve(self, reference)?);
+            return self.look_up_task(project, reference);
         }
-        let newest = self.select_tasks(project, &[], false, NEWEST, 1)?;
+        let newest = self.select_tasks(&TaskFilter { project, ..TaskFilter::default() }, NEWEST, 1)?;
         self.task_numbered(*newest.first().ok_or_else(|| TASKS.missing("here yet"))?)
     }
 
-    /// The numbers of the newest `limit` tasks numbered below `before`. No `states` means any.
-    pub fn select_tasks(
-        &self,
-        project: Option<&OsText>,
-        states: &[TaskState],
-        ready_only: bool,
-        before: u64,
-        limit: usize,
-    ) -> Result<Vec<u64>> {
-        let source = match (project, ready_only) {
-            (Some(_), true) => format!("ready_tasks WHERE project = {PROJECT}"),
-            (Some(_), false) => format!("tasks_by_project WHERE project = {PROJECT}"),
-            (None, _) => "tasks_by_state WHERE ?1 IS NULL".to_owned(),
+    /// The numbers of the newest `limit` tasks numbered below `before`.
+    pub fn select_tasks(&self, filter: &TaskFilter, before: u64, limit: usize) -> Result<Vec<u64>> {
+        let TaskFilter { project, states, ready, attention } = *filter;
+        let index = match project {
+            _ if attention => "tasks_needing_attention",
+            Some(_) if ready => "ready_tasks",
+            Some(_) => "tasks_by_project",
+            None => "tasks_by_state",
         };
-        let condition =
-            if ready_only { "state = 'open' AND waiting_on = 0 AND ?2 = 'open'" } else { "state = ?2" };
+        let place = project.map_or("?1 IS NULL".to_owned(), |_| format!("project = {PROJECT}"));
+        let state = if ready { "state = 'open' AND waiting_on = 0 AND ?2 = 'open'" } else { "state = ?2" };
+        let attention = if attention { "AND attention IS NOT NULL" } else { "" };
         let sql = format!(
-            "SELECT number FROM tasks INDEXED BY {source} AND {condition} AND number < ?3 ORDER BY number DESC LIMIT ?4"
+            "SELECT number FROM tasks INDEXED BY {index}
+             WHERE {place} AND {state} {attention} AND number < ?3 ORDER BY number DESC LIMIT ?4"
         );
         // Each state is one ordered range of an index, so the cost does not grow with history.
         let mut found: Vec<u64> = Vec::new();
@@ -152,29 +209,18 @@ impl Db<'_> {
         Ok(found)
     }
 
-    /// Oldest first, which is the order in which they are claimed.
+    /// In the order in which they are claimed: by priority, and then the oldest first.
     pub fn ready_tasks(&self, project: &OsText, limit: usize) -> Result<Vec<Task>> {
         let sql = format!(
-            "SELECT number FROM tasks INDEXED BY ready_tasks
-             WHERE project = {PROJECT} AND state = 'open' AND waiting_on = 0 ORDER BY number LIMIT ?2"
+            "SELECT number FROM tasks INDEXED BY tasks_in_claim_order
+             WHERE project = {PROJECT} AND state = 'open' AND waiting_on = 0 ORDER BY priority DESC, number LIMIT ?2"
         );
-        self.column(&sql, params![project, limit])?
-            .into_iter()
-            .map(|number| self.task_numbered(number))
-            .collect()
+        self.tasks_of(&sql, params![project, limit])
     }
 
     pub fn task_description(&self, id: TaskId) -> Result<String> {
         let sql = "SELECT description FROM task_texts WHERE task = ?";
         Ok(self.value(sql, [self.task_number(id)?])?.unwrap_or_default())
-    }
-
-    pub fn dependencies_of(&self, id: TaskId) -> Result<Vec<Dependency>> {
-        let sql = "SELECT id, title, state FROM task_dependencies JOIN tasks ON number = dependency
-                   WHERE task = ? ORDER BY dependency";
-        self.all(sql, [self.task_number(id)?], |row| {
-            Ok(Dependency { id: row.get(0)?, title: row.get(1)?, state: row.get(2)? })
-        })
     }
 
     pub fn task_document(&self, task: Task) -> Result<TaskDocument> {
@@ -190,39 +236,42 @@ impl Db<'_> {
 }
 
 impl Tx<'_> {
-    pub fn create_task(&self, new: &NewTask, by: OperationId) -> Result<Task> {
-        let id = TaskId::generate();
+    /// Adds a task that comes after none. Announce it once it has its dependencies.
+    pub fn create_task(&self, project: &OsText, fields: &TaskFields, created_by: &str) -> Result<TaskId> {
+        let (id, TaskFields { name, title, description, base, priority }) = (TaskId::generate(), fields);
         self.run(
-            "INSERT INTO tasks (id, id_reversed, project, title, state, waiting_on, base, created_by, created_at, updated_at)
-             VALUES (?1, ?2, ?3, ?4, 'open', 0, ?5, ?6, ?7, ?7)",
-            params![id, reversed(id), self.use_project(new.project)?, new.title, new.base, new.created_by, self.now()],
+            "INSERT INTO tasks (id, id_reversed, project, name, title, base, priority, state, waiting_on, created_by,
+                                created_at, updated_at)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 'open', 0, ?8, ?9, ?9)",
+            params![id, reversed(id), self.use_project(project)?, name, title, base, priority, created_by, self.now()],
         )?;
-        let number = self.inserted_number();
-        self.run(
-            "INSERT INTO task_texts (task, description) VALUES (?, ?)",
-            params![number, new.description],
-        )?;
-        for &dependency in new.after {
-            let sql = "INSERT OR IGNORE INTO task_dependencies (task, dependency) VALUES (?, ?)";
-            if self.run(sql, [number, self.task_number(dependency)?])? == 1
-                && self.task(dependency)?.state != TaskState::Closed
-            {
-                self.run("UPDATE tasks SET waiting_on = waiting_on + 1 WHERE number = ?", [number])?;
-            }
-        }
-        self.announce_task(number, "created", by)
+        let sql = "INSERT INTO task_texts (task, description) VALUES (?, ?)";
+        self.run(sql, params![self.inserted_number(), description]).map(|_| id)
+    }
+
+    pub fn edit_task(&self, id: TaskId, fields: &TaskFields) -> Result<()> {
+        let (number, TaskFields { name, title, description, base, priority }) =
+            (self.task_number(id)?, fields);
+        let sql =
+            "UPDATE tasks SET name = ?, title = ?, base = ?, priority = ?, updated_at = ? WHERE number = ?";
+        self.run(sql, params![name, title, base, priority, self.now(), number])?;
+        self.run("UPDATE task_texts SET description = ? WHERE task = ?", params![description, number])
+            .map(drop)
     }
 
     /// Journals `task.EVENT`.
-    fn announce_task(&self, number: u64, event: &str, by: OperationId) -> Result<Task> {
-        let task = self.task_numbered(number)?;
-        let payload = json!({
+    pub fn announce_task(&self, id: TaskId, event: &str, by: OperationId) -> Result<Task> {
+        let task = self.task(id)?;
+        let mut payload = json!({
             "task_id": task.id,
             "assignment_id": task.assignment_id,
             "state": task.state,
             "owner": task.owner,
             "title": clip(&task.title, 80),
         });
+        if let Some(attention) = task.attention.as_ref().filter(|_| event == attention::RAISED) {
+            payload["code"] = json!(attention.code);
+        }
         self.journal(&task.project, &format!("task.{event}"), Some(by), payload)?;
         Ok(task)
     }
@@ -239,11 +288,7 @@ impl Tx<'_> {
         let sql = "UPDATE tasks SET state = ?, assignment = ?, updated_at = ? WHERE number = ?";
         self.run(sql, params![state, assignment, self.now(), number])?;
         if state != before {
-            self.announce_task(
-                number,
-                if state == TaskState::Open { "reopened" } else { state.as_str() },
-                by,
-            )?;
+            self.announce_task(id, if state == TaskState::Open { "reopened" } else { state.as_str() }, by)?;
         }
         Ok(())
     }
@@ -262,15 +307,7 @@ impl Tx<'_> {
             Some(assignment) => drop(self.change_assignment(assignment, by, |it| it.state = ending)?),
             None => self.move_task(id, ending.of_task(), None, by)?,
         }
-        if ending != AssignmentState::Closed {
-            return Ok(Vec::new());
-        }
-        let dependants = "number IN (SELECT task FROM task_dependencies WHERE dependency = ?)";
-        self.run(&format!("UPDATE tasks SET waiting_on = waiting_on - 1 WHERE {dependants}"), [number])?;
-        let sql = format!(
-            "SELECT number FROM tasks NOT INDEXED WHERE {dependants} AND state = 'open' AND waiting_on = 0"
-        );
-        let released = self.column(&sql, [number])?.into_iter();
-        released.map(|number| Ok(self.announce_task(number, "ready", by)?.id)).collect()
+        self.update_attention(id, by)?;
+        self.update_dependants(id, by)
     }
 }
