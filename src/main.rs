@@ -44,6 +44,7 @@
 //! - While a daemon runs, only its writer thread writes to the database.
 //! - Nothing polls for what the system can announce: a thread sleeps until an event, a descriptor or a deadline wakes
 //!   it. Only a readiness check, and a call that has failed for a passing reason, are tried again after a pause.
+//! - A keeper, never the daemon, is the parent of an operation's or service's processes and the writer of its log.
 //! - No process is signalled on the strength of its PID alone.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]

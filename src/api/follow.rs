@@ -137,6 +137,8 @@ impl Following<'_> {
                 return Err(refusal);
             }
             sink.flush().cannot("reach the caller")?;
+            // Only now would the caller get that output even if the daemon died.
+            self.reader.iter().for_each(Reader::release);
             if is_late {
                 return Ok(operation);
             }

@@ -26,7 +26,7 @@ impl Answer for ListAudit {
     fn answer(self, api: &Api, caller: &Caller) -> Result<Page<AuditEntry>> {
         let (project, limit) = (optional_project(self.project)?, page::limit(self.limit)?);
         let operation =
-            self.operation_id.map(|reference| api.find(&reference, project.clone())).transpose()?;
+            self.operation_id.map(|reference| api.find_attempt(&reference, project.clone())).transpose()?;
         let (cursors, start) = match operation {
             Some(id) => (Cursors::new("audit", id.to_string()), 0),
             None => (Cursors::new("audit", project.clone().unwrap_or_default().bytes()), NEWEST),

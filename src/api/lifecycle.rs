@@ -65,12 +65,9 @@ impl Api {
     /// Returns once the lock is released, so that another daemon can start.
     pub fn stop(&self, caller: &Caller, stop: StopDaemon) -> Result<DaemonStatus> {
         auth::require(&caller.actor, Role::Operator, "stopping the daemon")?;
-        if let Some(parent) = self.parent_of(caller).filter(|_| stop.drain || stop.restart) {
-            let why = match stop.drain {
-                true => "a drain could never end: it would wait for",
-                false => "a restart would leave no daemon: it would cancel",
-            };
-            let message = format!("{why} {parent}, which this call runs inside");
+        if let Some(parent) = self.parent_of(caller).filter(|_| stop.drain) {
+            let message =
+                format!("a drain could never end: it would wait for {parent}, which this call runs inside");
             return Err(Error::conflict(message).with("holder", parent));
         }
         self.lifecycle.state.lock().askers += 1;

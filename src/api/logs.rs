@@ -30,7 +30,8 @@ impl Api {
         topic: Topic,
         final_size: impl Fn() -> Result<Option<u64>>,
     ) -> Result<LogPage> {
-        let (log, cursors) = (self.host.logs.open(name), Cursors::new("logs", name));
+        let log = self.host.logs.open(name);
+        let cursors = Cursors::new("logs", log.name());
         let start = starting_point(&log, &cursors, query)?;
         let items = page::limit(query.limit.or(Some(page::MAX_ITEMS)))?;
         let bytes = query.max_bytes.unwrap_or(PAGE_BYTES).clamp(4, PAGE_BYTES);

@@ -10,8 +10,13 @@ use crate::store::operations::Filter;
 use crate::store::sql::NEWEST;
 
 impl Api {
-    /// The operation that a reader means by an ID, an ending, or `last` in `project`.
+    /// The operation that a reader means by an ID, an ending, or `last` in `project`, or its latest continuation.
     pub fn find(&self, reference: &str, project: Option<OsText>) -> Result<OperationId> {
+        let id = self.find_attempt(reference, project)?;
+        self.host.store.read(|db| db.latest_id(id))
+    }
+
+    pub fn find_attempt(&self, reference: &str, project: Option<OsText>) -> Result<OperationId> {
         let project = optional_project(project)?;
         self.host.store.read(|db| db.resolve_for_reading(reference, project.as_ref()))
     }
@@ -34,9 +39,13 @@ impl Answer for ListOperations {
 
 impl Answer for ShowOperation {
     fn answer(self, api: &Api, caller: &Caller) -> Result<Shown> {
-        let id = api.find(&self.id, self.project)?;
+        let named = api.find_attempt(&self.id, self.project)?;
+        let id = api.host.store.read(|db| db.latest_id(named))?;
         let nested = api.begin_wait(caller, id, self.wait)?;
-        let operation = api.await_end(caller, id, self.wait, nested.as_ref())?;
+        let operation = match self.wait {
+            None if id != named => api.host.store.read(|db| db.attempt(named))?,
+            wait => api.await_end(caller, id, wait, nested.as_ref())?,
+        };
         Ok(Shown { output_tail: api.output_tail(&operation), operation })
     }
 }
@@ -56,6 +65,7 @@ impl Answer for ReadStates {
             // The last is likely to end last, so waiting for it first takes the fewest wake-ups.
             let last = states.iter().rposition(|state| !state.is_terminal()).filter(|_| !wait.0.is_zero());
             let Some(id) = last.map(|index| self.ids[index]) else { return Ok(States { states }) };
+            let id = api.host.store.read(|db| db.latest_id(id))?;
             let nested = api.begin_wait(caller, id, Some(wait))?;
             if self.any {
                 return Ok(States {

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::{Call, CallError, Client, Mutation, encode, unreadable_reply};
 use crate::contract::daemon::StopDaemon;
+use crate::contract::operation::Step;
 use crate::contract::request::Receipt;
 use crate::contract::stream::{Frame, Notice, SubmitOptions, Watch};
 use crate::contract::{Error, Result, Span, fields};
@@ -26,7 +27,7 @@ impl Client {
     ) -> Result<Receipt> {
         let (body, SubmitOptions { format, explain, .. }) = (encode(&mutation.submission)?, options);
         let watch = Watch { format, explain, attached: true, ..Watch::default() };
-        let mut follower = Follower { watch, replayed: None, on_frame };
+        let mut follower = Follower { watch, replayed: None, steps: Vec::new(), on_frame };
         self.with_retries(|| match follower.replayed {
             None => match self.send(&mutation.call(&body, options, Some(deadline))) {
                 Err(CallError::Refused(error))
@@ -44,7 +45,7 @@ impl Client {
 
     /// Follows an operation until it ends or `deadline` comes. Without one, it reads what there is.
     pub fn follow(&self, watch: Watch, deadline: Option<Instant>, on_frame: OnFrame) -> Result<Receipt> {
-        let mut follower = Follower { watch, replayed: None, on_frame };
+        let mut follower = Follower { watch, replayed: None, steps: Vec::new(), on_frame };
         self.with_retries(|| follower.resume(self, deadline, None))
     }
 }
@@ -54,6 +55,7 @@ struct Follower<'a> {
     watch: Watch,
     /// What the first acknowledgement said.
     replayed: Option<bool>,
+    steps: Vec<Step>,
     on_frame: OnFrame<'a>,
 }
 
@@ -90,6 +92,12 @@ impl Follower<'_> {
                 }
                 Frame::Notice(Notice::Dropped { bytes }) => bytes,
                 Frame::Output(_, ref bytes) => bytes.len() as u64,
+                // A daemon tells a caller that has come back of every step again.
+                Frame::Notice(Notice::Step(ref step)) if self.steps.contains(step) => continue,
+                Frame::Notice(Notice::Step(ref step)) => {
+                    self.steps.push(step.clone());
+                    0
+                }
                 Frame::Notice(_) => 0,
             };
             let before = if matches!(frame, Frame::Notice(Notice::Following { .. })) {

@@ -9,9 +9,9 @@ use crate::commands::table::{Command, Effect, Run};
 use crate::config::settings::Settings;
 use crate::console::screen::{Cell, Style};
 use crate::console::views;
-use crate::contract::Result;
 use crate::contract::daemon::{DaemonStatus, ShowDaemon, StopDaemon};
 use crate::contract::shape::Shape;
+use crate::contract::{Result, VERSION};
 use crate::platform::home::{self, Home};
 use crate::platform::process;
 
@@ -40,12 +40,9 @@ pub const COMMANDS: &[Command] = &[
     Command {
         name: "daemon restart",
         summary: "Replace the daemon with a new one",
-        about: "Running operations are cancelled. Services keep running, and callers that are waiting reconnect. \
+        about: "Running operations and services go on under the new daemon, and callers that are waiting reconnect. \
                 If the settings are invalid, the daemon is left as it is.",
-        examples: &[(
-            "coyard daemon restart --drain",
-            "Switch to an upgraded coyard without disturbing any work",
-        )],
+        examples: &[("coyard daemon restart", "Switch to an upgraded coyard without disturbing any work")],
         run: &Run(restart),
         ..DAEMON
     },
@@ -72,7 +69,7 @@ pub const COMMANDS: &[Command] = &[
 
 args! {
     struct StopArgs {
-        drain: bool = switch("Let running operations finish instead of cancelling them"),
+        drain: bool = switch("Wait for running operations to finish first"),
     }
 
     struct ServeArgs {
@@ -108,6 +105,9 @@ fn stop_everything(session: &Session, drain: bool) -> Result<DaemonStatus> {
 fn stop(session: &Session, request: StopDaemon) -> Result<DaemonStatus> {
     let client = session.new_client()?.without_autostart();
     let stopped = client.query(&ShowDaemon {}).and_then(|running| {
+        // A daemon of 0.1 has no keepers, and would cancel what it runs.
+        let must_drain = running.version.is_some_and(|it| it != VERSION && it.starts_with("0.1."));
+        let request = StopDaemon { drain: request.drain || request.restart && must_drain, ..request };
         let stopped = client.post(StopDaemon::PATH, &request)?;
         // It has let go of everything by now, and has only to exit.
         running.pid.map(|pid| process::await_exit(pid, Duration::from_secs(2)));

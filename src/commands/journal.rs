@@ -129,10 +129,10 @@ fn recovery(session: &Session, (): ()) -> Result<Reply> {
         let Some(time) = report.recovered_at else {
             return screen.line("There has never been anything to recover.");
         };
-        let Recovery { failed, cancelled, resumed, .. } = report;
+        let Recovery { continued, failed, cancelled, resumed, .. } = report;
         let when = format!("{} ({})", views::clock(time), views::ago(time));
         screen.line(format!(
-            "Recovered at {when}: {failed} interrupted, {cancelled} cancelled, {resumed} resumed."
+            "Recovered at {when}: {continued} continued, {failed} interrupted, {cancelled} cancelled, {resumed} resumed."
         ));
         let rows = report.operations.iter().map(|found| {
             let style = if found.action == RecoveryAction::Failed { Style::Bad } else { Style::Plain };

@@ -74,7 +74,11 @@ fn run(session: &Session, args: WaitArgs) -> Result<Reply> {
 }
 
 fn show(session: &Session, id: OperationId) -> Result<Shown> {
-    session.query(&ShowOperation { id: id.to_string(), ..ShowOperation::default() })
+    session.query(&ShowOperation {
+        id: id.to_string(),
+        wait: Some(Span::default()),
+        ..ShowOperation::default()
+    })
 }
 
 /// Oldest first, if they are chosen by filters.

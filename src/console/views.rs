@@ -169,8 +169,14 @@ pub fn operation(screen: &mut Screen, operation: &Operation) {
             "output",
             (operation.output_bytes > 0).then(|| format!("{}{lost}", size(operation.output_bytes)).into()),
         ),
-        ("retry of", operation.retry_of.map(|id| id.to_string().into())),
-        ("retried by", operation.retried_by.map(|id| id.to_string().into())),
+        (
+            operation.continues.map_or("retry of", |_| "continues"),
+            operation.retry_of.map(|id| id.to_string().into()),
+        ),
+        (
+            operation.continued_by.map_or("retried by", |_| "continued by"),
+            operation.retried_by.map(|id| id.to_string().into()),
+        ),
     ]);
     // A command's only step is the operation itself.
     if operation.plan.is_some() && !operation.steps.is_empty() {

@@ -61,12 +61,17 @@ impl DaemonStatus {
 pub struct StopDaemon {
     /// Let running operations finish instead of cancelling them.
     pub drain: bool,
-    /// Another daemon follows, so waiting callers reconnect and services keep running.
+    /// Another daemon follows, so nothing is cancelled, services keep running and waiting callers reconnect.
     pub restart: bool,
 }
 
 impl StopDaemon {
     pub const PATH: &str = "/daemon/stop";
+
+    /// Running operations are left to the next daemon.
+    pub fn is_handover(self) -> bool {
+        self.restart && !self.drain
+    }
 
     /// What callers are told once this stop has begun.
     pub fn refusal(self) -> Error {
@@ -98,6 +103,8 @@ impl Query for ShowRecovery {
 pub struct Recovery {
     /// Null if no recovery has ever found anything.
     pub recovered_at: Option<Timestamp>,
+    #[serde(default)]
+    pub continued: usize,
     pub failed: usize,
     pub cancelled: usize,
     pub resumed: usize,
@@ -113,10 +120,10 @@ pub struct Recovered {
     pub title: String,
     pub found: State,
     pub action: RecoveryAction,
-    /// The processes that it had left running, which were then stopped.
+    /// For one that failed, the processes that it had left running, which were then stopped.
     pub pids: Vec<i32>,
 }
 
 words! {
-    RecoveryAction { Failed = "failed", Cancelled = "cancelled", Resumed = "resumed" }
+    RecoveryAction { Continued = "continued", Failed = "failed", Cancelled = "cancelled", Resumed = "resumed" }
 }

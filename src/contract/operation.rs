@@ -122,6 +122,18 @@ pub struct Operation {
     pub result: Option<Value>,
     pub retry_of: Option<OperationId>,
     pub retried_by: Option<OperationId>,
+    /// The attempt that was running when its daemon went, and whose work this one took over.
+    #[serde(default)]
+    pub continues: Option<OperationId>,
+    /// The attempt that took over its work, and has its true outcome.
+    #[serde(default)]
+    pub continued_by: Option<OperationId>,
+    /// That of all the processes that it ran, once it has ended.
+    #[serde(default)]
+    pub cpu_time: Option<Span>,
+    /// The most resident memory that any one of them had.
+    #[serde(default)]
+    pub peak_memory_bytes: Option<u64>,
     /// How much it printed, counted when it ends.
     pub output_bytes: u64,
     /// Some of its output could not be written to disk.
@@ -217,7 +229,7 @@ pub struct ShowOperation {
     pub id: String,
     /// Where to look for `last`.
     pub project: Option<OsText>,
-    /// How long to wait for it to end.
+    /// How long to wait for it to end. With this, even if it is zero, a continued operation is followed.
     pub wait: Option<Span>,
 }
 

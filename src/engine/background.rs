@@ -31,8 +31,10 @@ impl Engine {
     pub(super) fn adopt_background(self: &Arc<Self>) -> Result<()> {
         let leftovers = self.host.store.read(|db| db.leftover_tickets())?;
         for id in orphans::names(&self.host.home).filter_map(|name| name.parse::<OperationId>().ok()) {
-            let has_ended = self.host.store.read(|db| db.state_of(id)).is_ok_and(State::is_terminal);
-            if has_ended && leftovers.iter().all(|(ticket, _)| ticket.id != id) {
+            let latest = self.host.store.read(|db| db.operation(id));
+            if latest
+                .is_ok_and(|it| it.state.is_terminal() && leftovers.iter().all(|(left, _)| left.id != it.id))
+            {
                 let (engine, waker) = (Arc::clone(self), Waker::new().cannot("start recovery")?);
                 let keeper = self.host.keeper_of(id, &self.host.live_log(id), &waker);
                 self.workers

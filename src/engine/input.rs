@@ -38,11 +38,14 @@ impl State {
         }
     }
 
-    /// Keeps `input` for `id`, if it is queued without the input that it was accepted with.
+    /// Keeps `input` for `id`, if it is queued without the input that it was accepted with, or is a continuation.
     pub(super) fn restore_input(&mut self, id: OperationId, input: &Input) {
         if self.gates.queued(id).is_some_and(|ticket| ticket.has_input) {
             self.keep_input(id, input);
             self.gates.supply_input(id);
+        } else if let Some(control) = self.controls.get(&id).filter(|it| it.first_id != id).cloned() {
+            self.keep_input(id, input);
+            control.waker.wake();
         }
     }
 }

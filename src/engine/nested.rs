@@ -22,10 +22,11 @@ impl Engine {
         named: Option<OperationId>,
         pid: impl FnOnce() -> Option<i32>,
     ) -> Option<OperationId> {
-        let is_running = |id: &OperationId| self.state.lock().controls.contains_key(id);
-        named
-            .filter(is_running)
-            .or_else(|| self.host.keepers.owner_of(pid()?)?.parse().ok().filter(is_running))
+        let running = |known_as: OperationId| {
+            let controls = &self.state.lock().controls;
+            controls.iter().find(|&(&id, it)| [id, it.first_id].contains(&known_as)).map(|(&id, _)| id)
+        };
+        named.and_then(running).or_else(|| running(self.host.keepers.owner_of(pid()?)?.parse().ok()?))
     }
 
     /// Lets `parent` wait for `target`, unless that wait could never end.

@@ -1,21 +1,20 @@
-//! Recovery: ending what the last daemon left running, and stopping its processes.
+//! Recovery: continuing what the last daemon left running, or else ending it and stopping its processes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use super::worker::{INPUT_TIMEOUT, Job};
 use super::{Engine, State};
 use crate::contract::daemon::{Recovered, Recovery, RecoveryAction};
 use crate::contract::request::Actor;
-use crate::contract::{self, Context, FailureCode, OperationId, Result};
+use crate::contract::{self, Context, Error, FailureCode, OperationId, Result};
+use crate::executor::run::INPUT_LOST;
 use crate::hooks;
 use crate::platform::poll::Waker;
 use crate::store::Tx;
-use crate::store::queues::Ticket;
 use crate::store::transitions::Ending;
 
-/// How long callers have to lend their standard input again.
-const INPUT_TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_REPORTED: usize = 1000;
 
 /// How far the stopping of one leftover has got.
@@ -30,24 +29,29 @@ pub struct StopProgress {
 struct Interrupted {
     output_bytes: u64,
     disk_bytes: u64,
+    /// All that it started is still kept, or has left its status.
+    can_continue: bool,
     pids: Vec<i32>,
 }
 
 impl Engine {
-    /// Ends what the last daemon left, in one transaction, and lets operations start.
+    /// Settles what the last daemon left, in one transaction, and lets operations start.
     pub fn recover(self: &Arc<Self>) -> Result<()> {
-        let observe = |(ticket, _): (Ticket, _)| {
-            let (log, pids) = (self.host.logs.open(ticket.id), self.host.processes_of(ticket.id).pids());
-            (ticket.id, Interrupted { output_bytes: log.end(), disk_bytes: log.disk_bytes(), pids })
-        };
-        let observed = self.host.store.read(|db| db.running_tickets())?.into_iter().map(observe).collect();
+        let running = self.host.store.read(|db| db.running_tickets())?;
+        let observed =
+            running.iter().map(|(it, _)| Ok((it.id, self.observe(it.id)?))).collect::<Result<_>>()?;
+        let is_stopping = self.state.lock().stop.is_some();
         hooks::point("recovery.before_commit");
-        self.host.store.write(move |tx| Self::record_recovery(tx, &observed))?;
+        self.host.store.write(move |tx| Self::record_recovery(tx, &observed, is_stopping))?;
         hooks::point("recovery.after_commit");
         self.host.keepers.begin_epoch();
+        for (id, first_id) in self.host.store.read(|db| db.continuations())? {
+            self.host.logs.add_alias(id, first_id);
+        }
         self.adopt_background()?;
         self.finish_all_deferred().unwrap_or_else(|_| self.retry_deferred());
         self.hold_busy_directories()?;
+        self.start_continuations()?;
         self.state.lock().is_recovered = true;
         self.reschedule()?;
         if self.state.lock().gates.lacking_input().is_empty() {
@@ -57,7 +61,30 @@ impl Engine {
         self.workers.run(move || engine.await_inputs(&waker)).cannot("start recovery")
     }
 
-    fn record_recovery(tx: &Tx, observed: &HashMap<OperationId, Interrupted>) -> Result<()> {
+    fn observe(&self, id: OperationId) -> Result<Interrupted> {
+        let id = self.host.store.read(|db| db.first_id(id))?;
+        let (log, can_continue) =
+            (self.host.logs.open(id), self.host.keepers.is_accounted_for(&id.to_string()));
+        let pids = if can_continue { Vec::new() } else { self.host.processes_of(id).pids() };
+        Ok(Interrupted { output_bytes: log.end(), disk_bytes: log.disk_bytes(), can_continue, pids })
+    }
+
+    fn start_continuations(self: &Arc<Self>) -> Result<()> {
+        for (ticket, slots) in self.host.store.read(|db| db.running_tickets())? {
+            let job = self.host.store.read(|db| Job::read(db, ticket.id, slots))?;
+            let assigned = self.state.lock().assign(job);
+            // They are continued again by a daemon that can start.
+            self.dispatch(assigned)
+                .map_err(|(id, why)| Error::unavailable(format!("cannot continue {id}: {why}")))?;
+        }
+        Ok(())
+    }
+
+    fn record_recovery(
+        tx: &Tx,
+        observed: &HashMap<OperationId, Interrupted>,
+        is_stopping: bool,
+    ) -> Result<()> {
         let observed = |id| observed.get(&id).cloned().unwrap_or_default();
         let mut report = Recovery { recovered_at: Some(tx.now()), ..Recovery::default() };
         let mut found = Vec::new();
@@ -70,12 +97,21 @@ impl Engine {
             found.push((id, state, RecoveryAction::Failed));
         }
         for (ticket, _) in tx.running_tickets()? {
-            let Interrupted { output_bytes, disk_bytes, .. } = observed(ticket.id);
+            let Interrupted { output_bytes, disk_bytes, can_continue, .. } = observed(ticket.id);
+            if can_continue {
+                let continuation = tx.continue_operation(ticket.id, output_bytes)?;
+                if is_stopping {
+                    tx.cancel(continuation, false, &Actor::daemon())?;
+                }
+                report.continued += 1;
+                found.push((ticket.id, contract::State::Running, RecoveryAction::Continued));
+                continue;
+            }
             let message = "the daemon stopped while it was running, so whether it took effect is unknown";
             let failed = Ending::failed(FailureCode::DaemonRestarted, message);
             let ending = Ending { output_bytes, has_leftovers: true, ..failed };
             tx.end(ticket.id, contract::State::Running, &ending, &Actor::daemon())?;
-            tx.keep_log(ticket.id, disk_bytes, true)?;
+            tx.keep_log(tx.first_id(ticket.id)?, disk_bytes, true)?;
             report.failed += 1;
             found.push((ticket.id, contract::State::Running, RecoveryAction::Failed));
         }
@@ -89,6 +125,9 @@ impl Engine {
                 RecoveryAction::Resumed
             };
             found.push((id, contract::State::Queued, action));
+        }
+        if report.continued > 0 {
+            tx.reload_queues();
         }
         // Finding the same queue again is no news, and would hide the report of the crash before it.
         if !found.is_empty() && tx.has_moved_since_recovery()? {
@@ -106,10 +145,10 @@ impl Engine {
         waker.wait(Some(Instant::now() + INPUT_TIMEOUT));
         let engine = Arc::clone(self);
         self.write_until_stored(waker, move |tx| {
-            let message =
-                "the daemon restarted, and its caller did not come back to lend standard input again";
-            let (ending, lacking) =
-                (Ending::failed(FailureCode::InputLost, message), engine.state.lock().gates.lacking_input());
+            let (ending, lacking) = (
+                Ending::failed(FailureCode::InputLost, INPUT_LOST),
+                engine.state.lock().gates.lacking_input(),
+            );
             lacking
                 .into_iter()
                 .try_for_each(|id| tx.end(id, contract::State::Queued, &ending, &Actor::daemon()).map(drop))
@@ -133,9 +172,12 @@ impl Engine {
     }
 
     fn stop_leftover(&self, id: OperationId, waker: &Arc<Waker>) {
+        let first_id = self.host.store.read(|db| db.first_id(id)).unwrap_or(id);
         hooks::point("recovery.before_signal");
-        let mut stopping =
-            self.host.processes_of(id).stop(Some(libc::SIGTERM), self.host.settings.current().cancel_grace);
+        let mut stopping = self
+            .host
+            .processes_of(first_id)
+            .stop(Some(libc::SIGTERM), self.host.settings.current().cancel_grace);
         while !stopping.is_done() {
             let is_stuck = stopping.is_stuck();
             self.report_progress(|state| {
@@ -144,7 +186,7 @@ impl Engine {
             stopping.sleep(waker);
         }
         if self.write_until_stored(waker, move |tx| tx.clear_leftovers(id)) {
-            self.host.keeper_of(id, &self.host.live_log(id), waker).forget();
+            self.host.keeper_of(first_id, &self.host.live_log(first_id), waker).forget();
         }
         self.report_progress(|state| _ = state.stopping_leftovers.remove(&id));
     }

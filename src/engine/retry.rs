@@ -93,6 +93,6 @@ impl Admission {
             &Enqueued { needs: &needs, plan, environment, has_input, retry_of: Some(last.id) },
         )?;
         super::scheduler::work_kind(&last.kind)
-            .map_or(Ok(()), |kind| (kind.retrying)(tx, last, id, request.rerun))
+            .map_or(Ok(()), |kind| (kind.retrying)(tx, &tx.as_first(last.id)?, id, request.rerun))
     }
 }

@@ -173,7 +173,7 @@ impl State {
         match change {
             Change::Queued(ticket) => self.enqueue(tx, ticket)?,
             Change::Ended { id, kind, state, has_leftovers } => {
-                work_kind(&kind).map_or(Ok(()), |kind| (kind.ended)(tx, id, state))?;
+                work_kind(&kind).map_or(Ok(()), |kind| (kind.ended)(tx, tx.first_id(id)?, state))?;
                 let nested = self.gates.nested_in(id);
                 if !nested.is_empty() && tx.operation(id)?.failed_with(FailureCode::TimedOut) {
                     cancel_all(tx, nested, false)?;
@@ -192,6 +192,7 @@ impl State {
             Change::Holds(_) => {}
             Change::Deferred { id, cancels } => self.gates.begin_cancelling(id, cancels),
             Change::DeferredDone(id) => self.gates.end_cancelling(id),
+            Change::Reload => self.load(tx)?,
             Change::Promoted { id, rank } => self.gates.promote(id, rank),
             Change::Paused { queue, paused } => self.gates.set_paused(queue, paused),
             Change::LeftoversGone(id) => self.gates.release(id),
@@ -215,14 +216,9 @@ impl State {
         let directory = self.directories.get(&holder.ticket.project).cloned();
         self.gates.hold(holder);
         tx.start(id, &slots)?;
-        let operation = tx.operation(id)?;
-        work_kind(&operation.kind).map_or(Ok(()), |kind| (kind.started)(tx, &operation))?;
-        Ok(Job {
-            operation,
-            slots,
-            directory,
-            environment: tx.held_environment(id)?.map(|(_, packed)| packed),
-        })
+        let job = Job { directory, ..Job::read(tx, id, slots)? };
+        work_kind(&job.operation.kind).map_or(Ok(()), |kind| (kind.started)(tx, &job.operation))?;
+        Ok(job)
     }
 }
 

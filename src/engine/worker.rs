@@ -15,10 +15,15 @@ use crate::executor::run::Control;
 use crate::hooks;
 use crate::platform::poll::Waker;
 use crate::platform::threads;
-use crate::store::Tx;
 use crate::store::environments::{Inheritance, Packed};
+use crate::store::{Db, Tx};
+
+/// How long callers have to lend their standard input again.
+pub const INPUT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Job {
+    pub id: OperationId,
+    /// As its executor sees it.
     pub operation: Operation,
     pub slots: Vec<String>,
     /// Its project's, if it had to wait.
@@ -27,6 +32,11 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn read(db: &Db, id: OperationId, slots: Vec<String>) -> Result<Self> {
+        let environment = db.held_environment(id)?.map(|(_, packed)| packed);
+        Ok(Self { id, operation: db.as_first(id)?, slots, directory: None, environment })
+    }
+
     fn inheritance(&self) -> Result<Inheritance> {
         let packed =
             self.environment.as_ref().ok_or_else(|| Error::internal("its environment is missing"))?;
@@ -48,7 +58,9 @@ pub struct Assigned {
 impl State {
     /// From here on the operation counts as having a worker, and can be cancelled.
     pub(super) fn assign(&mut self, job: Job) -> Assigned {
-        let (id, control) = (job.operation.id, Waker::for_begun_work().map(Control::new));
+        let (id, control) =
+            (job.id, Waker::for_begun_work().map(|waker| Control::new(waker, job.operation.id)));
+        control.iter().filter(|_| job.operation.cancel_requested).for_each(|control| control.cancel(false));
         self.controls.extend(control.iter().map(|control| (id, Arc::clone(control))));
         Assigned { job, input: self.inputs.remove(&id), control }
     }
@@ -58,7 +70,7 @@ impl Engine {
     /// Hands a job to a worker thread, or returns its ID and why there is none.
     pub(super) fn dispatch(self: &Arc<Self>, assigned: Assigned) -> Result<(), (OperationId, String)> {
         let Assigned { mut job, input, control } = assigned;
-        let (engine, id) = (Arc::clone(self), job.operation.id);
+        let (engine, id) = (Arc::clone(self), job.id);
         let started = control.and_then(|control| {
             self.workers.run(move || {
                 engine.follow_move(&mut job);
@@ -72,18 +84,23 @@ impl Engine {
     }
 
     fn work(&self, job: &Job, input: Option<Arc<OwnedFd>>, control: &Control) {
-        let (host, operation, id) = (&self.host, &job.operation, job.operation.id);
+        let (host, operation, id) = (&self.host, &job.operation, job.id);
         let mut run = Run::new(host, operation, control);
         let outcome = threads::contain(|| {
             hooks::point("executor.start");
             let unknown = || Error::internal(format!("this version cannot run a {}", operation.kind));
             let kind = work_kind(&operation.kind).ok_or_else(unknown)?;
+            let awaits_input = run.is_continuation() && host.store.read(|db| db.ticket(id))?.has_input;
+            let input = if awaits_input { self.await_input(id, control) } else { input };
+            if run.is_continuation() {
+                run.prepare_replay(awaits_input && input.is_none())?;
+            }
             let owned = input.map(|input| Arc::try_unwrap(input).or_else(|shared| shared.try_clone()));
             let input = owned.transpose().map_err(|cause| Error::io("pass on standard input", &cause))?;
             run.inherit(job.inheritance()?, input);
             (kind.execute)(&mut run)
         });
-        let log = host.logs.open(id);
+        let (log, first_id) = (host.logs.open(id), operation.id);
         let (ending, mut keeper) = run.end(outcome);
         let (has_leftovers, has_background) =
             (ending.has_leftovers, !ending.has_leftovers && !keeper.is_empty());
@@ -92,7 +109,7 @@ impl Engine {
         host.settings.refresh().ok();
         hooks::point("executor.before_end");
         let is_recorded = self.write_until_stored(&control.waker, move |tx| {
-            tx.keep_log(id, disk_bytes, ending.state != contract::State::Succeeded)?;
+            tx.keep_log(first_id, disk_bytes, ending.state != contract::State::Succeeded)?;
             tx.end(id, contract::State::Running, &ending, &Actor::daemon()).map(drop)
         });
         if is_recorded && !has_leftovers && !has_background {
@@ -103,7 +120,18 @@ impl Engine {
         }
         self.report_progress(|state| _ = state.controls.remove(&id));
         if is_recorded && has_background {
-            self.follow_background(id, keeper, &control.waker);
+            self.follow_background(first_id, keeper, &control.waker);
+        }
+    }
+
+    /// What the caller of a continued operation lends again, for the commands that have yet to start.
+    fn await_input(&self, id: OperationId, control: &Control) -> Option<Arc<OwnedFd>> {
+        let deadline = Instant::now() + INPUT_TIMEOUT;
+        loop {
+            let input = self.state.lock().inputs.remove(&id);
+            if input.is_some() || control.is_cancelled() || !control.waker.wait(Some(deadline)) {
+                return input;
+            }
         }
     }
 

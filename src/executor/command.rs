@@ -48,7 +48,7 @@ impl Executor for RunCommand {
     fn execute(self, run: &mut Run) -> Result<Nothing, Halt> {
         run.set_timeout(self.timeout);
         let (cwd, stdin) = (self.cwd.as_ref().unwrap_or(&run.operation().project), run.take_input());
-        run.command(Command { stdin, ..Command::new(&self.argv, cwd.path()) })?;
+        run.command(Command { stdin, key: Some("command"), ..Command::new(&self.argv, cwd.path()) })?;
         Ok(Nothing {})
     }
 }

@@ -54,6 +54,8 @@ impl Chunk {
 pub struct Logs {
     root: PathBuf,
     open: Mutex<HashMap<String, Weak<Log>>>,
+    /// Other names of logs, each with the true one.
+    aliases: Mutex<HashMap<String, String>>,
     /// The disk space of the logs that are being written.
     live_bytes: AtomicU64,
     /// While this is set, what space there is belongs to the database.
@@ -62,12 +64,23 @@ pub struct Logs {
 
 impl Logs {
     pub fn new(root: PathBuf, disk_full: Arc<AtomicBool>) -> Arc<Self> {
-        Arc::new(Self { root, open: Mutex::default(), live_bytes: 0.into(), disk_full })
+        Arc::new(Self {
+            root,
+            open: Mutex::default(),
+            aliases: Mutex::default(),
+            live_bytes: 0.into(),
+            disk_full,
+        })
+    }
+
+    pub fn add_alias(&self, alias: impl ToString, name: impl ToString) {
+        self.aliases.lock().insert(alias.to_string(), name.to_string());
     }
 
     /// The log of this name, which is empty if nothing was ever written to it.
     pub fn open(self: &Arc<Self>, name: impl ToString) -> Arc<Log> {
         let name = name.to_string();
+        let name = self.aliases.lock().get(&name).cloned().unwrap_or(name);
         let mut open = self.open.lock();
         if let Some(log) = open.get(&name).and_then(Weak::upgrade) {
             return log;

@@ -100,12 +100,16 @@ impl Reader {
                 Piece::Gap(self.position - from)
             }
         };
+        Some(piece)
+    }
+
+    /// Lets what an attached reader has read so far be dropped.
+    pub fn release(&self) {
         if let Some(follower) = self.follower.as_ref().filter(|_| self.is_attached) {
             let mut contents = self.log.contents.lock();
             follower.needs_from.store(self.position, Relaxed);
             contents.held_writer.take().inspect(|writer| writer.wake());
         }
-        Some(piece)
     }
 
     /// The chunk that holds this reader's position, or else the next position that is kept.

@@ -190,6 +190,7 @@ impl Keeper {
         let is_empty = self.is_empty();
         let Some(link) = self.link.take() else { return };
         if !is_empty && self.assignment.purpose != Purpose::Check && !link.state.lock().is_closed {
+            self.left.records = link.state.lock().records.clone();
             return self.keepers.set_aside(&self.assignment.name, link);
         }
         let is_reusable = link.state.lock().tree == TreeState::Empty

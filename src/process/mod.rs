@@ -21,4 +21,4 @@ pub use self::handle::{Assignment, Keeper};
 pub use self::link::Captured;
 pub use self::pool::Keepers;
 pub use self::protocol::{Launch, Output, Purpose, Stop};
-pub use self::record::{Cause, CommandId, Exit, explain_spawn_failure};
+pub use self::record::{Cause, CommandId, Exit, Record, explain_spawn_failure};

@@ -90,7 +90,6 @@ impl Keepers {
         Ok(())
     }
 
-    #[expect(dead_code)]
     /// Whether all that was started under `name`, if anything, is still kept or has left its status.
     pub fn is_accounted_for(&self, name: &str) -> bool {
         self.links.lock().unclaimed.contains_key(name)

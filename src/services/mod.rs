@@ -40,6 +40,8 @@ pub trait Requester {
     fn is_killed(&self) -> bool;
     /// Whether an earlier attempt finished this step.
     fn was_done(&self, step: &str) -> bool;
+    /// Whether an earlier daemon had begun the step.
+    fn has_begun(&self, step: &str) -> bool;
     /// Records a step's new state without waiting for the disk.
     fn note_step(&self, step: &str, state: StepState, message: Option<&str>);
     /// Returns once the start of a step is on disk.

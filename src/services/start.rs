@@ -95,7 +95,9 @@ impl StartSequence<'_> {
         let has_changed =
             self.supervisor.handle(&record.instance).is_some_and(|it| revision.outdates(&it, declared));
         matches!(record.status.state, Waiting | Restarting | Stopping)
-            || self.mode == Mode::Update && (has_changed || record.status.state == Unhealthy)
+            || self.mode == Mode::Update
+                && !self.requester.has_begun(&record.instance.name)
+                && (has_changed || record.status.state == Unhealthy)
     }
 
     /// Decides what each service needs, and records all that are to start in one write.
@@ -118,6 +120,19 @@ impl StartSequence<'_> {
                 Some((report, handle)) => {
                     requester.note_step(name, StepState::Running, Some(STARTING));
                     Stage::Starting(Starting::watch(requester.waker(), handle, report.crashes))
+                }
+                // It has ended since an earlier daemon started it for this operation.
+                None if let Some(Status { state, message, .. }) = record.map(|it| &it.status)
+                    && *state != ServiceState::Stopped
+                    && requester.has_begun(name) =>
+                {
+                    if self.plan.services[name].oneshot && *state == ServiceState::Exited {
+                        requester.note_step(name, StepState::Succeeded, None);
+                        Stage::Ready(None)
+                    } else {
+                        let message = message.clone().unwrap_or_default();
+                        self.fail(name, Failure { code: FailureCode::NotReady, message })
+                    }
                 }
                 None if record.is_some_and(|record| self.is_done(record)) => skip("already done"),
                 None => {

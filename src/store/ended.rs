@@ -8,7 +8,8 @@ use crate::contract::{Result, Timestamp};
 
 /// The operations that did not succeed after `?1`, and that no later attempt has mended.
 const FAILED: &str = "operations INDEXED BY failures_by_end
-     WHERE state IN ('failed', 'partially_succeeded') AND finished_at > ?1";
+     WHERE state IN ('failed', 'partially_succeeded') AND finished_at > ?1
+       AND number NOT IN (SELECT operation FROM continued)";
 
 impl Db<'_> {
     /// The numbers of the last `limit` to end after `since`, latest first.
@@ -20,7 +21,7 @@ impl Db<'_> {
     ) -> Result<Vec<u64>> {
         let sql = "SELECT number FROM operations INDEXED BY operations_by_end
                    WHERE project IN (SELECT number FROM projects WHERE number BETWEEN ?1 AND ?2)
-                     AND finished_at > ?3 AND NOT record
+                     AND finished_at > ?3 AND NOT record AND number NOT IN (SELECT operation FROM continued)
                    ORDER BY finished_at DESC, number DESC LIMIT ?4";
         let (first, last) = project.map_or((0, i64::MAX as u64), |it| (it.0, it.0));
         self.column(sql, params![first, last, since, limit])

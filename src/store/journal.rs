@@ -95,7 +95,7 @@ impl Db<'_> {
              JOIN operations ON operations.number = audit.operation JOIN projects ON projects.number = events.project
              WHERE audit.operation = ? AND audit.sequence > ? ORDER BY audit.sequence LIMIT ?"
         );
-        self.all(&sql, params![self.number_of(id)?, after.min(NEWEST), limit], audit_entry)
+        self.all(&sql, params![self.own_number_of(id)?, after.min(NEWEST), limit], audit_entry)
     }
 }
 

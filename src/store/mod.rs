@@ -4,6 +4,7 @@
 //! [`Store::read`] runs a closure against a snapshot. Each file here adds its tables' methods to [`Db`] and [`Tx`].
 
 pub mod agents;
+mod continuations;
 pub mod deferred;
 mod ended;
 pub mod environments;

@@ -23,6 +23,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/7-ended.sql"),
     include_str!("migrations/8-parts-and-moves.sql"),
     include_str!("migrations/9-fleets.sql"),
+    include_str!("migrations/10-continuations.sql"),
 ];
 
 /// "CoYd"

@@ -1,6 +1,7 @@
 //! Reading operations: by ID, by key, and in lists.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use rusqlite::{Row, params};
 use serde_json::{Map, Value};
@@ -11,7 +12,7 @@ use super::projects::ProjectId;
 use super::queues::Lock;
 use super::sql::{Json, NEWEST, json};
 use crate::contract::control::RetryOperation;
-use crate::contract::{Error, Failure, Operation, OperationId, OsText, Request, Result, State, id};
+use crate::contract::{Error, Failure, Operation, OperationId, OsText, Request, Result, Span, State, id};
 
 /// An earlier request that used a key or an ID.
 pub struct PriorRequest {
@@ -72,6 +73,10 @@ fn operation(row: &Row) -> rusqlite::Result<Operation> {
         result: json(row, 16)?,
         retry_of: row.get(17)?,
         retried_by: row.get(18)?,
+        continues: if row.get("is_continuation")? { row.get(17)? } else { None },
+        continued_by: if row.get("is_continued")? { row.get(18)? } else { None },
+        cpu_time: row.get::<_, Option<u64>>("cpu_time")?.map(|micros| Span(Duration::from_micros(micros))),
+        peak_memory_bytes: row.get("peak_memory")?,
         output_bytes: row.get(19)?,
         output_lost: row.get(20)?,
         created_at: row.get(21)?,
@@ -85,13 +90,30 @@ fn missing(reference: impl std::fmt::Display) -> Error {
 }
 
 impl Db<'_> {
+    /// That of its latest continuation, if it has one.
     pub(super) fn number_of(&self, id: OperationId) -> Result<u64> {
+        let sql = "SELECT coalesce(latest, number) FROM operations LEFT JOIN continued ON operation = number
+                   WHERE id_reversed = ?";
+        self.value(sql, [reversed(id)])?.ok_or_else(|| missing(id))
+    }
+
+    pub(super) fn own_number_of(&self, id: OperationId) -> Result<u64> {
         self.value("SELECT number FROM operations WHERE id_reversed = ?", [reversed(id)])?
             .ok_or_else(|| missing(id))
     }
 
+    /// The record of `id` itself, even if it has been continued.
+    pub fn attempt(&self, id: OperationId) -> Result<Operation> {
+        self.operation_numbered(self.own_number_of(id)?)
+    }
+
+    /// Its latest continuation, if it has one. That then has the first attempt's `retry_of`, so that a walk back
+    /// through retries ends.
     pub fn operation(&self, id: OperationId) -> Result<Operation> {
-        self.operation_numbered(self.number_of(id)?)
+        match self.operation_numbered(self.number_of(id)?)? {
+            same if same.id == id => Ok(same),
+            latest => Ok(Operation { retry_of: self.attempt(self.first_id(id)?)?.retry_of, ..latest }),
+        }
     }
 
     pub fn operation_numbered(&self, number: u64) -> Result<Operation> {
@@ -101,7 +123,11 @@ impl Db<'_> {
                           (SELECT later.id FROM operations later WHERE later.retry_of = operations.id),
                           output_bytes, output_lost, created_at, started_at, finished_at,
                           due_at, (SELECT first.request -> 'after' FROM operations first
-                                   WHERE first.number = operations.batch + 1) AS shared_after, {FORMER_PATH} AS former_path
+                                   WHERE first.number = operations.batch + 1) AS shared_after, {FORMER_PATH} AS former_path,
+                          cpu_time, peak_memory, operations.number IN (SELECT operation FROM continued) AS is_continued,
+                          EXISTS (SELECT 1 FROM continued WHERE operation < operations.number AND latest = coalesce(
+                              (SELECT latest FROM continued WHERE operation = operations.number), operations.number
+                          )) AS is_continuation
                    FROM operations JOIN projects ON projects.number = project WHERE operations.number = ?")
         });
         let found = self.first(&SQL, [number], operation)?.ok_or_else(|| missing(number))?;
@@ -109,12 +135,16 @@ impl Db<'_> {
     }
 
     pub fn state_of(&self, id: OperationId) -> Result<State> {
-        self.value("SELECT state FROM operations WHERE id_reversed = ?", [reversed(id)])?
+        self.value("SELECT state FROM operations WHERE number = ?", [self.number_of(id)?])?
             .ok_or_else(|| missing(id))
     }
 
-    /// The operation that a user means by an ID or a unique ending of one.
+    /// The operation that a user means by an ID or a unique ending of one, or its latest continuation.
     pub fn resolve(&self, reference: &str) -> Result<OperationId> {
+        self.latest_id(self.resolve_attempt(reference)?)
+    }
+
+    fn resolve_attempt(&self, reference: &str) -> Result<OperationId> {
         if reference.eq_ignore_ascii_case("last") {
             let why = "`last` is only for reading, since it may mean another operation by the time a change arrives";
             return Err(Error::invalid(format!("{why}: give the ID")).argument("operation_id"));
@@ -133,10 +163,10 @@ impl Db<'_> {
         }
     }
 
-    /// Like [`Self::resolve`], and `last` is the project's newest operation that is not a record operation.
+    /// The very attempt that is named, where `last` is the project's newest operation that is not a record operation.
     pub fn resolve_for_reading(&self, reference: &str, project: Option<&OsText>) -> Result<OperationId> {
         if !reference.eq_ignore_ascii_case("last") {
-            return self.resolve(reference);
+            return self.resolve_attempt(reference);
         }
         let newest = self.select(&Filter { project, work_only: true, ..Filter::default() }, NEWEST, 1)?;
         let place = project.map(|project| format!(" in {project}")).unwrap_or_default();
@@ -161,7 +191,7 @@ impl Db<'_> {
         };
         let sql = format!(
             "SELECT number, id FROM operations {source} AND state = ?1 AND number < ?2 AND NOT (?6 AND record)
-             ORDER BY number DESC LIMIT ?3"
+             AND number NOT IN (SELECT operation FROM continued) ORDER BY number DESC LIMIT ?3"
         );
         // Each state is one ordered range of an index, so the cost does not grow with history.
         let mut found = Vec::new();
@@ -203,7 +233,8 @@ impl Db<'_> {
                    UNION ALL SELECT id, path, idempotency_key, kind, actor, request, id, {FORMER_PATH}
                      FROM projects JOIN operations ON projects.number = project WHERE path = ?1 AND idempotency_key = ?2")
         });
-        self.first(&SQL, params![project, key, id, reversed(id), RetryOperation::KIND], read)
+        let found = self.first(&SQL, params![project, key, id, reversed(id), RetryOperation::KIND], read)?;
+        found.map(|it| Ok(PriorRequest { answer: self.latest_id(it.answer)?, ..it })).transpose()
     }
 
     /// The batch that queued `id`, and whether all that it queued has ended.

@@ -195,6 +195,8 @@ pub enum Change {
         cancels: Arc<HashSet<OperationId>>,
     },
     DeferredDone(OperationId),
+    /// Running operations have been replaced by their continuations.
+    Reload,
 }
 
 impl Db<'_> {
@@ -221,11 +223,18 @@ impl Db<'_> {
         let mut dependencies = |key: u64| -> Result<Dependencies> {
             if let Entry::Vacant(unread) = lists.entry(key) {
                 let list = self.value("SELECT dependencies FROM operations WHERE number = ?", [key])?;
-                unread.insert(Arc::from(list.map_or(Vec::new(), |Json(ids)| ids)));
+                let ids: Vec<OperationId> = list.map_or(Vec::new(), |Json(ids)| ids);
+                unread.insert(ids.into_iter().map(|id| self.latest_id(id)).collect::<Result<Arc<_>>>()?);
             }
             Ok(Dependencies { key, ids: Arc::clone(&lists[&key]) })
         };
-        let complete = |(ticket, slots, list): (Ticket, _, Option<u64>)| {
+        let complete = |(mut ticket, slots, list): (Ticket, _, Option<u64>)| {
+            if let Some(LaneId { turn: Some(turn), .. }) = &mut ticket.lane
+                && let Turn::Inside(owner) = *turn
+            {
+                let owner = self.latest_id(owner)?;
+                *turn = if owner == ticket.id { Turn::Only(owner) } else { Turn::Inside(owner) };
+            }
             let after = list.map(&mut dependencies).transpose()?.filter(|list| !list.ids.is_empty());
             Ok((Ticket { after, ..ticket }, slots))
         };

@@ -72,7 +72,7 @@ impl Tx<'_> {
         let subject = self.subject(id)?;
         self.append_step(subject.number, name, state, message, offset)?;
         let payload = json!({ "step": name, "step_state": state });
-        self.journal_in(&subject.project, STEP.into(), Some(id), Payload::of(&payload)).map(drop)
+        self.journal_in(&subject.project, STEP.into(), Some(subject.id), Payload::of(&payload)).map(drop)
     }
 
     /// Records the step that starts with its operation, whose own event says as much.

@@ -17,6 +17,7 @@ use crate::contract::operation::StepState;
 use crate::contract::request::Actor;
 use crate::contract::text::clip;
 use crate::contract::{Error, Failure, FailureCode, OperationId, OsText, Result, State, is_default};
+use crate::platform::tree::Usage;
 
 /// How long the environment of an operation that did not succeed is kept for a retry.
 const RETRY_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
@@ -53,12 +54,24 @@ pub struct Ending {
     pub output_lost: bool,
     /// Its processes may still be alive, so its gates stay shut.
     pub has_leftovers: bool,
+    pub usage: Option<Usage>,
+    pub continued_by: Option<OperationId>,
 }
 
 impl Ending {
     pub fn plain(state: State) -> Self {
-        let (exit_code, failure, result) = (None, None, None);
-        Self { state, exit_code, failure, result, output_bytes: 0, output_lost: false, has_leftovers: false }
+        let (exit_code, failure, result, usage, continued_by) = Default::default();
+        Self {
+            state,
+            exit_code,
+            failure,
+            result,
+            output_bytes: 0,
+            output_lost: false,
+            has_leftovers: false,
+            usage,
+            continued_by,
+        }
     }
 
     pub fn failed(code: FailureCode, message: impl Into<String>) -> Self {
@@ -96,16 +109,18 @@ struct EventFields<'a> {
 struct Outcome {
     exit_code: Option<i32>,
     failure_code: Option<FailureCode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    continued_by: Option<OperationId>,
 }
 
 impl Tx<'_> {
     pub(super) fn subject(&self, id: OperationId) -> Result<Subject> {
-        let sql = "SELECT operations.number, project, path, kind, title, label, record, state
-                   FROM operations JOIN projects ON projects.number = project WHERE id_reversed = ?";
-        let found = self.first(sql, [reversed(id)], |row| {
+        let sql = "SELECT operations.number, project, path, kind, title, label, record, state, id
+                   FROM operations JOIN projects ON projects.number = project WHERE operations.number = ?";
+        let found = self.first(sql, [self.number_of(id)?], |row| {
             let (number, project, kind) = (row.get(0)?, (row.get(1)?, row.get(2)?), row.get(3)?);
             let (title, label, record, state) = (row.get(4)?, row.get(5)?, row.get(6)?, row.get(7)?);
-            Ok(Subject { number, id, project, kind, title, label, record, state })
+            Ok(Subject { number, id: row.get(8)?, project, kind, title, label, record, state })
         })?;
         found.ok_or_else(|| Error::not_found(format!("there is no operation {id}")))
     }
@@ -260,6 +275,7 @@ impl Tx<'_> {
     /// Ends an operation if it is in state `from`. False if it is not.
     pub fn end(&self, id: OperationId, from: State, ending: &Ending, by: &Actor) -> Result<bool> {
         let subject = self.subject(id)?;
+        let id = subject.id;
         if subject.state != from {
             return Ok(false);
         }
@@ -283,12 +299,13 @@ impl Tx<'_> {
         Ok(true)
     }
 
-    fn finish(&self, mut subject: Subject, ending: &Ending, by: &Actor) -> Result<()> {
+    pub(super) fn finish(&self, mut subject: Subject, ending: &Ending, by: &Actor) -> Result<()> {
         let failure = ending.failure.as_ref();
         let moved = self.run(
             "UPDATE OR FAIL operations SET state = ?, exit_code = ?, failure_code = ?, failure_message = ?,
                     result = ?, output_bytes = ?, output_lost = ?,
-                    finished_at = iif(?8 > coalesce(started_at, created_at), ?8, coalesce(started_at, created_at))
+                    finished_at = iif(?8 > coalesce(started_at, created_at), ?8, coalesce(started_at, created_at)),
+                    cpu_time = ?, peak_memory = ?
              WHERE number = ? AND state = ?",
             params![
                 ending.state,
@@ -299,6 +316,8 @@ impl Tx<'_> {
                 ending.output_bytes,
                 ending.output_lost,
                 self.now(),
+                ending.usage.map(|usage| usage.cpu.as_micros() as u64),
+                ending.usage.map(|usage| usage.memory),
                 subject.number,
                 subject.state,
             ],
@@ -307,8 +326,11 @@ impl Tx<'_> {
             return Err(Error::internal(format!("{} is no longer {}", subject.id, subject.state)));
         }
         subject.state = ending.state;
-        let outcome =
-            Outcome { exit_code: ending.exit_code, failure_code: failure.map(|failure| failure.code) };
+        let outcome = Outcome {
+            exit_code: ending.exit_code,
+            failure_code: failure.map(|failure| failure.code),
+            continued_by: ending.continued_by,
+        };
         self.announce_with(&subject, ending.state.as_str(), by, Some(outcome))
     }
 
@@ -327,14 +349,14 @@ impl Tx<'_> {
             if is_first_request {
                 self.announce(&subject, "cancel_requested", by)?;
             }
-            self.changed(Change::CancelRequested { id, kill });
+            self.changed(Change::CancelRequested { id: subject.id, kill });
         }
         Ok(subject.state)
     }
 
     /// Replaces the plan of a running operation, for one that can only plan once it has its gates.
     pub fn set_plan(&self, id: OperationId, plan: &Value) -> Result<()> {
-        self.run("UPDATE operations SET plan = ? WHERE id_reversed = ?", params![Json(plan), reversed(id)])
+        self.run("UPDATE operations SET plan = ? WHERE number = ?", params![Json(plan), self.number_of(id)?])
             .map(drop)
     }
 

@@ -93,7 +93,10 @@ impl Snapshot {
         let sql = "SELECT 1, instance FROM services WHERE state NOT IN ('stopped', 'exited', 'failed')
                    UNION ALL SELECT 0, id FROM leftovers JOIN operations ON number = operation
                    UNION ALL SELECT 0, id FROM operations JOIN environment_holds ON holder = id WHERE state = 'running'";
-        db.all(sql, (), |row| Ok((row.get(0)?, row.get(1)?)))
+        let found: Vec<(bool, String)> = db.all(sql, (), |row| row.try_into())?;
+        // A database that 0.1.0 left has no table of continuations.
+        let first = |id: &str| Some(db.first_id(id.parse().ok()?).ok()?.to_string());
+        Ok(found.into_iter().map(|(is_service, id)| (is_service, first(&id).unwrap_or(id))).collect())
     }
 
     /// Reads every page, index and reference.

@@ -125,7 +125,40 @@ fn removing_the_agent_or_running_out_of_time_stops_the_provider() {
 }
 
 #[test]
-fn a_daemon_killed_at_any_stage_of_a_spawn_leaves_no_token_and_can_be_retried() {
+fn a_spawn_goes_on_through_a_crash_at_any_stage_with_one_setup_and_one_provider() {
+    let points = [
+        "executor.start",
+        "claim.after_worktree",
+        "action.after_step",
+        "spawn.before_provider",
+        "spawn.after_provider",
+    ];
+    for point in points.map(Some).into_iter().chain([None]) {
+        let sandbox = repository("actions.deps.run = 'echo setup >> $HOME/ran'\ntasks.setup = 'deps'");
+        let mut latch = sandbox.latch("working");
+        let wait = point.map_or(latch.wait(), |_| "true".into());
+        declare(&sandbox, &[("mine", &format!("echo work | tee log >> $HOME/ran; {wait}; {SUBMIT}"))]);
+        let (task, hook) = (create_task(&sandbox, "Crash"), point.map(|point| sandbox.hook(point)));
+        let id = text(&spawn(&sandbox, "mine", &task).args(["--detach"]).data()["operation"]["id"]);
+        if let Some(hook) = hook {
+            hook.reached().kill();
+        } else {
+            latch.reached();
+            sandbox.kill_daemon();
+            latch.release();
+        }
+        sandbox.coyard(["op", "wait", &id]).ok();
+        assert_eq!(sandbox.read("../ran"), "setup\nwork\n", "{point:?}");
+        assert_eq!(
+            (state_of_only_task(&sandbox), token_files(&sandbox)),
+            ("submitted".into(), 0),
+            "{point:?}"
+        );
+    }
+}
+
+#[test]
+fn a_reboot_at_any_stage_of_a_spawn_leaves_no_token_and_can_be_retried() {
     for (point, state) in [
         ("executor.start", "open"),
         ("claim.after_worktree", "open"),
@@ -137,6 +170,7 @@ fn a_daemon_killed_at_any_stage_of_a_spawn_leaves_no_token_and_can_be_retried() 
         let (task, hook) = (create_task(&sandbox, "Crash"), sandbox.hook(point));
         let id = text(&spawn(&sandbox, "mine", &task).args(["--detach"]).data()["operation"]["id"]);
         hook.reached().kill();
+        sandbox.lose_keepers();
         assert_eq!(sandbox.ended(&id)["failure"]["code"], "DAEMON_RESTARTED", "{point}");
         assert_eq!((state_of_only_task(&sandbox), token_files(&sandbox)), (state.into(), 0), "{point}");
 
@@ -371,6 +405,7 @@ fn a_worktree_that_was_being_made_again_in_a_crash_gets_its_setup_and_keeps_its_
     let hook = sandbox.hook("action.before_step");
     let id = text(&spawn(&sandbox, "mine", &task).args(["--detach"]).data()["operation"]["id"]);
     hook.reached().kill();
+    sandbox.lose_keepers();
     sandbox.event(|event| event["type"] == "recovery.processes_gone" && event["operation_id"] == id);
 
     sandbox.shell(&format!("echo mine > $(coyard task path {task})/local/notes")).ok();

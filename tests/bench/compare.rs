@@ -10,6 +10,7 @@ mod fleet;
 mod floor;
 mod harness;
 mod history;
+mod keepers;
 mod latency;
 mod peers;
 mod services;
@@ -24,6 +25,7 @@ type Group = (&'static str, fn(&mut Report));
 
 const GROUPS: &[Group] = &[
     ("latency", latency::run),
+    ("keepers", keepers::run),
     ("throughput", throughput::run),
     ("history", history::run),
     ("services", services::run),

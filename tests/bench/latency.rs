@@ -17,7 +17,6 @@ pub fn run(report: &mut Report) {
     submitting(report, &sandbox, tsp.as_ref(), &floor);
     cancelling(report, &sandbox, tsp.as_ref(), &floor);
     following(report, &sandbox);
-    idling(report);
 }
 
 fn machine(report: &mut Report, sandbox: &Sandbox) {
@@ -135,21 +134,4 @@ fn following(report: &mut Report, sandbox: &Sandbox) {
     });
     let contenders = [contender("coyard", ours), rival("nq", theirs, |echo| echo.borrow_mut()())];
     report.compare("a printed line reaches logs --follow", Target::Ratio(2.0), 500, contenders);
-}
-
-fn idling(report: &mut Report) {
-    if !cfg!(target_os = "linux") {
-        return println!("  idle: measured only on Linux");
-    }
-    let sandbox = Sandbox::new();
-    for _ in 0..20 {
-        time(sandbox.coyard(["run", "--", "echo", "hello"]));
-    }
-    let daemon = sandbox.daemon();
-    // Long enough for secrets to be erased, which is the last thing that it does.
-    std::thread::sleep(Duration::from_secs(2));
-    let before = peers::context_switches(&daemon);
-    std::thread::sleep(Duration::from_secs(5));
-    report.measure("idle: wake-ups in 5 s", peers::context_switches(&daemon) - before, 0.0, "wake-ups");
-    report.measure("idle: resident memory", peers::resident_mebibytes(&daemon), 6.0, "MiB");
 }

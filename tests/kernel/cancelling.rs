@@ -77,9 +77,9 @@ fn the_request_is_on_disk_before_the_signal() {
     let hook = sandbox.hook("command.before_signal");
     sandbox.coyard(["op", "cancel", &held.id]).ok();
     hook.reached().kill();
-    let operation = sandbox.operation(&held.id);
+    let operation = sandbox.outcome(&held.id);
     assert_eq!(operation["cancel_requested"], true);
-    assert_eq!(operation["failure"]["code"], "DAEMON_RESTARTED");
+    assert_eq!(operation["state"], "cancelled");
 }
 
 #[test]

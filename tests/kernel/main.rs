@@ -4,6 +4,7 @@
 mod support;
 
 mod cancelling;
+mod continuation;
 mod daemon;
 mod envelopes;
 mod fairness;
@@ -11,6 +12,7 @@ mod helpers;
 mod http;
 mod idempotency;
 mod input;
+mod keepers;
 mod moving;
 mod nesting;
 mod output;

@@ -207,5 +207,6 @@ fn a_follower_misses_and_repeats_nothing_across_restarts() {
     sandbox.coyard(["queue", "resume"]).ok();
     follower.prints("once");
     sandbox.kill_daemon();
+    sandbox.coyard(["op", "cancel", "--all"]).ok();
     assert_eq!(follower.finish().exits(0).stdout(), "once\n");
 }

@@ -1,4 +1,4 @@
-//! What a new daemon does about what the last one left.
+//! What a new daemon does about what the last one left, when the keepers have gone too.
 
 use std::fs;
 
@@ -21,7 +21,7 @@ fn running_fails_queued_resumes_in_order_and_ended_is_untouched() {
     let running = stubborn(&sandbox, &[]);
     let queue = |number| sandbox.detach(&[], &format!("{}; echo {number} >> ran", note_if_alive("pid")));
     let queued = [1, 2, 3].map(queue);
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
 
     sandbox.coyard(["op", "wait"]).args(&queued).ok();
     assert_eq!((sandbox.read("ran").as_str(), sandbox.read("overlap").as_str()), ("1\n2\n3\n", ""));
@@ -51,14 +51,14 @@ fn a_second_recovery_changes_nothing() {
     let _held = sandbox.hold(&[]);
     sandbox.coyard(["queue", "pause"]).ok();
     sandbox.detach(&[], "true");
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
     sandbox.event(|event| event["type"] == "recovery.processes_gone");
     let everything = || {
         [&["recovery"][..], &["events"], &["audit"], &["op", "list"]]
             .map(|words| sandbox.coyard(words).data())
     };
     let before = everything();
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
     assert_eq!(everything(), before);
 }
 
@@ -67,7 +67,7 @@ fn an_attached_caller_is_told_to_reconcile() {
     let sandbox = Sandbox::new();
     let mut caller = sandbox.sh(&[], "echo x >> ran; echo started; exec sleep 300").spawn();
     caller.prints("started");
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
     assert_eq!(caller.finish().exits(5).said("op retry").stdout(), "started\n");
     assert_eq!(sandbox.read("ran"), "x\n");
     sandbox.coyard(["logs"]).ok().printed("started");
@@ -80,7 +80,7 @@ fn a_leftover_blocks_only_its_own_gates_and_status_shows_it() {
     let mut leftover = stubborn(&sandbox, &["--gate", "heavy"]);
     let (other, third) = (sandbox.directory("other"), sandbox.directory("third"));
     let blocked = [sandbox.detach(&[], "true"), sandbox.detach_in(&other, &["--gate", "heavy"], "true")];
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
     sandbox.sh(&[], "true").cwd(&third).ok();
     for id in &blocked {
         assert_eq!(sandbox.obstacle(id)["operation_id"], leftover.id);
@@ -97,7 +97,7 @@ fn leftovers_are_stopped_even_if_recovery_is_interrupted() {
     sandbox.settings("cancel_grace = '100ms'");
     let _leftover = stubborn(&sandbox, &[]);
     let next = sandbox.detach(&[], &note_if_alive("pid"));
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
     for point in ["recovery.before_commit", "recovery.before_signal"] {
         let hook = sandbox.hook(point);
         let daemon = sandbox.coyard(["daemon", "serve"]).spawn();
@@ -112,7 +112,7 @@ fn leftovers_are_stopped_even_if_recovery_is_interrupted() {
 #[test]
 fn a_child_whose_pid_was_never_recorded_is_stopped() {
     let sandbox = Sandbox::new();
-    let hook = sandbox.hook("command.after_spawn");
+    let hook = sandbox.hook("keeper.after_spawn");
     sandbox.settings("cancel_grace = '100ms'");
     let _leftover = stubborn(&sandbox, &[]);
     hook.reached().kill();
@@ -129,7 +129,7 @@ fn a_child_with_an_empty_environment_is_stopped_after_its_parent_has_died() {
     let leader = Watched::new(caller.prints("").parse().unwrap());
     drop(caller);
     child.reached();
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
     parent.release();
     leader.await_exit();
     sandbox.sh(&[], &note_if_alive("pid")).ok();
@@ -140,14 +140,11 @@ fn a_child_with_an_empty_environment_is_stopped_after_its_parent_has_died() {
 fn a_recorded_pid_that_is_now_anothers_is_left_alone() {
     let sandbox = Sandbox::new();
     let mut stranger = sandbox.program("cat").stdin(std::process::Stdio::piped()).spawn();
-    let mut caller = sandbox.sh(&[], "echo $PPID; exec sleep 300").spawn();
-    let keeper = caller.prints("");
+    let mut caller = sandbox.sh(&[], "echo started; exec sleep 300").spawn();
+    caller.prints("started");
     drop(caller);
     let path = sandbox.home.join(format!("processes/{}.status", sandbox.last_id()));
-    sandbox.kill_daemon();
-    let keeper = Watched::new(keeper.parse().unwrap());
-    keeper.signal(libc::SIGKILL);
-    keeper.await_exit();
+    sandbox.kill_daemon_and_keepers();
     let status = fs::read_to_string(&path).unwrap();
     let mut last: Value = serde_json::from_str(status.lines().last().unwrap()).unwrap();
     last["leader"] = json!({ "pid": stranger.pid(), "started": 1 });
@@ -165,7 +162,7 @@ fn the_background_child_of_an_ended_operation_is_left_alone() {
     sandbox.sh(&[], &format!("{} & echo $! > pid", latch.wait())).ok();
     latch.reached();
     let _interrupted = sandbox.hold(&[]);
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
     sandbox.sh(&[], "true").ok();
     assert!(sandbox.process("pid").is_alive());
 }
@@ -177,7 +174,7 @@ fn dependencies_and_promotions_survive_a_crash() {
     let dependant = sandbox.detach(&["--after", &held.id], "echo dependant >> ran");
     let [first, second] = ["first", "second"].map(|name| sandbox.detach(&[], &format!("echo {name} >> ran")));
     sandbox.coyard(["op", "promote", &second]).ok();
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
     sandbox.coyard(["op", "wait", &first]).ok();
     assert_eq!(sandbox.read("ran"), "second\nfirst\n");
     assert_eq!(sandbox.operation(&dependant)["failure"]["code"], "DEPENDENCY_FAILED");

@@ -68,7 +68,7 @@ fn interrupted_work_is_repeated_only_on_request() {
     let mut latch = sandbox.latch("midway");
     let id = sandbox.detach(&[], &format!("echo x >> deploys; test -e fixed || {}", latch.wait()));
     latch.reached();
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
     sandbox.write("fixed", "");
     mentions(&sandbox.coyard(["op", "retry", &id]).error(5), "--rerun");
     assert_eq!(sandbox.operation(&id)["retried_by"], Value::Null);

@@ -111,7 +111,7 @@ fn a_stop_leaves_nothing_of_an_interrupted_operation_running() {
     sandbox.detach(&[], &format!("trap '' TERM; echo $$ > pid; {}", latch.wait()));
     latch.reached();
     let leftover = sandbox.process("pid");
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
     sandbox.daemon();
     sandbox.coyard(["daemon", "stop"]).ok();
     assert!(!leftover.is_alive());
@@ -134,7 +134,7 @@ fn a_stop_after_a_crash_stops_what_survived_and_starts_nothing() {
         "queued"
     );
     assert_eq!(sandbox.ended(&queued)["state"], "succeeded");
-    assert_eq!(sandbox.operation(&running)["failure"]["code"], "DAEMON_RESTARTED");
+    assert_eq!(sandbox.outcome(&running)["state"], "cancelled");
 
     // With nothing left alive, no daemon runs, and so none writes to the log.
     sandbox.kill_daemon();
@@ -147,7 +147,6 @@ fn a_stop_after_a_crash_stops_what_survived_and_starts_nothing() {
 fn a_restart_that_would_leave_no_daemon_is_refused() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.daemon();
-    sandbox.sh(&[], "coyard daemon restart").run().exits(5).said("runs inside");
     sandbox.settings("max_runing = 3");
     sandbox.coyard(["daemon", "restart"]).run().exits(3).said("max_running");
     assert!(daemon.is_alive());

@@ -118,8 +118,8 @@ fn running_is_on_disk_before_the_first_side_effect() {
     let state =
         sandbox.database().query_row("SELECT state FROM operations", (), |row| row.get::<_, String>(0));
     assert_eq!(state.unwrap(), "running");
-    assert_eq!(sandbox.ended(&id)["failure"]["code"], "DAEMON_RESTARTED");
     assert_eq!(sandbox.read("ran"), "");
+    assert_eq!(sandbox.outcome(&id)["state"], "succeeded");
 }
 
 #[test]

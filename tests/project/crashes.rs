@@ -82,7 +82,7 @@ fn a_crash_at_any_point_of_up_leaves_no_second_copy() {
         let hook = sandbox.hook(point);
         let id = sandbox.begin(&["up"]);
         hook.reached().kill();
-        sandbox.coyard(["op", "retry", &id]).ok();
+        sandbox.coyard(["op", "wait", &id]).ok();
         let pids = Vec::from_iter(sandbox.read("pids").lines().map(|pid| pid.parse::<i32>().unwrap()));
         let alive = pids.into_iter().filter(|&pid| crate::support::Watched::new(pid).is_alive());
         assert_eq!(Vec::from_iter(alive), [sandbox.process("a").pid], "{point}");

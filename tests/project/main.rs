@@ -8,6 +8,7 @@ mod config;
 mod crashes;
 mod foreground;
 mod helpers;
+mod keepers;
 mod logs;
 mod nesting;
 mod ports;

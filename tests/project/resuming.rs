@@ -18,7 +18,7 @@ fn interrupted_release(upload: &str, more: &str) -> (Sandbox, String, Latch) {
     ));
     let id = sandbox.begin(&["do", "release"]);
     latch.reached();
-    sandbox.kill_daemon();
+    sandbox.kill_daemon_and_keepers();
     sandbox.write("second", "");
     let operation = sandbox.ended(&id);
     assert_eq!(operation["failure"]["code"], "DAEMON_RESTARTED");
@@ -90,6 +90,7 @@ fn a_crash_between_steps_loses_nothing_and_needs_no_rerun() {
     let hook = sandbox.hook("action.after_step");
     let id = sandbox.begin(&["do", "a"]);
     hook.reached().kill();
+    sandbox.lose_keepers();
     sandbox.coyard(["op", "retry", &id]).ok();
     assert_eq!(sandbox.read("done"), "xy");
 }

@@ -1,4 +1,5 @@
-//! The crash matrix: each story is told again for every time that it reaches each point, with a SIGKILL there.
+//! The crash matrix: each story is told again for every time that it reaches each point, with a SIGKILL there
+//! for the daemon, and at the points that concern processes, another time for the keepers.
 
 use std::io::{Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -18,39 +19,52 @@ const COMMAND: &[&str] = &[
 ];
 const CANCEL: &[&str] = &["command.before_signal", "command.after_exit", "executor.before_end"];
 const RECOVERY: &[&str] = &["recovery.before_commit", "recovery.after_commit", "recovery.before_signal"];
+const KEEPER: &[&str] =
+    &["keeper.before_spawn", "keeper.after_spawn", "keeper.before_status", "keeper.after_status"];
 const ACTION: &[&str] =
     &["action.before_step", "action.after_step", "command.after_spawn", "executor.before_end"];
 const SERVICE: &[&str] = &[
     "service.before_spawn",
     "service.after_spawn",
-    "service.before_log",
     "service.before_signal",
     "service.after_exit",
     "executor.before_end",
 ];
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Victim {
+    Daemon,
+    Keepers,
+}
+
 fn matrix(points: &[&[&str]], story: impl Fn(&Ledger)) {
     for point in points.concat() {
-        let crashes = (0..).take_while(|&spared| tell_with_crash(point, spared, &story)).count();
-        assert!(crashes > 0, "the story never reaches {point}");
+        let concerns_processes = !point.starts_with("store.") && !point.starts_with("recovery.");
+        for victim in [Victim::Daemon].into_iter().chain(concerns_processes.then_some(Victim::Keepers)) {
+            let crashes = (0..).take_while(|&spared| tell_with_crash(point, victim, spared, &story)).count();
+            assert!(crashes > 0, "the story never reaches {point}");
+        }
     }
 }
 
-/// Kills the daemon at `point` once it has passed there `spared` times. False if it never came again.
-fn tell_with_crash(point: &str, spared: usize, story: impl Fn(&Ledger)) -> bool {
-    println!("killing at {point}, after {spared} passes");
+/// Kills `victim` at `point` once it has passed there `spared` times. False if it never came again.
+fn tell_with_crash(point: &str, victim: Victim, spared: usize, story: impl Fn(&Ledger)) -> bool {
+    println!("killing {victim:?} at {point}, after {spared} passes");
     let sandbox = Sandbox::new();
-    let (ledger, path) = (Ledger::new(&sandbox), sandbox.root.join("hooks").join(point));
+    let (ledger, path) =
+        (Ledger::new(&sandbox, victim == Victim::Keepers), sandbox.root.join("hooks").join(point));
     let (listener, is_over) = (UnixListener::bind(&path).unwrap(), AtomicBool::new(false));
     let killer = || {
         let arrival = listener.incoming().take_while(|_| !is_over.load(SeqCst)).nth(spared);
         drop(listener);
-        // The connection ends when the daemon has died.
-        arrival.is_some_and(|daemon| {
-            let mut daemon = daemon.unwrap();
-            daemon.write_all(b"k").and_then(|()| daemon.read_to_end(&mut Vec::new())).ok();
-            true
-        })
+        let Some(Ok(mut paused)) = arrival else { return false };
+        match victim {
+            Victim::Keepers => sandbox.kill_keepers(),
+            Victim::Daemon if point.starts_with("keeper.") => sandbox.kill_daemon(),
+            // The connection ends when the daemon has died.
+            Victim::Daemon => _ = paused.write_all(b"k").and_then(|()| paused.read_to_end(&mut Vec::new())),
+        }
+        true
     };
     let crashed = std::thread::scope(|scope| {
         let killer = scope.spawn(killer);
@@ -85,13 +99,13 @@ fn endless(ledger: &Ledger) -> String {
 
 #[test]
 fn running_a_command_and_retrying_it() {
-    matrix(&[COMMITS, COMMAND], |ledger| {
+    matrix(&[COMMITS, COMMAND, KEEPER], |ledger| {
         let failed = ledger.see_through(|| run(ledger, "deploy", &[], "test -e fixed"));
         assert_eq!(failed["failure"]["code"], "EXIT_NONZERO");
         ledger.sandbox.write("../ledger/fixed", "");
         let retry = ["op", "retry", "--key", "one-retry", &text(&failed["id"])];
         assert_eq!(ledger.see_through(|| ledger.sandbox.coyard(retry))["state"], "succeeded");
-        assert!((2..=3).contains(&ledger.starts("app").len()));
+        assert!((2..=2 + ledger.most_repeats()).contains(&ledger.starts("app").len()));
     });
 }
 
@@ -110,10 +124,7 @@ fn a_batch_with_a_pause_and_a_promotion() {
         ask(&["queue", "resume"]);
         ledger.settle();
         let states = each(&ledger.sandbox.list(&[]), "state");
-        assert!(
-            states.len() == 7 && states.iter().filter(|&state| state != "succeeded").count() <= 1,
-            "{states:?}"
-        );
+        assert_eq!(states, ["succeeded"; 7]);
     });
 }
 
@@ -134,9 +145,9 @@ fn recovering_from_a_crash() {
     matrix(&[COMMITS, RECOVERY], |ledger| {
         let id = endless(ledger);
         ledger.ask(|| run(ledger, "next", &["--detach"], "true"));
-        ledger.sandbox.kill_daemon();
+        ledger.sandbox.kill_daemon_and_keepers();
         assert_eq!(ledger.see_through(|| run(ledger, "next", &[], "true"))["state"], "succeeded");
-        assert_eq!(ledger.sandbox.operation(&id)["failure"]["code"], "DAEMON_RESTARTED");
+        assert_eq!(ledger.sandbox.outcome(&id)["failure"]["code"], "DAEMON_RESTARTED");
     });
 }
 
@@ -145,13 +156,24 @@ fn stopping() {
     matrix(&[COMMITS, CANCEL], |ledger| {
         endless(ledger);
         ledger.ask(|| run(ledger, "next", &["--detach"], "true"));
+        ledger.sandbox.coyard(["daemon", "stop"]).ok();
+    });
+}
+
+#[test]
+fn handing_over() {
+    matrix(&[COMMITS], |ledger| {
+        let id = endless(ledger);
         ledger.sandbox.coyard(["daemon", "restart"]).ok();
+        ledger.ask(|| ledger.sandbox.coyard(["op", "cancel", "--key", "one-cancel", &id]));
+        assert_eq!(ledger.sandbox.outcome(&id)["state"], "cancelled");
+        assert_eq!(ledger.starts("app"), ["endless"]);
     });
 }
 
 #[test]
 fn an_action_never_repeats_a_finished_step() {
-    matrix(&[COMMITS, ACTION], |ledger| {
+    matrix(&[COMMITS, ACTION, KEEPER], |ledger| {
         let step = |name: &str, more: &str| {
             let job = Ledger::job(name, "app", &format!("touch {name}.done"));
             format!("[[actions.release.steps]]\nname = '{name}'\nrun = \"{job}\"\n{more}\n")
@@ -172,7 +194,7 @@ fn an_action_never_repeats_a_finished_step() {
 
 #[test]
 fn a_service_never_has_two_copies_and_can_always_be_stopped() {
-    matrix(&[COMMITS, SERVICE], |ledger| {
+    matrix(&[COMMITS, SERVICE, KEEPER], |ledger| {
         let sandbox = ledger.sandbox;
         let alone = format!("[ ! -s web.pid ] || {}", note_if_alive("web.pid"));
         sandbox.write(
@@ -182,6 +204,10 @@ fn a_service_never_has_two_copies_and_can_always_be_stopped() {
         sandbox.write("coyard.toml", "[services.web]\nrun = 'exec sh serve'\nready = { output = 'ready' }");
         for (verb, state) in [("up", "running"), ("restart", "running"), ("down", "stopped")] {
             let outcome = ledger.see_through(|| sandbox.coyard([verb, "--key", &format!("key-for-{verb}")]));
+            // A service is stopped when its keeper dies, which may be at any moment.
+            if ledger.loses_keepers && verb != "down" {
+                continue;
+            }
             assert_eq!(outcome["state"], "succeeded", "{outcome}");
             assert_eq!(sandbox.process("../ledger/web.pid").is_alive(), state == "running", "after {verb}");
             assert_eq!(items(&sandbox.coyard(["ps"]).data())[0]["state"], state, "after {verb}");

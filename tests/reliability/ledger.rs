@@ -11,12 +11,14 @@ use crate::support::*;
 
 pub struct Ledger<'a> {
     pub sandbox: &'a Sandbox,
+    /// Work may be interrupted, and so may have to be repeated.
+    pub loses_keepers: bool,
     /// The operations as callers were told of them.
     told: Mutex<Vec<Value>>,
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(sandbox: &'a Sandbox) -> Self {
+    pub fn new(sandbox: &'a Sandbox, loses_keepers: bool) -> Self {
         sandbox.settings("cancel_grace = '20ms'");
         let job = format!(
             r#"cd "$HOME/ledger"; trap '' TERM PIPE
@@ -27,7 +29,11 @@ impl<'a> Ledger<'a> {
             note_if_alive("$gate.pid")
         );
         fs::write(sandbox.directory("ledger").join("job"), job).unwrap();
-        Self { sandbox, told: Mutex::default() }
+        Self { sandbox, loses_keepers, told: Mutex::default() }
+    }
+
+    pub fn most_repeats(&self) -> usize {
+        self.loses_keepers.into()
     }
 
     /// A command that only SIGKILL stops. It notes its start and its end under each of `gates`, and does `work` in
@@ -56,6 +62,7 @@ impl<'a> Ledger<'a> {
     pub fn see_through(&self, mutation: impl Fn() -> Coyard) -> Value {
         let mut operation = self.ask(mutation);
         while operation["failure"]["code"] == "DAEMON_RESTARTED" {
+            assert!(self.loses_keepers, "it was not continued: {operation}");
             let id = text(&operation["id"]);
             let retry = ["op", "retry", "--rerun", "--no-input", "--key", &format!("retry-{id}"), &id];
             operation = self.ask(|| self.sandbox.coyard(retry));
@@ -138,7 +145,9 @@ impl<'a> Ledger<'a> {
             let numbers = lines.iter().map(|[_, id, _]| stored[id.as_str()][2].parse::<u64>().unwrap());
             assert!(!self.sandbox.root.join(gate).is_dir() || numbers.is_sorted(), "{gate} ran out of order");
         }
-        let successes = "SELECT id FROM operations WHERE state = 'succeeded' AND kind = 'command.run'";
+        let successes = "SELECT coalesce((SELECT id FROM continued JOIN operations ON number = operation
+                                          WHERE latest = it.number ORDER BY number), id)
+                         FROM operations it WHERE state = 'succeeded' AND kind = 'command.run'";
         for row in rows(&database, successes) {
             assert!(ended.contains(&row[0]), "{} succeeded without running to its end", row[0]);
         }

@@ -1,4 +1,5 @@
-//! SIGKILLs at random moments, under callers that repeat and retry.
+//! SIGKILLs at random moments, under callers that repeat. Every job runs once, and its caller gets its true
+//! status and all its output.
 //!
 //! `COYARD_SOAK_KILLS` and `COYARD_SOAK_SEED` make it longer, or different.
 
@@ -25,7 +26,10 @@ fn call(ledger: &Ledger, project: &str, mut dice: Dice, is_over: &AtomicBool) {
             1 => (vec!["--key", &key, "--gate", "shared", "--parallel"], "shared".to_owned()),
             _ => (vec!["--key", &key], project.to_owned()),
         };
-        let job = Ledger::job(&key, &gates, ["true", "sleep 0.02", "sleep 0.1"][dice.below(3)]);
+        let (pause, lines, status) =
+            (["0", "0.02", "0.1"][dice.below(3)], dice.below(20_000), dice.below(3) as i32);
+        let work = format!("sh -c 'seq {lines}; sleep {pause}; echo ended; exit {status}'");
+        let job = Ledger::job(&key, &gates, &work);
         let run = |more: &[&str]| sandbox.sh(&[&flags, more].concat(), &job).cwd(&directory);
         match dice.below(6) {
             0 => {
@@ -38,12 +42,17 @@ fn call(ledger: &Ledger, project: &str, mut dice: Dice, is_over: &AtomicBool) {
                 ledger.ask(|| sandbox.coyard(["op", "cancel", "--key", &format!("cancel-{key}"), &id]));
             }
             kind => {
-                let outcome =
-                    ledger.see_through(|| if kind == 2 { run(&[]).input("lent") } else { run(&[]) });
+                let attach = || if kind == 2 { run(&[]).input("lent") } else { run(&[]) }.run();
+                // Status 7 asks the caller to repeat the call.
+                let output =
+                    std::iter::repeat_with(attach).take(100).find(|output| output.status != 7).unwrap();
+                let printed = String::from_iter((1..=lines).map(|line| format!("{line}\n")));
                 assert!(
-                    outcome["state"] == "succeeded" || outcome["failure"]["code"] == "INPUT_LOST",
-                    "{outcome}"
+                    output.status == status && output.stdout() == format!("started\n{printed}ended\n"),
+                    "{output}"
                 );
+                let starts = ledger.starts(gates.split(' ').next().unwrap());
+                assert_eq!(starts.iter().filter(|&name| *name == key).count(), 1, "{key}");
             }
         }
     }
@@ -53,7 +62,7 @@ fn call(ledger: &Ledger, project: &str, mut dice: Dice, is_over: &AtomicBool) {
 fn nothing_is_lost_or_repeated() {
     let (kills, seed) = (setting("COYARD_SOAK_KILLS", 25), setting("COYARD_SOAK_SEED", 1));
     let sandbox = Sandbox::new();
-    let (ledger, is_over) = (&Ledger::new(&sandbox), &AtomicBool::new(false));
+    let (ledger, is_over) = (&Ledger::new(&sandbox, false), &AtomicBool::new(false));
     std::thread::scope(|scope| {
         for (project, seed) in PROJECTS.into_iter().zip(seed + 1..).flat_map(|caller| [caller; 2]) {
             scope.spawn(move || call(ledger, project, Dice(seed), is_over));
@@ -77,9 +86,13 @@ fn nothing_is_lost_or_repeated() {
     ledger.audit(&[&PROJECTS[..], &["shared"]].concat());
 
     let database = sandbox.database();
-    let repeats = "SELECT request FROM operations WHERE state = 'succeeded' AND title LIKE 'sh -c %'
-                   GROUP BY request HAVING count(*) > 1";
-    assert_eq!(rows(&database, repeats).len(), 0, "one key's work succeeded twice");
-    let tally = "SELECT coalesce(failure_code, state), count(*) FROM operations WHERE NOT record GROUP BY 1";
-    println!("{kills} kills with seed {seed}: {:?}", rows(&database, tally));
+    let outcomes = "SELECT coalesce(failure_code, state) AS outcome, count(*) FROM operations
+                    WHERE NOT record AND number NOT IN (SELECT operation FROM continued) GROUP BY 1";
+    let outcomes = rows(&database, outcomes);
+    assert!(
+        outcomes.iter().all(|row| ["succeeded", "cancelled", "EXIT_NONZERO"].contains(&&*row[0])),
+        "{outcomes:?}"
+    );
+    let continued = &rows(&database, "SELECT count(*) FROM continued")[0][0];
+    println!("{kills} kills with seed {seed}: {outcomes:?}, after {continued} continuations");
 }

@@ -3,6 +3,7 @@
 // Each test binary uses only some of this.
 #![allow(dead_code, unused_imports)]
 
+mod crash;
 pub mod http;
 pub mod latch;
 pub mod process;

@@ -9,6 +9,7 @@ fn crash(repo: &Repository, command: Coyard, point: &str) -> String {
     let id = text(&command.args(["--detach"]).data()["operation"]["id"]);
     hook.reached().kill();
     daemon.await_exit();
+    repo.lose_keepers();
     id
 }
 
@@ -118,12 +119,14 @@ fn a_half_written_checkout_is_finished_before_the_next_build_even_through_anothe
     let build = repo.detach(&[], "cat a b added later; git status -s");
     paused.kill();
     daemon.await_exit();
+    repo.lose_keepers();
     repo.sh("echo new | tee a > added; rm b; touch .git/index.coyard.lock");
 
     let hook = repo.hook("integrate.before_settling");
     let daemon = repo.daemon();
     hook.reached().kill();
     daemon.await_exit();
+    repo.lose_keepers();
     repo.ended(&build);
     assert_eq!(repo.coyard(["logs", &build]).ok().stdout(), "new\n".repeat(4));
 }
@@ -188,6 +191,7 @@ fn a_retry_that_overtakes_the_tidying_of_its_claim_is_tidied_in_turn() {
     drop(paused);
     claiming.reached().kill();
     daemon.await_exit();
+    repo.lose_keepers();
     repo.quiesce();
     repo.has_worktrees(0);
 }

@@ -211,7 +211,14 @@ impl Execution<'_> {
         env.set("PWD", &cwd);
         step.env.apply(&mut env)?;
         crate::isolation::confine(&mut env, self.site.directory)?;
-        run.command(Command { env: Some(&env), timeout: step.timeout, stdin, ..Command::new(argv, &cwd) })
+        let name = self.name(step);
+        run.command(Command {
+            env: Some(&env),
+            timeout: step.timeout,
+            stdin,
+            key: Some(&name),
+            ..Command::new(argv, &cwd)
+        })
     }
 }
 

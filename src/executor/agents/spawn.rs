@@ -18,6 +18,9 @@ use crate::executor::{Call, Executor, Halt, Host, Policy, Run, Work};
 use crate::hooks;
 use crate::store::Tx;
 
+/// The key of the provider's command.
+const PROVIDER: &str = "provider";
+
 #[derive(Clone, Serialize, Deserialize)]
 struct Plan {
     agent: String,
@@ -55,22 +58,28 @@ impl Executor for SpawnAgent {
     fn execute(self, run: &mut Run) -> Result<Spawned, Halt> {
         let (Plan { agent, task_id, assignment_id, command, claim }, id) = (run.plan()?, run.operation().id);
         let host = run.host();
-        if run.operation().retry_of.is_some() {
-            let draft =
-                Draft::new(host, &agent, Role::Worker, Some(&self.provider), &run.operation().project, id)?;
-            host.store.write(move |tx| draft.register(tx))?;
-        }
-        provider::check_installed(run, &command)?;
-        let prepared = claim.prepare(run)?;
-        crate::isolation::confine(run.env_mut(), prepared.directory.path())?;
-        run.check()?;
-        let assignment = host.store.write(move |tx| claim::start_work(tx, id))?;
-        let invocation = provider::invocation(run, &agent, &command, Some(&assignment), true)?;
-        providers::introduce(run.env_mut(), &invocation, &host.home);
+        // A provider that has started may have submitted by now, so nothing is prepared again.
+        let (assignment, argv) = if run.can_rejoin(PROVIDER) {
+            (host.store.read(|db| db.assignment(assignment_id))?, command.iter().map(Into::into).collect())
+        } else {
+            if host.store.read(|db| db.agent_started_by(id))?.is_none() {
+                let project = &run.operation().project;
+                let draft = Draft::new(host, &agent, Role::Worker, Some(&self.provider), project, id)?;
+                host.store.write(move |tx| draft.register(tx))?;
+            }
+            provider::check_installed(run, &command)?;
+            let prepared = claim.prepare(run)?;
+            crate::isolation::confine(run.env_mut(), prepared.directory.path())?;
+            run.check()?;
+            let assignment = host.store.write(move |tx| claim::start_work(tx, id))?;
+            let invocation = provider::invocation(run, &agent, &command, Some(&assignment), true)?;
+            providers::introduce(run.env_mut(), &invocation, &host.home);
+            (assignment, invocation.argv)
+        };
 
         hooks::point("spawn.before_provider");
         run.set_timeout(self.timeout.or(Some(DEFAULT_TIMEOUT)));
-        let provider = Command::new(&invocation.argv, assignment.directory.path());
+        let provider = Command { key: Some(PROVIDER), ..Command::new(&argv, assignment.directory.path()) };
         let outcome = run.step(&self.provider, |run| run.command(provider));
         hooks::point("spawn.after_provider");
 

@@ -42,6 +42,13 @@ pub(super) struct Started {
     is_shielded: bool,
 }
 
+impl Started {
+    /// One whose outcome does not matter.
+    pub(super) fn earlier(id: CommandId, is_shielded: bool) -> Self {
+        Self { id, name: String::new(), timeout: None, is_shielded }
+    }
+}
+
 impl Run<'_> {
     /// Runs `command` to its end, and sets [`Run::exit_code`]. Anything but status 0 is a halt.
     pub fn command(&mut self, mut command: Command) -> Result<(), Halt> {
@@ -57,12 +64,17 @@ impl Run<'_> {
         let is_shielded = command.is_shielded;
         let timeouts = command.timeout.map(Timeout::start).into_iter();
         let timeout = timeouts.chain(self.timeout.filter(|_| !is_shielded)).min_by_key(|timeout| timeout.at);
-        if !is_shielded {
-            self.check()?;
-        }
-        hooks::point("command.before_spawn");
-        let id = self.launch(command, timeout)?;
-        hooks::point("command.after_spawn");
+        let id = match self.rejoin(command.key) {
+            Some(id) => id,
+            None => {
+                self.leave_replay(command.key.is_some())?;
+                if !is_shielded {
+                    self.check()?;
+                }
+                hooks::point("command.before_spawn");
+                self.launch(command, timeout).inspect(|_| hooks::point("command.after_spawn"))?
+            }
+        };
         let name = command.argv.first().map(OsText::quoted).unwrap_or_default();
         self.started.push(Started { id, name, timeout, is_shielded });
         Ok(id)
@@ -83,7 +95,7 @@ impl Run<'_> {
                 env: command.env.unwrap_or(&self.inheritance.env).clone(),
                 attributes: self.inheritance.attributes,
                 output: Output { is_captured, is_joined, prefix: command.prefix.map(str::to_owned) },
-                key: command.key.map(str::to_owned),
+                key: command.key.map(|key| self.scoped(key)),
                 timeout: timeout.map(|timeout| Span::until(timeout.at).0),
                 grace: self.grace(),
                 is_shielded: command.is_shielded,
@@ -124,7 +136,7 @@ impl Run<'_> {
                 self.started.retain(|started| started.id != id);
                 return Some((id, self.check_keeper()));
             }
-            if self.is_cancelled() && !self.started.iter().any(|started| started.is_shielded) {
+            if !self.started.iter().any(|started| started.is_shielded) && self.is_cancelled() {
                 hooks::point("command.before_signal");
                 // Work that completed before any signal keeps its own outcome, and its background children.
                 if ids.iter().all(|&id| self.keeper.exit(id).is_none()) {
@@ -151,7 +163,7 @@ impl Run<'_> {
     }
 
     /// Fails if the keeper has died, which leaves the outcome of its commands unknown.
-    fn check_keeper(&mut self) -> Result<(), Halt> {
+    pub(super) fn check_keeper(&mut self) -> Result<(), Halt> {
         if self.keeper.is_lost() {
             let message = "its keeper died while it was running, so whether it took effect is unknown";
             self.interruption = Some(Halt::failed(FailureCode::DaemonRestarted, message));
@@ -175,6 +187,8 @@ impl Run<'_> {
     pub(super) fn stop_tree(&mut self) {
         while !self.keeper.is_empty() && self.check_keeper().is_ok() {
             self.signal_tree();
+            // The next daemon can finish this.
+            self.is_cancelled();
             if self.keeper.is_stuck() {
                 self.has_leftovers = true;
                 return;

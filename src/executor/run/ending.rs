@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Halt, Run};
 use crate::contract::{FailureCode, State};
+use crate::platform::tree::Usage;
 use crate::process::Keeper;
 use crate::store::transitions::Ending;
 
@@ -21,6 +22,8 @@ impl Run<'_> {
             self.keeper.release();
             self.log.finish();
         }
+        let exits = self.keeper.records().into_iter().filter_map(|record| record.leader.and(record.exit));
+        let usage = exits.map(|exit| exit.usage).reduce(Usage::and);
         let (state, failure, result) = match self.interruption.map_or(outcome, Err) {
             Ok(result) => (State::Succeeded, None, Some(result)),
             Err(Halt::Failed(failure)) => (State::Failed, Some(failure), self.result),
@@ -35,6 +38,8 @@ impl Run<'_> {
             output_bytes: self.log.log().end(),
             output_lost: self.has_lost_output || self.log.has_lost(),
             has_leftovers: self.has_leftovers,
+            usage,
+            continued_by: None,
         };
         (ending, self.keeper)
     }

@@ -1,13 +1,14 @@
 //! One running operation, as its executor sees it.
 
 mod command;
+mod continuation;
+mod control;
 mod ending;
 mod git;
 mod hold;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
@@ -15,6 +16,8 @@ use serde_json::Value;
 
 pub use self::command::Command;
 use self::command::Started;
+use self::continuation::Replay;
+pub use self::control::Control;
 use super::Host;
 use crate::contract::log::Stream;
 use crate::contract::operation::StepState;
@@ -26,34 +29,8 @@ pub use crate::process::Captured;
 use crate::process::Keeper;
 use crate::store::environments::Inheritance;
 
-/// How the engine reaches a running operation.
-pub struct Control {
-    /// Woken when cancellation is requested. The executor may have others wake it too.
-    pub waker: Arc<Waker>,
-    cancelled: AtomicBool,
-    killed: AtomicBool,
-}
-
-impl Control {
-    pub fn new(waker: Arc<Waker>) -> Arc<Self> {
-        Arc::new(Self { waker, cancelled: false.into(), killed: false.into() })
-    }
-
-    pub fn cancel(&self, kill: bool) {
-        self.killed.fetch_or(kill, SeqCst);
-        self.cancelled.store(true, SeqCst);
-        self.waker.wake();
-    }
-
-    pub fn is_cancelled(&self) -> bool {
-        self.cancelled.load(SeqCst)
-    }
-
-    /// There is to be no grace period.
-    pub fn is_killed(&self) -> bool {
-        self.killed.load(SeqCst)
-    }
-}
+pub const INPUT_LOST: &str =
+    "the daemon restarted, and its caller did not come back to lend standard input again";
 
 /// Why an executor did not succeed.
 #[derive(Debug, Clone)]
@@ -115,6 +92,7 @@ pub struct Run<'a> {
     has_lost_output: bool,
     keeper: Keeper,
     started: Vec<Started>,
+    replay: Replay,
     /// The grace period with which the tree is being stopped.
     stopped_with: Option<Duration>,
     /// Why the outcome cannot be known, whatever the executor makes of it.
@@ -139,6 +117,7 @@ impl<'a> Run<'a> {
             log,
             has_lost_output: false,
             started: Vec::new(),
+            replay: Replay::default(),
             stopped_with: None,
             interruption: None,
             control,
@@ -158,7 +137,7 @@ impl<'a> Run<'a> {
         self.host
     }
 
-    /// As it was when it started.
+    /// As it was when it started. A continuation has the first ID of its work here.
     pub fn operation(&self) -> &'a Operation {
         self.operation
     }
@@ -237,7 +216,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn print(&mut self, stream: Stream, text: String) {
-        self.has_lost_output |= !self.keeper.print(stream, &text);
+        self.has_lost_output |= !self.is_catching_up() && !self.keeper.print(stream, &text);
     }
 
     /// How many bytes the operation has printed.
@@ -255,6 +234,7 @@ impl<'a> Run<'a> {
     pub fn check(&self) -> Result<(), Halt> {
         match self.timeout {
             _ if let Some(halt) = &self.interruption => Err(halt.clone()),
+            _ if self.is_catching_up() => Ok(()),
             _ if self.control.is_cancelled() => Err(Halt::Cancelled),
             Some(timeout) if Instant::now() >= timeout.at => Err(timeout.halt("the operation")),
             _ => Ok(()),
@@ -264,7 +244,7 @@ impl<'a> Run<'a> {
     /// Waits until `until`, unless the operation is cancelled or runs out of time first.
     pub fn pause(&self, until: Instant) -> Result<(), Halt> {
         let until = self.timeout.map_or(until, |timeout| timeout.at.min(until));
-        while self.check().is_ok() && self.control.waker.wait(Some(until)) {}
+        while !self.is_catching_up() && self.check().is_ok() && self.control.waker.wait(Some(until)) {}
         self.check()
     }
 
@@ -275,6 +255,9 @@ impl<'a> Run<'a> {
 
     /// Records a step's new state, and returns once that is on disk.
     pub fn mark(&self, name: &str, state: StepState, message: Option<&str>) -> Result<()> {
+        if self.was_marked(name, state) {
+            return Ok(());
+        }
         let (id, offset) = (self.operation.id, self.printed());
         let (name, message) = (name.to_owned(), message.map(str::to_owned));
         self.host.store.write(move |tx| tx.step(id, &name, state, message.as_deref(), offset))

@@ -62,7 +62,7 @@ impl Executor for Restart {
         stop(run, &operation.project, |name| {
             let is_named = self.services.is_empty() || self.services.iter().any(|named| named == name);
             // One that an earlier attempt began to start has been stopped already.
-            is_named && !earlier.contains_key(name)
+            is_named && !earlier.contains_key(name) && operation.steps.iter().all(|step| step.name != name)
         })?;
         start_and_report(run, &plan, Mode::Ensure)
     }

@@ -87,6 +87,10 @@ impl Requester for Steps<'_, '_> {
         matches!(self.earlier.get(&self.name(step)), Some(StepState::Succeeded | StepState::Skipped))
     }
 
+    fn has_begun(&self, step: &str) -> bool {
+        self.run.has_begun(&self.name(step))
+    }
+
     fn note_step(&self, step: &str, state: StepState, message: Option<&str>) {
         let (id, offset) = (self.id(), self.run.printed());
         let (name, message) = (self.name(step), message.map(str::to_owned));

@@ -17,7 +17,7 @@ fn enqueue<R: Request>(
     lane: &OsText,
     cause: OperationId,
 ) -> Result<OperationId> {
-    let environment = match tx.held_environment(cause)? {
+    let environment = match tx.held_environment(tx.latest_id(cause)?)? {
         Some((held, _)) => held,
         None => tx.store_environment(&Inheritance::bare().pack())?,
     };

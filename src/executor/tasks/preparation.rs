@@ -194,10 +194,10 @@ fn perform(
     action: Option<&ActionPlan>,
     directory: &Path,
     prefix: &str,
-    _subject: &str,
+    subject: &str,
 ) -> Result<(), Halt> {
     let site = Site { directory, project: &directory.into(), prefix };
-    let outcome = action.map_or(Ok(()), |action| action.run(run, site));
+    let outcome = action.map_or(Ok(()), |action| run.about(subject, |run| action.run(run, site)));
     // The operation's exit code is not the action's.
     run.set_exit_code(None);
     outcome

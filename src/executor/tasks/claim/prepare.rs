@@ -47,7 +47,9 @@ impl Claim {
             return Ok(assignment);
         };
         let (root, is_new) = (root.path(), assignment.state == AssignmentState::Preparing);
-        let found = Checkout::at(root).filter(|_| !is_new);
+        // The first step comes after the checkout.
+        let has_steps = run.is_continuation() && !run.operation().steps.is_empty();
+        let found = Checkout::at(root).filter(|_| !is_new || has_steps);
         if !is_new && root.exists() && found.as_ref().is_none_or(|it| it.git_dir.join(PREPARED).exists()) {
             return Ok(assignment);
         }
@@ -61,7 +63,7 @@ impl Claim {
             true => tidy::delete(run, &main, &assignment),
             false => worktree::remove(run, &main, root),
         };
-        if !is_new || run.operation().retry_of.is_some() {
+        if !is_new || run.operation().retry_of.is_some() || run.is_continuation() {
             clear(run)?;
         }
         let made = self.make_worktree(run, &main, &assignment, root, branch);
@@ -113,7 +115,8 @@ impl Claim {
         hooks::point("claim.after_worktree");
         if let Some(mut argv) = main.hook_command(run, "post-checkout")? {
             argv.extend(["0".repeat(commit.len()).into(), (&commit).into(), "1".into()]);
-            run.step("post-checkout hook", |run| run.command(Command::new(&argv, &new.root)))?;
+            let name = "post-checkout hook";
+            run.step(name, |run| run.command(Command { key: Some(name), ..Command::new(&argv, &new.root) }))?;
         }
         // A claim of the next task learns its base only on being accepted.
         let preparation = match &assignment.base {
