@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::contract::Span;
 use crate::contract::request::OPERATION_VARIABLE;
 use crate::contract::service::SERVICE_VARIABLE;
+use crate::contract::{OperationId, Span};
 use crate::platform::home::Home;
 use crate::platform::tree::Tree;
 use crate::process::orphans;
@@ -23,21 +23,19 @@ pub struct Survivors(Vec<(Tree, Option<String>)>);
 impl Survivors {
     /// The status files find them even if the database is ruined, and the database finds those that have none.
     pub fn find(home: &Home) -> Self {
-        let mut markers = BTreeMap::from_iter(orphans::names(home).map(|name| (name.clone(), marker(name))));
-        let snapshot = Snapshot::of_file(&home.database());
-        let unfinished = snapshot.and_then(|snapshot| snapshot.unfinished(home));
-        let is_known = unfinished.is_ok();
-        let mut active = BTreeSet::new();
+        // What an ended operation left in the background lives on.
+        let is_background =
+            |name: &String| name.parse::<OperationId>().is_ok() && orphans::has_ended(home, name);
+        let named = orphans::names(home).filter(|name| !is_background(name));
+        let mut markers = BTreeMap::from_iter(named.map(|name| (name.clone(), marker(name))));
+        let unfinished = Snapshot::of_file(&home.database()).and_then(|snapshot| snapshot.unfinished(home));
         for (is_service, id) in unfinished.unwrap_or_default() {
             let (name, marker) = match is_service {
                 true => (files::keeper_name(&id), format!("{SERVICE_VARIABLE}={}", files::marker(home, &id))),
                 false => (id.clone(), marker(id)),
             };
-            active.insert(name.clone());
             markers.insert(name, marker);
         }
-        // What an ended operation left in the background lives on.
-        markers.retain(|name, _| !is_known || active.contains(name));
         let named = markers.into_iter().map(|(name, it)| (orphans::find(home, &name, Some(it)), Some(name)));
         Self(named.chain(upgrade::all_trees(home).map(|tree| (tree, None))).collect())
     }

@@ -59,6 +59,10 @@ impl Writer {
         Self { directory, segments, file, end, limit, segment_bytes, has_lost: false }
     }
 
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
     pub fn set_limit(&mut self, limit: Limit) {
         self.limit = limit;
     }

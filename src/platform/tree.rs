@@ -74,8 +74,9 @@ impl Identity {
 
     /// A descriptor that becomes readable when this process exits, or `None` if it has.
     pub fn watch_exit(self) -> io::Result<Option<OwnedFd>> {
+        let watch = os::watch_exit(self.pid);
         // Checked after opening, so that the descriptor is known to be this process's.
-        Ok(os::watch_exit(self.pid)?.filter(|_| self.alive().is_some()))
+        self.alive().map_or(Ok(None), |_| watch)
     }
 
     pub fn signal(self, signal: i32) {

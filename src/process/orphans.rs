@@ -14,6 +14,11 @@ pub fn names(home: &Home) -> impl Iterator<Item = String> + use<> {
     status::names(home).chain(notes.filter(|name| !name.contains('.')))
 }
 
+/// Whether every command of the tree called `name` is known to have ended.
+pub fn has_ended(home: &Home, name: &str) -> bool {
+    matches!(status::read(home, name), Found::Status(_, records) if records.iter().all(|it| it.exit.is_some()))
+}
+
 /// All that is alive of the tree called `name`, whose processes were given the variable `marker` if that is known.
 pub fn find(home: &Home, name: &str, marker: Option<String>) -> Tree {
     Tree::find(match status::read(home, name) {

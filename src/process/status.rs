@@ -72,9 +72,11 @@ pub fn read(home: &Home, name: &str) -> Found {
         }
         (header.version == VERSION).then_some(Found::Status(header, records))
     };
-    match fs::read_to_string(path(home, name)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Found::Nothing,
-        text => text.ok().and_then(parse).unwrap_or(Found::Unreadable),
+    let path = path(home, name);
+    // Asked first, since it needs no descriptor.
+    match path.try_exists() {
+        Ok(false) => Found::Nothing,
+        _ => fs::read_to_string(path).ok().and_then(parse).unwrap_or(Found::Unreadable),
     }
 }
 

@@ -42,6 +42,20 @@ fn an_agent_completes_a_task_with_tools_alone() {
 }
 
 #[test]
+fn a_call_and_a_repeat_of_its_key_follow_the_work_through_a_crash() {
+    let (sandbox, mut latch) = with_slow_action();
+    let mut mcp = Mcp::start(sandbox.coyard(["mcp"]));
+    let arguments = json!({ "action": "slow", "key": "slow-once" });
+    mcp.begin("do", arguments.clone());
+    latch.reached();
+    sandbox.kill_daemon();
+    latch.release();
+    assert!(mcp.read().to_string().contains("succeeded"));
+    assert_eq!(mcp.data("do", arguments)["operation"]["state"], "succeeded");
+    assert_eq!(sandbox.read("runs"), "ran\n");
+}
+
+#[test]
 fn a_client_that_gives_up_and_repeats_the_key_gets_the_original_operation() {
     let (sandbox, mut latch) = with_slow_action();
     let mut mcp = Mcp::start(sandbox.coyard(["mcp"]));

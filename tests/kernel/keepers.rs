@@ -145,3 +145,47 @@ fn a_keepers_files_hold_no_environment() {
     let found = sandbox.shell("cat processes/*.status").cwd(&sandbox.home).ok().printed("leader").stdout();
     assert!(!found.contains("ultramarine"));
 }
+
+/// As old seccomp profiles do.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn without_pidfds(mut program: Coyard) -> Coyard {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+    let instruction = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut filter = [
+        instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        instruction(BPF_JMP | BPF_JEQ, 1, libc::SYS_pidfd_open as u32),
+        instruction(BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+        instruction(BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let confine = move || {
+        let filter = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+        // SAFETY: the pointer is to a live program of the stated length.
+        let results = unsafe {
+            [
+                libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_u64, 0_u64, 0_u64, 0_u64),
+                libc::prctl(libc::PR_SET_SECCOMP, u64::from(libc::SECCOMP_MODE_FILTER), &raw const filter),
+            ]
+        };
+        if results == [0, 0] { Ok(()) } else { Err(std::io::Error::last_os_error()) }
+    };
+    // SAFETY: it makes nothing but system calls.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(&mut program.command, confine) };
+    program
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn commands_run_and_stop_where_pidfds_are_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.settings("cancel_grace = '1h'");
+    let mut daemon = without_pidfds(sandbox.coyard(["daemon", "serve"])).spawn();
+    daemon.says("listening");
+    sandbox.sh(&[], "grep Seccomp: /proc/self/status; exit 3").run().exits(3).printed("2");
+    let mut caller = sandbox.sh(&[], "sleep 300 & echo $! > pid; echo started; wait").spawn();
+    caller.prints("started");
+    let child = sandbox.process("pid");
+    sandbox.coyard(["op", "cancel", "--all"]).ok();
+    caller.finish().said("cancelled");
+    assert!(!child.is_alive());
+}

@@ -118,8 +118,9 @@ fn threads_and_descriptors_go_back_to_where_they_began() {
         }
     }
 
-    // Some of what is made on demand is kept: threads in their pools, and connections for reading the database.
-    let (spare_threads, spare_descriptors) = (8 + 2 * 4, 2 * 4);
+    // Some of what is made on demand is kept: threads in their pools, connections for reading the database, and a
+    // spare keeper with its thread.
+    let (spare_threads, spare_descriptors) = (8 + 2 * 4 + 1, 2 * 4 + 2);
     let deadline = std::time::Instant::now() + PATIENCE;
     while count("task") > threads + spare_threads || count("fd") > descriptors + spare_descriptors {
         assert!(

@@ -33,8 +33,7 @@ fn it_changes_nothing_and_starts_no_daemon() {
     assert!(!fresh.home.exists());
 
     let used = with_history();
-    let contents =
-        || Vec::from_iter(files_below(&used.home).into_iter().map(|it| (fs::read(&it).unwrap(), it)));
+    let contents = || Vec::from_iter(files_below(&used.home).into_iter().map(|it| (fs::read(&it).ok(), it)));
     let before = contents();
     assert_says(&check(used.coyard(["doctor"]), 0, "database"), "ok", "1 operation");
     assert!(before == contents());

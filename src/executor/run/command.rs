@@ -185,6 +185,8 @@ impl Run<'_> {
 
     /// Stops all that the operation's commands have left running.
     pub(super) fn stop_tree(&mut self) {
+        // Even if it seems empty: a keeper that cannot inherit orphans looks for them only now.
+        self.signal_tree();
         while !self.keeper.is_empty() && self.check_keeper().is_ok() {
             self.signal_tree();
             // The next daemon can finish this.

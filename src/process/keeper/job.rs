@@ -84,7 +84,9 @@ impl Job {
         };
         match self.spawn(&launch, &lent, &mut record) {
             Ok(pid) => {
-                (record.leader, self.has_children) = (Identity::of(pid), true);
+                // macOS tells nothing of a process that has become another user's.
+                (record.leader, self.has_children) =
+                    (Identity::of(pid).or(Some(Identity { pid, started: 0 })), true);
                 let (deadline, grace) =
                     (launch.timeout.map(|timeout| Span(timeout).deadline()), launch.grace);
                 let (status, cause) = (None, None);

@@ -165,7 +165,8 @@ impl Output {
 
     pub fn release(&mut self, position: u64) {
         if let Some(log) = &mut self.log {
-            (log.released, log.blocked) = (position, None);
+            // The daemon may have meant the log of this keeper's last job.
+            (log.released, log.blocked) = (position.min(log.writer.end()), None);
         }
     }
 
