@@ -174,6 +174,8 @@ impl State {
             Change::Queued(ticket) => self.enqueue(tx, ticket)?,
             Change::Ended { id, kind, state, has_leftovers } => {
                 work_kind(&kind).map_or(Ok(()), |kind| (kind.ended)(tx, tx.first_id(id)?, state))?;
+                // What that has queued may start in this same write.
+                tx.write_environments()?;
                 let nested = self.gates.nested_in(id);
                 if !nested.is_empty() && tx.operation(id)?.failed_with(FailureCode::TimedOut) {
                     cancel_all(tx, nested, false)?;

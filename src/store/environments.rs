@@ -98,7 +98,7 @@ impl Tx<'_> {
 
     /// Called once a write has succeeded. Rolling back to a savepoint does not restore the free pages that were
     /// used, so a secret written any earlier could outlive its refused request.
-    pub(super) fn write_environments(&self) -> Result<()> {
+    pub fn write_environments(&self) -> Result<()> {
         let sql =
             "INSERT INTO environments (number, traits, padding, variables) VALUES (?, ?, zeroblob(?), ?)";
         let unwritten = std::mem::take(&mut self.pending.borrow_mut().environments);

@@ -8,6 +8,7 @@ mod checkouts;
 mod checks;
 mod claiming;
 mod closing;
+mod continuing;
 mod crashes;
 mod diffs;
 mod integrating;

@@ -42,7 +42,8 @@ fn project() -> Sandbox {
          echo 'test -z \"$COYARD_TASK_ID\" || {{ touch $COYARD_TASK_ID; coyard task submit $COYARD_TASK_ID --commit --summary Done; }}' >> ../bin/claude
          chmod +x ../bin/* serve deploy.sh
          git config --global user.name Test; git config --global user.email test@example.org
-         git init -q -b main; git add .; git commit -qm Start"
+         git init -q -b main; git add .; git commit -qm Start
+         git init -q --bare ../remote; git remote add origin $HOME/remote; git push -qu origin main"
     );
     run(&sandbox, &script);
     sandbox

@@ -33,6 +33,7 @@ impl<'a, 'r> Candidates<'a, 'r> {
     /// Gives every task a verdict, and the plan its candidate.
     pub fn decide(&mut self) -> Result<(), Halt> {
         let (mut tip, count) = (self.plan.start(), self.plan.tasks.len());
+        self.plan.tasks.iter_mut().for_each(|it| it.verdict = None);
         let decided = search(self, &tip, count)?;
         let mut verdicts = Vec::new();
         for (submission, outcome) in decided {

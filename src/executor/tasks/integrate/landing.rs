@@ -18,17 +18,24 @@ pub struct Integration {
     pub plan: Plan,
     /// The upstream holds the candidate.
     pub is_pushed: bool,
-    /// An attempt that was interrupted had landed the candidate.
+    /// An attempt that failed had landed the candidate.
     pub had_landed: bool,
 }
 
 impl Integration {
     pub fn land(&mut self, run: &mut Run) -> Result<(), Halt> {
-        self.plan.progress.forget_failures();
-        self.candidates(run)?.continue_check()?;
+        if !run.is_continuation() {
+            self.plan.progress.forget_failures();
+        } else if self.plan.progress.checking.is_some() {
+            self.candidates(run)?.continue_check()?;
+        } else if self.plan.candidate_commit.is_none()
+            && self.plan.tasks.iter().all(|it| it.verdict.is_some())
+        {
+            return Ok(());
+        }
         settle::settle(run, &self.main)?;
         let Some(branch) = self.begin(run)? else {
-            self.had_landed = true;
+            self.had_landed = !run.is_continuation();
             return Ok(());
         };
         loop {

@@ -140,7 +140,7 @@ impl Executor for IntegrateTask {
 
     fn execute(self, run: &mut Run) -> Result<Integrated, Halt> {
         git::clear_repository_variables(run.env_mut());
-        let plan = run.host().store.read(|db| Plan::of(db, &db.operation(run.operation().id)?))?;
+        let plan = run.host().store.read(|db| Plan::of(db, run.operation()))?;
         let main = Checkout::of(&run.operation().project)?;
         let mut integration = Integration { request: self, main, plan, is_pushed: false, had_landed: false };
         match integration.land(run) {
