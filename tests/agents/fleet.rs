@@ -252,3 +252,37 @@ fn what_lands_is_pushed_and_local_changes_pause_the_fleet() {
     wait(&sandbox).ok();
     sandbox.shell("git -C ../origin show main:a").ok().printed("theirs");
 }
+
+#[test]
+fn a_wait_from_inside_the_projects_turn_lets_the_work_land() {
+    let sandbox = repository("");
+    declare_worker(&sandbox, "touch $task; submit");
+    import(&sandbox, &["a", "b\nafter = ['a']"]);
+    let script = "coyard fleet start mine --integrate && coyard fleet wait";
+    sandbox.coyard(["run", "--", "sh", "-c", script]).ok().printed("2 landed");
+}
+
+#[test]
+fn a_task_whose_setup_used_its_attempts_can_be_recovered() {
+    let sandbox = repository("actions.deps.run = 'test -e $HOME/online'\ntasks.setup = 'deps'");
+    declare_worker(&sandbox, "touch $task; submit");
+    import(&sandbox, &["a"]);
+    start(&sandbox, "--attempts 1").ok();
+    wait(&sandbox).run().exits(5);
+    needs_attention(&sandbox, "a", "attempts_used", "deps");
+    sandbox.write("../online", "");
+    sandbox.coyard(["task", "recover", "a"]).ok();
+    wait(&sandbox).ok().printed("1 submitted");
+}
+
+#[test]
+fn a_submission_ends_a_pause_for_the_provider() {
+    let sandbox = repository("");
+    let mut latch = sandbox.latch("slow");
+    declare_worker(&sandbox, &format!("case $task$n in slow1) {};; ?1) exit 1;; esac; touch $task; submit", latch.wait()));
+    import(&sandbox, &["slow", "a", "b", "c"]);
+    start(&sandbox, "--agents 4").ok();
+    sandbox.event(|event| event["type"] == "fleet.paused");
+    latch.release();
+    wait(&sandbox).ok().printed("4 submitted");
+}

@@ -5,6 +5,7 @@ mod support;
 
 mod attention;
 mod backlog;
+mod drain;
 mod fleet;
 mod helpers;
 mod mcp;

@@ -51,6 +51,9 @@ impl Answer for ShowFleet {
     fn answer(self, api: &Api, caller: &Caller) -> Result<FleetStatus> {
         let project = api.shared_or_own(caller, Some(self.project))?;
         let read = || api.host.store.read(|db| status(db, &project));
+        // The caller may be inside an operation that holds the queue which the integration needs.
+        let batch = self.wait.map(|_| read()).transpose()?.and_then(|status| status.integration_id);
+        let _nested = batch.map(|id| api.begin_wait(caller, id, self.wait)).transpose()?;
         let is_news = |status: &FleetStatus| Some(&status.revision) != self.after.as_ref();
         let mut status = api.read_until(caller, Topic::Everything, self.wait, read, is_news)?;
         for worker in &mut status.workers {

@@ -35,7 +35,7 @@ pub fn begin(tx: &Tx, call: &Call, task: TaskId, agent: &str) -> Result<()> {
 pub fn end(tx: &Tx, attempt: &Attempt, spawn: &Operation) -> Result<()> {
     let (task, project) = (tx.task(attempt.task)?, &spawn.project);
     let not_before = tx.now().after(backoff(attempt.number));
-    let has_submitted = !matches!(task.state, TaskState::Open | TaskState::Assigned);
+    let has_submitted = !matches!(task.state, TaskState::Open | TaskState::Assigned) && !task.has_feedback;
     let has_reported =
         task.attention.is_some_and(|it| matches!(it.code, AttentionCode::GaveUp | AttentionCode::Question));
     let was_stopped = spawn.state == State::Cancelled && !has_submitted;
@@ -50,11 +50,16 @@ pub fn end(tx: &Tx, attempt: &Attempt, spawn: &Operation) -> Result<()> {
     let is_failure = !has_submitted && !has_reported && !spawn.was_interrupted();
     let failed_at_once = is_failure && duration < AT_ONCE && !spawn.failed_with(FailureCode::TimedOut);
     tx.end_attempt(attempt.spawn, not_before, failed_at_once)?;
+    let Some(mut record) = tx.fleet(project)? else { return Ok(()) };
+    let pause = record.fleet.pause.as_ref().map(|pause| pause.code);
     if !failed_at_once {
-        return tx.forget_failures_at_once(project, false);
-    }
-    let pause = tx.fleet(project)?.and_then(|it| it.fleet.pause);
-    if pause.is_some() {
+        tx.forget_failures_at_once(project, false)?;
+        // A worker from before the pause has shown that the provider works.
+        if task.state == TaskState::Submitted && has_submitted && pause == Some(PauseCode::ProviderFailing) && record.fleet.state == FleetState::Paused {
+            (record.fleet.state, record.fleet.pause) = (FleetState::Running, None);
+            tx.save_fleet(&record, attempt.spawn)?;
+        }
+    } else if pause.is_some() {
         // It started before the pause, and failed as the others did.
         tx.forget_failures_at_once(project, true)?;
     } else if tx.tasks_failed_at_once(project)? >= TASKS_BEFORE_PAUSE {

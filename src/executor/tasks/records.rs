@@ -7,7 +7,7 @@ use super::{
 use crate::contract::agent::AgentState;
 use crate::contract::request::Role;
 use crate::contract::task::{
-    Assignment, AssignmentState, CancelTask, Closure, GiveUpTask, RecoverTask, RejectTask, Task, TaskChanged,
+    Assignment, AssignmentState, AttentionCode, CancelTask, Closure, GiveUpTask, RecoverTask, RejectTask, Task, TaskChanged,
     TaskState,
 };
 use crate::contract::{Error, Result};
@@ -87,6 +87,10 @@ impl Recorder for RecoverTask {
 
     fn plan(self, host: &Host, call: &mut Call) -> Result<Record<TaskChanged>> {
         on_task(host, call, &self.task_id, ["recover", "recovered"], |tx, call, task, held| {
+            // Its workers failed before they had a worktree.
+            if held.is_none() && task.attention.as_ref().is_some_and(|it| it.code == AttentionCode::AttemptsUsed) {
+                return tx.redirect_task(task.id, call.id);
+            }
             let held = held.filter(|it| task.state == TaskState::Assigned || it.is_resumable());
             let held = held.ok_or_else(|| wrong_state(task, "recovered"))?;
             check_controls(call, "recover", held)?;
