@@ -179,6 +179,33 @@ pub struct ProjectFailures {
     pub items: Vec<Operation>,
 }
 
+/// Lists the projects that have a fleet, or tasks that are ready or need attention.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ListTaskProjects {}
+
+impl Query for ListTaskProjects {
+    const PATH: &str = "/task-projects";
+    type Data = TaskProjects;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct TaskProjects {
+    pub items: Vec<TaskProject>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct TaskProject {
+    pub project: OsText,
+    pub ready: usize,
+    pub attention: usize,
+    /// It has one that is not stopped.
+    pub has_fleet: bool,
+}
+
 /// Reads the line that each running operation printed last.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

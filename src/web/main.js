@@ -3,11 +3,12 @@
 import { drawWith, redraw, render } from './core/dom.js';
 import { onShortcut } from './core/keys.js';
 import { currentRoute } from './core/links.js';
+import { drawPinned, watchPointer } from './core/pinning.js';
 import { SESSION_KEY, hasToken, signIn } from './core/session.js';
 import { dispatch, connect, connection } from './core/stream.js';
 import { watchShared, shared } from './core/shared.js';
 import { empty, heading } from './parts/layout.js';
-import { notifyError } from './parts/notices.js';
+import { notify, notifyError } from './parts/notices.js';
 import { shell, signedOut } from './parts/shell.js';
 
 /** @import { Child } from './core/dom.js' */
@@ -63,7 +64,7 @@ let shown = {
 
 function draw() {
   const row = document.activeElement?.closest('li');
-  render(app, connection.state === 'signed-out' ? signedOut() : shell(shown.route, shown.describe()));
+  drawPinned(() => render(app, connection.state === 'signed-out' ? signedOut() : shell(shown.route, shown.describe())));
   // A button that goes leaves the keyboard in its row.
   if (document.activeElement === document.body)
     /** @type {HTMLElement | null | undefined} */ (row?.querySelector('[data-row]'))?.focus({ preventScroll: true });
@@ -105,6 +106,7 @@ if (hasToken()) await signIn().catch(notifyError);
 history.replaceState('seen', '');
 history.scrollRestoration = 'manual';
 drawWith(draw);
+watchPointer(redraw, () => notify('That changed just as you pressed it, so nothing was done.', 'partial'));
 connect();
 watchShared();
 show();
@@ -113,8 +115,8 @@ setTimeout(() => Promise.allSettled([...PAGES.values()].map((load) => load())), 
 
 addEventListener('hashchange', onNavigation);
 addEventListener('keydown', onShortcut);
-// Another tab has signed in.
-addEventListener('storage', ({ key }) => key === SESSION_KEY && connect());
+// Another tab has signed in, or dismissed failures.
+addEventListener('storage', ({ key }) => (key === SESSION_KEY ? connect() : shared.failures?.refresh()));
 // No event tells of an edit to a project file or a worktree.
 addEventListener('focus', () => connection.state === 'live' && dispatch());
 // Elapsed times move on.

@@ -27,7 +27,7 @@
  * @property {string} actor
  * @property {string} idempotency_key
  * @property {Record<string, unknown>} request
- * @property {{ task_id?: string, steps?: { name: string }[] } | null} plan
+ * @property {Plan | null} plan
  * @property {unknown} result
  * @property {boolean} record
  * @property {string[]} gates
@@ -38,11 +38,24 @@
  * @property {Step[]} steps
  * @property {string | null} retry_of
  * @property {string | null} retried_by
+ * @property {string | null} mended_by
+ * @property {string | null} continues
+ * @property {string | null} due_at
  * @property {boolean} output_lost
  * @property {string} created_at
  * @property {string | null} started_at
  * @property {string | null} finished_at
  */
+
+/**
+ * @typedef {object} Plan
+ * @property {string} [task_id]
+ * @property {{ task_id: string }[]} [tasks]
+ * @property {{ name: string }[]} [steps]
+ */
+
+/** @typedef {{ items: { project: Path, ready: number, attention: number, has_fleet: boolean }[] }} TaskProjects */
+/** @typedef {{ projects: { project: Path, total: number, items: Operation[] }[] }} Failures */
 
 /**
  * @typedef {object} Step
@@ -73,10 +86,11 @@
  * @typedef {object} ProjectStatus
  * @property {Path} project
  * @property {boolean} paused
- * @property {Operation[]} running
+ * @property {(Operation & { terminal: { attached: number } | null })[]} running
  * @property {Operation[]} queued
  * @property {number} queued_total
  * @property {Operation[]} recent
+ * @property {Task[]} attention
  */
 
 /**
@@ -90,7 +104,7 @@
 
 /**
  * @typedef {object} LogPage
- * @property {{ text: string, service?: string }[]} items
+ * @property {{ text: string, printed_at?: string }[]} items
  * @property {string} next_cursor
  * @property {boolean} has_more
  * @property {boolean} eof
@@ -116,6 +130,10 @@
  * @property {number} restarts
  * @property {string | null} message
  * @property {string | null} since
+ * @property {boolean} [changed]
+ * @property {boolean} [orphaned]
+ * @property {number} [cpu_percent]
+ * @property {number} [memory_bytes]
  */
 
 /** @typedef {Page<Service> & { problem?: { message: string } | null }} ServicePage */
@@ -126,6 +144,9 @@
  * @property {Path} project
  * @property {string} title
  * @property {string} state
+ * @property {string | null} name
+ * @property {number} priority
+ * @property {{ code: string, message: string } | null} attention
  * @property {boolean} ready
  * @property {number} waiting_on
  * @property {string | null} base
@@ -155,14 +176,83 @@
  * @property {Path | null} worktree
  * @property {boolean} worktree_removed
  * @property {string | null} branch
- * @property {{ commit: string | null, summary: string, submitted_at: string } | null} submission
+ * @property {Submission | null} submission
  * @property {string | null} feedback
  * @property {{ strategy: string, target_branch: string, candidate_commit: string | null } | null} integration
  * @property {string} created_at
  */
 
+/**
+ * @typedef {object} Submission
+ * @property {string | null} commit
+ * @property {string} summary
+ * @property {boolean} [is_empty]
+ * @property {string[]} [changed_checks]
+ * @property {{ message: string, operation_id: string }} [failure]
+ */
+
+/**
+ * @typedef {object} Changes
+ * @property {string} assignment_id
+ * @property {string | null} to_commit
+ * @property {string[]} [changed_checks]
+ * @property {number} added
+ * @property {number} removed
+ * @property {ChangedFile[]} files
+ */
+
+/**
+ * @typedef {object} ChangedFile
+ * @property {Path} path
+ * @property {Path | null} old_path
+ * @property {string} status
+ * @property {string | null} old_mode
+ * @property {string | null} new_mode
+ * @property {number | null} added Null for a binary file.
+ * @property {number | null} removed
+ */
+
+/**
+ * @typedef {object} TaskResult
+ * @property {string} task_id
+ * @property {string} title
+ * @property {string} submitted_commit
+ * @property {'integrated' | 'already_applied' | 'handed_back' | 'not_integrated'} outcome
+ * @property {{ message: string } | null} failure
+ */
+
+/**
+ * @typedef {object} Fleet
+ * @property {string} state
+ * @property {string} provider
+ * @property {number} agents
+ * @property {number} attempts
+ * @property {number | null} timeout
+ * @property {boolean} integrate
+ * @property {boolean} push
+ * @property {{ message: string } | null} pause
+ */
+
+/**
+ * @typedef {object} FleetStatus
+ * @property {Path} project
+ * @property {Fleet | null} fleet
+ * @property {string[]} providers
+ * @property {Worker[]} workers
+ * @property {{ ready: number, landed: number }} counts
+ */
+
+/**
+ * @typedef {object} Worker
+ * @property {Task} task
+ * @property {string} agent
+ * @property {string} operation_id
+ * @property {number} attempt
+ * @property {string | null} started_at
+ * @property {string | null} latest_line
+ */
+
 /** @typedef {{ text: string, revision: string, next_offset: number, eof: boolean }} TextPage */
-/** @typedef {TextPage & { to_commit: string | null, truncated: boolean }} Diff */
 /** @typedef {{ name: string, role: string, project: Path, provider: string | null, operation_id: string | null }} Agent */
 /** @typedef {{ id: string, from: string, text: string, sent_at: string }} Message */
 /** @typedef {{ items: { project: Path, unread: number }[] }} Inboxes */

@@ -21,7 +21,9 @@ await context.addInitScript(() => {
       observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
       look();
     });
-  globalThis.usable = globalThis.painted('[data-connection=live] main :is(.row, .bar, .log-block > div)');
+  globalThis.usable = globalThis.painted(
+    '[data-connection=live] main :is(.page:not(:has(.loading)) :is(.row, .bar, .task), .log-block > div, .diff summary)',
+  );
 });
 const page = await context.newPage();
 await page.goto(process.argv[2]);

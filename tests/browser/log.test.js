@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
-import { INITIAL_STATE, parse } from '../../src/web/log/ansi.js';
+import { INITIAL_STATE, linesOf, parse } from '../../src/web/log/ansi.js';
 import { scenario } from './scenario.js';
 import { press, waitForText, visit } from './sandbox.js';
 
@@ -163,4 +163,22 @@ scenario('a long line is whole wherever blocks begin, and `last` keeps to one op
   await line(page, 'last').waitFor();
   await scrollUntil(page, 'top', 'first');
   assert.equal((await lines(page)).join(''), `first${long}last`);
+});
+
+scenario('a log can show when each line was printed', async (sandbox, context) => {
+  const id = await sandbox.finish('echo one; sleep 1.1; echo two; printf three');
+  const page = await open(sandbox, context, id);
+  const timeOf = (text) => line(page, text).evaluate((it) => getComputedStyle(it, '::before').content);
+  assert.equal(await timeOf('one'), 'none');
+  await press(page, 'Times');
+  await page.reload();
+  const times = [await timeOf('one'), await timeOf('two'), await timeOf('three')];
+  for (const time of times) assert.match(time, /\d:\d\d:\d\d/);
+  assert.notEqual(times[0], times[1]);
+});
+
+test('what was written for a terminal reads as lines', () => {
+  const output = 'Name: ab\b \bc\r\n\x1b[?1049h\x1b[1;1Htop\x1b[2Cright\x1b[2;1Hbelow\x1b[?1049l\r\n';
+  const texts = linesOf(output).map((line) => line.map(({ text }) => text).join(''));
+  assert.deepEqual(texts, ['Name: ac', 'top  right', 'below']);
 });

@@ -2,9 +2,8 @@
 
 import assert from 'node:assert/strict';
 import { scenario } from './scenario.js';
-import { assertAccessible, press, waitForText, visit } from './sandbox.js';
+import { assertAccessible, press, row, waitForText, visit } from './sandbox.js';
 
-const row = (page, state, text) => page.locator(`.row[data-state=${state}]`, { hasText: text });
 const focused = (page) => page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.textContent);
 
 scenario('the overview follows a run, says what waits for what, and keeps the focus', async (sandbox, context) => {
@@ -148,14 +147,14 @@ scenario('a project whose path is not UTF-8 works, and a wrong address says so',
   await waitForText(page, 'There is no such page');
 });
 
-scenario('the keyboard keeps its place in a row, and can leave a filter', async (sandbox, context) => {
+scenario('the keyboard keeps its place in a row, and a filter can be left or cleared', async (sandbox, context) => {
   await sandbox.coyard(['run', '--', 'echo', 'unlabelled']);
   await sandbox.coyard(['queue', 'pause']);
   await sandbox.detach('sleep 600', ['--label', 'slow']);
   const page = await sandbox.signIn(context);
   await page.getByRole('button', { name: 'Promote' }).focus();
   await sandbox.coyard(['queue', 'resume']);
-  await page.locator('.row[data-state=running] .command:focus').waitFor();
+  await page.locator('.row[data-state=running] [aria-label^=Promote][aria-disabled]:focus').waitFor();
 
   await visit(page, 'history');
   await page.getByRole('searchbox').pressSequentially('slow');
@@ -166,8 +165,75 @@ scenario('the keyboard keeps its place in a row, and can leave a filter', async 
   await page.keyboard.press('j');
   await page.locator('.command:focus').waitFor();
 
+  const { width } = await page.getByRole('searchbox').boundingBox();
+  await page.getByRole('searchbox').click({ position: { x: width - 16, y: 14 } });
+  await waitForText(page, 'unlabelled');
+
   await page.getByRole('searchbox').pressSequentially('half');
   await visit(page, 'inbox');
   await waitForText(page, 'No unread messages');
   assert.match(page.url(), /#\/inbox$/);
+});
+
+scenario(
+  'a failure stays in view until it is mended or dismissed, and is counted as the CLI does',
+  async (sandbox, context) => {
+    const latch = await sandbox.latch('go');
+    const early = await sandbox.detach(`test -e mended || { ${latch.wait}; false; }`, [
+      '--parallel',
+      '--label',
+      'early',
+    ]);
+    await sandbox.shell('{ yes false | head -7; yes true | head -6; } | coyard batch - || true');
+    await latch.release();
+    await sandbox.coyard(['op', 'wait', early]).catch(() => {});
+    const failures = async () => (await sandbox.coyard(['op', 'list', '--state', 'failed', '--unmended'])).items.length;
+    assert.equal((await sandbox.coyard(['status'])).projects[0].recent[0].id, early);
+    await sandbox.shell('yes true | head -6 | coyard batch -');
+
+    const page = await sandbox.signIn(context);
+    await page.getByRole('link', { name: `${await failures()} failed`, exact: true }).waitFor();
+    await page.locator('.row:first-child', { hasText: 'early' }).waitFor();
+    await waitForText(page, '5 more failed');
+    sandbox.write('mended', '');
+    await row(page, 'failed', 'early').getByRole('button', { name: 'Retry' }).click();
+    await page.getByRole('link', { name: '7 failed', exact: true }).click();
+    await page.getByRole('heading', { name: 'History' }).waitFor();
+    await row(page, 'failed').nth(6).waitFor();
+    assert.deepEqual([await page.locator('.row').count(), await failures()], [7, 7]);
+
+    await visit(page, '');
+    await press(page, 'Dismiss failures');
+    await row(page, 'failed', 'false').filter({ hasNotText: 'early' }).first().waitFor({ state: 'detached' });
+    await sandbox.finish('exit 9');
+    await page.reload();
+    await page.getByRole('link', { name: '1 failed', exact: true }).waitFor();
+  },
+);
+
+scenario('every wait and blocker on a crowded timeline can be reached', async (sandbox, context) => {
+  await sandbox.detach('sleep 600');
+  await sandbox.shell('seq 30 | sed "s/^/echo job-/" | coyard batch --detach -');
+  const page = await sandbox.signIn(context);
+  await visit(page, 'timeline');
+  await press(page, 'Show 19 more');
+  await page.getByRole('link', { name: /job-30.*queued; waited/ }).waitFor();
+  const tops = await page.locator('.bar').evaluateAll((bars) => bars.map((bar) => bar.offsetTop));
+  assert.equal(new Set(tops).size, 31);
+});
+
+scenario('scheduled work says when it is due', async (sandbox, context) => {
+  await sandbox.detach('true', ['--at', '3h']);
+  await row(await sandbox.signIn(context), 'queued', /Due at .*, in (2h 59m|3h 00m)/).waitFor();
+});
+
+scenario('a command at a prompt shows its last line, and how to attach', async (sandbox, context) => {
+  await context.grantPermissions(['clipboard-read', 'clipboard-write']);
+  const id = await sandbox.detach('printf "Proceed? [Y/n] "; read answer', ['--terminal']);
+  const page = await sandbox.signIn(context);
+  await row(page, 'running').locator('samp', { hasText: 'Proceed? [Y/n]' }).waitFor();
+  await page.getByRole('button', { name: 'Copy' }).click();
+  await waitForText(page, 'Copied');
+  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), `coyard attach ${id.slice(-8)}`);
+  await assertAccessible(page);
 });

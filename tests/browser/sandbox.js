@@ -10,7 +10,7 @@ import axe from 'axe-core';
 import { chromium } from 'playwright-core';
 
 /** How long a test waits for anything before it fails. Nothing should come near it. */
-const TIMEOUT = 60_000;
+export const TIMEOUT = Number(process.env.COYARD_TEST_TIMEOUT ?? 60) * 1000;
 
 export function launch() {
   const candidates = process.env.PATH.split(path.delimiter).map((directory) => path.join(directory, 'chromium'));
@@ -100,6 +100,14 @@ export class Sandbox {
     return { cwd, env: { COYARD_TOKEN_FILE: (await this.coyard(['agent', 'add', name], { cwd })).token_file } };
   }
 
+  /** Creates a task, runs `script` in its worktree and submits the result. Returns its ID. */
+  async submittedTask(title, script, agent) {
+    const { task_id } = await this.coyard(['task', 'create', title]);
+    await this.shell(script, { cwd: (await this.coyard(['task', 'claim', task_id], agent)).worktree });
+    await this.coyard(['task', 'submit', task_id, '--commit', '--summary', title], agent);
+    return task_id;
+  }
+
   async killDaemon() {
     process.kill((await this.coyard(['daemon', 'status'])).pid, 'SIGKILL');
   }
@@ -134,7 +142,10 @@ export class Sandbox {
 
 export const isLive = (page) => page.locator('[data-connection=live]').waitFor();
 export const waitForText = (page, text) => page.getByText(text).filter({ visible: true }).first().waitFor();
-export const press = (page, name) => page.getByRole('button', { name, exact: true }).click();
+export const button = (page, name) => page.getByRole('button', { name, exact: true });
+export const press = (page, name) => button(page, name).click();
+export const answer = (page, verb) => press(page.getByRole('dialog'), verb);
+export const row = (page, state, text) => page.locator(`.row[data-state=${state}]`, { hasText: text });
 
 /** Returns once the new page is shown, which is when the UI marks the visit as seen. */
 export async function visit(page, place) {

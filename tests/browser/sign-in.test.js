@@ -113,3 +113,59 @@ scenario('eight tabs that follow output leave connections for everything else', 
   await latch.release();
   for (const page of pages) await waitForText(page, /second-\d/);
 });
+
+scenario('an open page finds the next daemon after a crash and a stop', async (sandbox, context) => {
+  sandbox.expectsFailedRequests = true;
+  const page = await sandbox.signIn(context);
+  await sandbox.killDaemon();
+  await waitForText(page, 'is lost');
+  await sandbox.shell('coyard daemon stop; coyard daemon start');
+  await sandbox.signIn(context);
+  await isLive(page);
+});
+
+scenario('work that goes through a restart and a crash reads as one operation', async (sandbox, context) => {
+  sandbox.expectsFailedRequests = true;
+  const latch = await sandbox.latch('go');
+  const id = await sandbox.detach(`echo before-$$; ${latch.wait}; echo after-$$`);
+  const page = await sandbox.signIn(context);
+  await visit(page, `operations/${id}`);
+  await waitForText(page, /before-\d/);
+  await sandbox.shell('coyard daemon restart');
+  await sandbox.killDaemon();
+  await sandbox.shell('coyard daemon start');
+  await latch.release();
+  await page.locator('.heading .badge', { hasText: 'succeeded' }).waitFor();
+  await waitForText(page, /after-\d/);
+  await waitForText(page, 'went on through a restart');
+  assert.equal(await page.locator('.log-block > div').count(), 2);
+  assert.equal(await page.getByRole('heading', { name: 'Attempts' }).count(), 0);
+  for (const [place, entry] of [
+    ['', '.row'],
+    ['timeline', '.bar'],
+    ['history', '.row'],
+  ]) {
+    await visit(page, place);
+    await page.locator(entry).first().waitFor();
+    assert.deepEqual([await page.locator(entry).count(), await page.locator('.counter').count()], [1, 0], place);
+  }
+});
+
+scenario('coyard ui hands its link to the desktop’s opener, or to BROWSER', async (sandbox, context) => {
+  const [bin, opened] = [sandbox.directory('bin'), `${sandbox.root}/opened`];
+  const desktop = process.platform === 'darwin' ? 'open' : 'xdg-open';
+  for (const name of [desktop, 'mine']) sandbox.write(name, `#!/bin/sh\necho "${name} $*" > ${opened}`, bin);
+  await sandbox.shell(`chmod +x ${bin}/*; mkfifo ${opened}`);
+  const page = await context.newPage();
+  for (const [BROWSER, opener] of [
+    ['', desktop],
+    ['mine', 'mine'],
+  ]) {
+    const env = { PATH: `${bin}:${sandbox.env.PATH}`, BROWSER };
+    const url = await sandbox.shell('coyard ui', { env });
+    assert.equal(await sandbox.shell(`cat ${opened}`), `${opener} ${url}`);
+    await page.goto('about:blank');
+    await page.goto(url);
+    await isLive(page);
+  }
+});

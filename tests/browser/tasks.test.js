@@ -2,9 +2,8 @@
 
 import assert from 'node:assert/strict';
 import { scenario } from './scenario.js';
-import { assertAccessible, press, waitForText, visit } from './sandbox.js';
+import { answer, assertAccessible, press, waitForText, visit } from './sandbox.js';
 
-const answer = (page, verb) => page.getByRole('dialog').getByRole('button', { name: verb, exact: true }).click();
 const hasState = (page, state) => page.locator('.heading .badge', { hasText: state }).waitFor();
 
 scenario('a task is created, handed back, integrated and closed', async (sandbox, context) => {
@@ -36,18 +35,9 @@ scenario('a task is created, handed back, integrated and closed', async (sandbox
   await page.getByLabel('What should change').fill('Check the spelling');
   await answer(page, 'Reject');
   await page.locator('.callout', { hasText: 'Check the spelling' }).waitFor();
-  await submit('hello\nmars\n');
-  await page.locator('[data-kind=added]', { hasText: 'mars' }).waitFor();
-  await press(page, 'Integrate');
+  await page.getByText('This is work in progress').waitFor();
   await submit('hello\nmoon\n');
-  await answer(page, 'Integrate');
-  await waitForText(page, 'submitted anew');
-  await answer(page, 'Back');
   await page.locator('[data-kind=added]', { hasText: 'moon' }).waitFor();
-  assert.deepEqual(
-    (await sandbox.operations()).filter(({ kind }) => kind === 'task.integrate'),
-    [],
-  );
   await press(page, 'Integrate');
   await page.getByLabel('Strategy').selectOption('squash');
   await answer(page, 'Integrate');

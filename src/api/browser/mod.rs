@@ -6,7 +6,7 @@ mod search;
 
 use super::{Api, Route, auth, optional_project};
 use crate::contract::browser::{
-    Invite, ListFailures, ListProjects, SearchLog, ShowCurrentPlan, ShowLatestLines, ShowProjectFile,
+    Invite, ListFailures, ListProjects, ListTaskProjects, SearchLog, ShowCurrentPlan, ShowLatestLines, ShowProjectFile,
     ShowTimeline,
 };
 use crate::contract::control::RetryOperation;
@@ -20,6 +20,7 @@ pub const ROUTES: &[Route] = &[
     Route::of::<ShowTimeline>(),
     Route::of::<ShowLatestLines>(),
     Route::of::<ListFailures>(),
+    Route::of::<ListTaskProjects>(),
     Route::of::<SearchLog>(),
     Route::of::<ShowProjectFile>(),
     Route::of::<ShowCurrentPlan>(),

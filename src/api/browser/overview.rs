@@ -3,7 +3,7 @@
 use crate::api::{Answer, Api, Caller};
 use crate::bus::Topic;
 use crate::contract::browser::{
-    Bar, Failures, LatestLine, LatestLines, ListFailures, ListProjects, ProjectFailures, Projects,
+    Bar, ListTaskProjects, TaskProjects, Failures, LatestLine, LatestLines, ListFailures, ListProjects, ProjectFailures, Projects,
     ShowLatestLines, ShowTimeline, Timeline,
 };
 use crate::contract::page::{MAX_ITEMS, fingerprint};
@@ -28,6 +28,12 @@ impl Answer for ListProjects {
         items.retain(|project| project.path().is_dir());
         let worktrees = home::canonical(&api.host.home.worktrees()).into();
         Ok(Projects { items, home: std::env::home_dir().map(Into::into), worktrees })
+    }
+}
+
+impl Answer for ListTaskProjects {
+    fn answer(self, api: &Api, _: &Caller) -> Result<TaskProjects> {
+        api.host.store.read(|db| Ok(TaskProjects { items: db.task_projects()? }))
     }
 }
 

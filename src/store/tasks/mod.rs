@@ -4,6 +4,7 @@ mod assignments;
 mod attention;
 mod dependencies;
 pub mod integrations;
+mod overview;
 
 use rusqlite::types::FromSql;
 use rusqlite::{Row, params};

@@ -16,6 +16,11 @@ export class ApiError extends Error {
   get isUncertain() {
     return this.code === 'unreachable';
   }
+
+  /** It says nothing of what was asked about. */
+  get isDaemonAway() {
+    return this.isUncertain || !!this.details.daemon;
+  }
 }
 
 /** @param {unknown} error */

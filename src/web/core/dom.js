@@ -1,6 +1,8 @@
 // Describes elements and brings the document into line with the description. An element that is still wanted is
 // kept, so focus, selection and scroll position survive. Data only ever becomes a text node or an attribute's value.
 
+import { keepPinned } from './pinning.js';
+
 /** @typedef {Record<string, unknown>} Props */
 /** @typedef {{ selector: string, props: Props, children: Child[] }} Description */
 /** @typedef {Description | Element | string | number | false | null | undefined} One */
@@ -34,8 +36,9 @@ export function render(parent, ...children) {
     const identity = node instanceof Text ? '' : (drawn.get(node)?.identity ?? node);
     spare.get(identity)?.push(node) ?? spare.set(identity, [node]);
   }
-  const nodes = flatten(children).map((child) => reuse(child, spare));
-  for (const unwanted of spare.values()) unwanted.forEach((node) => node.remove());
+  const wanted = flatten(children).map((child) => reuse(child, spare));
+  const nodes = keepPinned(parent, wanted);
+  for (const node of [...spare.values()].flat()) if (nodes === wanted || !nodes.includes(node)) node.remove();
 
   let next = parent.firstChild;
   for (const node of nodes) {
@@ -84,6 +87,7 @@ function reuse(child, spare) {
   const { selector, props, children } = child;
   const identity = `${selector} ${props.key ?? ''}`;
   const element = /** @type {HTMLElement} */ (spare.get(identity)?.pop() ?? create(selector));
+  element.removeAttribute('data-gone');
   render(element, children);
   const before = drawn.get(element)?.props ?? {};
   for (const name of Object.keys({ ...before, ...props })) {

@@ -69,3 +69,12 @@ export function size(bytes) {
   const power = Math.min(3, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
   return power ? `${(bytes / 1024 ** power).toFixed(1)} ${'KMG'[power - 1]}iB` : `${bytes} B`;
 }
+
+/** @param {string | null | undefined} commit */
+export const shortCommit = (commit) => commit?.slice(0, 12);
+
+/** @param {string} text */
+export const singleLine = (text) => text.replace(/\s*\n\s*/g, ' ');
+
+/** @param {string | string[]} run A script, or a program and its arguments. */
+export const commandText = (run) => (typeof run === 'string' ? run : run.join(' '));

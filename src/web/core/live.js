@@ -1,6 +1,6 @@
 // Queries that reload on events while their page is shown.
 
-import { get, sleep } from './api.js';
+import { ApiError, get, sleep } from './api.js';
 import { redraw } from './dom.js';
 import { withQuery } from './links.js';
 import { connection, listeners } from './stream.js';
@@ -46,6 +46,8 @@ export function live(signal, load, filter = () => true) {
         Object.assign(answer, { data: await load(), error: undefined });
       } catch (error) {
         answer.error = error;
+        // The last answer stays only while the page says that the daemon is away.
+        if (!(error instanceof ApiError && error.isDaemonAway)) answer.data = undefined;
       }
       redraw();
     }

@@ -2,7 +2,9 @@
 
 import { ApiError, sleep, post } from './api.js';
 import { session } from './session.js';
+import { dispatch } from './stream.js';
 
+/** @import { Expected } from './expected.js' */
 /** @import { Path, Receipt } from '../types.js' */
 
 /**
@@ -17,11 +19,12 @@ const RETRY_DELAYS = [100, 400, 1500, 3000];
  * @param {string} kind
  * @param {Path} project
  * @param {Record<string, unknown>} [request]
+ * @param {Expected[]} [expected] What was shown.
  * @returns {Promise<Receipt>}
  */
-export function mutate(kind, project, request = {}) {
-  const body = { kind, project, request };
-  const identity = JSON.stringify(body);
+export function mutate(kind, project, request = {}, expected = []) {
+  const body = { kind, project, request, expected };
+  const identity = JSON.stringify([kind, project, request]);
   const attempt = pending.get(identity) ?? { key: `ui-${crypto.randomUUID()}` };
   pending.set(identity, attempt);
   attempt.reply ??= postWithRetries(body, attempt.key).then(
@@ -32,6 +35,7 @@ export function mutate(kind, project, request = {}) {
     (error) => {
       attempt.reply = undefined;
       if (error.details?.retry === 'new_id') pending.delete(identity);
+      if (error.details?.expected) dispatch();
       throw error;
     },
   );

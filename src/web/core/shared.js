@@ -1,12 +1,12 @@
-// The data that all pages share: the status, the projects, the services that are up and the unread messages.
+// The data that all pages share: the status, the projects, the services that are up, failures and messages.
 
-import { longPoll, sleep } from './api.js';
+import { get, longPoll, sleep } from './api.js';
 import { redraw } from './dom.js';
 import { pathText, samePath } from './format.js';
-import { eventsAbout, query, repeat } from './live.js';
+import { eventsAbout, live, query, repeat } from './live.js';
 import { session } from './session.js';
 
-/** @import { Inboxes, Path, ProjectStatus, ServicePage, Status } from '../types.js' */
+/** @import { Failures, Inboxes, Operation, Path, ProjectStatus, ServicePage, Status, TaskProjects } from '../types.js' */
 /** @import { Live } from './live.js' */
 
 /**
@@ -14,6 +14,8 @@ import { session } from './session.js';
  *   status?: Live<Status>,
  *   projects?: Live<{ items: Path[], home: Path | null, worktrees: Path }>,
  *   services?: Live<ServicePage>,
+ *   failures?: Live<Failures>,
+ *   taskProjects?: Live<TaskProjects>,
  *   inboxes?: Live<Inboxes>,
  * }}
  */
@@ -26,7 +28,48 @@ export function watchShared() {
   shared.projects = query(signal, '/projects', {}, (event) => !isKnown(event.project));
   shared.services = query(signal, '/services', { limit: 1000 }, eventsAbout('service'));
   shared.inboxes = query(signal, '/inboxes', {}, eventsAbout('message', 'inbox'));
+  shared.taskProjects = query(signal, '/task-projects', {}, eventsAbout('task', 'fleet'));
+  const fetchFailures = () => get('/failures', { since: failuresDismissedAt() });
+  shared.failures = live(signal, fetchFailures, ({ type }) =>
+    /^operation\.(failed|(partially_)?succeeded)$/.test(type),
+  );
 }
+
+const DISMISSED_KEY = 'coyard failures dismissed';
+
+/** Failures that ended by then are no longer pointed out. */
+export const failuresDismissedAt = () => localStorage.getItem(DISMISSED_KEY);
+
+/** @param {Operation} latest It, and all that ended before it. */
+export function dismissFailures({ finished_at }) {
+  localStorage.setItem(DISMISSED_KEY, finished_at ?? '');
+  shared.failures?.refresh();
+}
+
+/**
+ * The failures that are neither mended nor dismissed: how many, and the latest.
+ * @param {Path} [project]
+ */
+export function failuresOf(project) {
+  const { projects = [] } = shared.failures?.data ?? {};
+  const chosen = projects.filter((it) => !project || samePath(it.project, project));
+  const items = chosen.flatMap(({ items }) => items);
+  items.sort((one, other) => String(other.finished_at).localeCompare(String(one.finished_at)));
+  return { total: chosen.reduce((sum, { total }) => sum + total, 0), items };
+}
+
+/** @param {Path} [project] How many of its tasks need attention. */
+export function attentionCount(project) {
+  const chosen = shared.taskProjects?.data?.items.filter((it) => !project || samePath(it.project, project)) ?? [];
+  return chosen.reduce((sum, { attention }) => sum + attention, 0);
+}
+
+export const activeOperations = () =>
+  shared.status?.data?.projects.flatMap(({ running, queued }) => [...running, ...queued]) ?? [];
+
+/** @param {string} id */
+export const terminalOf = (id) =>
+  shared.status?.data?.projects.flatMap(({ running }) => running).find((it) => it.id === id)?.terminal;
 
 /** @type {{ from?: Path[], home?: string, names: Map<string, { project: Path, name: string }> }} */
 let named = { names: new Map() };
@@ -77,15 +120,24 @@ export const servicesOf = (project) =>
 /** The status of every project that is busy, ran something lately or has services, by name. */
 export function projectStatuses() {
   // A task's worktree is a project too, even if nothing ever runs in it.
-  const hasActivity = (/** @type {ProjectStatus} */ { paused, running, queued_total, recent }) =>
-    paused || running.length + queued_total + recent.length > 0;
+  const hasActivity = (/** @type {ProjectStatus} */ { paused, running, queued_total, recent, attention }) =>
+    paused || running.length + queued_total + recent.length + attention.length > 0;
   const statuses = new Map(
     shared.status?.data?.projects.filter(hasActivity).map((status) => [String(status.project), status]),
   );
-  const others = [session().project, ...(shared.services?.data?.items ?? []).map((service) => service.project)];
+  const listed = [...(shared.services?.data?.items ?? []), ...(shared.failures?.data?.projects ?? [])];
+  const others = [session().project, ...listed.map(({ project }) => project)];
   for (const project of others) {
     if (!project || statuses.has(String(project))) continue;
-    statuses.set(String(project), { project, paused: false, running: [], queued: [], queued_total: 0, recent: [] });
+    statuses.set(String(project), {
+      project,
+      paused: false,
+      running: [],
+      queued: [],
+      queued_total: 0,
+      recent: [],
+      attention: [],
+    });
   }
   const nameOf = (/** @type {ProjectStatus} */ status) => projectName(status.project);
   return [...statuses.values()].sort((one, other) => nameOf(one).localeCompare(nameOf(other)));
@@ -97,14 +149,18 @@ export function projectStatuses() {
  */
 export const latestLines = new Map();
 
-/** @param {AbortSignal} signal */
-export function followLatestLines(signal) {
+/**
+ * @param {AbortSignal} signal
+ * @param {() => void} [onOutput]
+ */
+export function followLatestLines(signal, onOutput) {
   let after = '';
   repeat(signal, async () => {
     const { items, revision } = await longPoll('/latest-lines', { after }, signal);
     after = revision;
     latestLines.clear();
     for (const { operation_id, line } of items) latestLines.set(operation_id, line);
+    onOutput?.();
     redraw();
     await sleep(250);
     return true;

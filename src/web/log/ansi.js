@@ -1,5 +1,5 @@
-// Turns what a program wrote for a terminal into lines of styled text. Colours and `\r` are obeyed, and every other
-// control sequence is dropped.
+// Turns what a program wrote for a terminal into lines of styled text. Colours, and moves within a line or to
+// another, are obeyed. Every other control sequence is dropped.
 
 /**
  * A colour is a number below 16 for one of the palette's, and otherwise CSS.
@@ -33,7 +33,7 @@ export const withoutEscapes = (text) => text.replace(CONTROL, '');
 /**
  * @param {ParserState} carry
  * @param {string} output
- * @returns {{ lines: Line[], carry: ParserState }} The lines that `output` ends.
+ * @returns {{ lines: Line[], ends: number[], carry: ParserState }} The lines that `output` ends, and where in it.
  */
 export function parse(carry, output) {
   const whole = carry.escape + output;
@@ -41,12 +41,16 @@ export function parse(carry, output) {
   const text = whole.slice(0, whole.length - escape.length);
   /** @type {Line[]} */
   const lines = [];
+  /** @type {number[]} */
+  const ends = [];
+  let written = 0;
   let { style, hasReturned } = carry;
   let line = [...carry.line];
   let length = line.reduce((sum, span) => sum + span.text.length, 0);
 
   function endLine() {
     lines.push(line);
+    ends.push(written - carry.escape.length);
     [line, length, hasReturned] = [[], 0, false];
   }
 
@@ -62,16 +66,29 @@ export function parse(carry, output) {
     }
   }
 
-  let written = 0;
+  function backspace() {
+    const last = line.pop();
+    if (last && last.text.length > 1) line.push({ ...last, text: last.text.replace(/.$/su, '') });
+  }
+
   for (const { 0: control, 1: parameters, 2: command, index } of text.matchAll(CONTROL)) {
     write(text.slice(written, index));
     written = index + control.length;
-    if (control === '\n') endLine();
+    // A full-screen program moves the cursor to another row where others would print a newline.
+    if (control === '\n' || (/^[HfdBE]$/.test(command) && line.length)) endLine();
+    else if (control === '\b') backspace();
+    else if (command === 'C') write(' '.repeat(Math.min(MAX_LINE_LENGTH, Math.max(1, Number(parameters) || 1))));
     else if (control === '\r' || (command === 'G' && Number(parameters) <= 1)) hasReturned = true;
     else if (command === 'm') style = restyled(style, parameters);
   }
   write(text.slice(written));
-  return { lines, carry: { style, line, hasReturned, escape } };
+  return { lines, ends, carry: { style, line, hasReturned, escape } };
+}
+
+/** @param {string} text All of some output. */
+export function linesOf(text) {
+  const { lines, carry } = parse(INITIAL_STATE, text);
+  return carry.line.length ? [...lines, carry.line] : lines;
 }
 
 /** @type {Record<number, Style | undefined>} */

@@ -28,6 +28,8 @@ export const outputOf = (id) => ({
   file: { href: `/api/v1/operations/${id}/output`, download: `${id}.log` },
 });
 
+const TIMES_KEY = 'coyard log times';
+
 export class LogView {
   #source;
   #signal;
@@ -106,9 +108,10 @@ export class LogView {
     const showsPosition = !log.isFollowing && (log.size ?? 0) > 1 << 20;
     const failure = log.size === undefined && log.error !== undefined && messageOf(log.error);
     const note = failure || (log.size === 0 && (log.hasEnded ? endedEmpty : whileEmpty));
+    const showsTimes = !!localStorage.getItem(TIMES_KEY);
     return h(
       'section.log',
-      { 'aria-label': 'Log' },
+      { 'aria-label': 'Log', 'data-times': showsTimes },
       h(
         'div.log-tools',
         {},
@@ -127,6 +130,7 @@ export class LogView {
         button('Next match', () => void this.#search(false), { icon: 'down', tone: 'bare', repeats: true }),
         h('span.log-status', { role: 'status' }, this.#status),
         h('span.log-position', {}, showsPosition && `${size(log.position)} of `, !!log.size && size(log.size)),
+        button('Times', () => localStorage.setItem(TIMES_KEY, showsTimes ? '' : 'on'), { pressed: showsTimes }),
         button('Go to the start', () => void log.showFrom(0), { icon: 'first', tone: 'bare' }),
         log.hasEnded
           ? button('Go to the end', () => log.follow(), { icon: 'last', tone: 'bare' })

@@ -8,16 +8,18 @@ import { redraw } from '../core/dom.js';
 import { size } from '../core/format.js';
 import { repeat } from '../core/live.js';
 import { INITIAL_STATE, parse } from './ansi.js';
-import { lineElement } from './lines.js';
+import { lineElement, timesOf } from './lines.js';
 
 /** @import { Params } from '../core/links.js' */
 /** @import { LogPage } from '../types.js' */
 /** @import { ParserState, Line } from './ansi.js' */
 
 /** @typedef {{ offset: number, after?: string, carry: ParserState, startsMidLine: boolean }} Start How reading goes on. */
+/** @typedef {{ line: Line, time: string }} TimedLine With the time at which it was ended. */
 /** @typedef {{ start: Start, element: HTMLElement, weight: number }} Block */
 
 const PAGE_BYTES = 16 << 10;
+const PAGE_PARAMS = { max_bytes: PAGE_BYTES, limit: 1000, timestamps: true };
 /** The document holds about this much, counting each line and each span as a few characters more. */
 const MAX_WEIGHT = 300_000;
 /** A follower that is further behind than this skips to the end. */
@@ -29,6 +31,18 @@ const MAX_SKIP = 4096;
 const div = (/** @type {string} */ className) => Object.assign(document.createElement('div'), { className });
 const textOf = (/** @type {LogPage} */ page) => page.items.map((item) => item.text).join('');
 const firstLineOf = (/** @type {string} */ text) => text.slice(0, text.slice(0, MAX_SKIP).indexOf('\n') + 1);
+
+/**
+ * @param {Start} start
+ * @param {string} text
+ * @param {LogPage['items']} items Those that `text` was joined from.
+ */
+function timedLines({ carry: before, startsMidLine }, text, items) {
+  const [skipped, timeAt] = [startsMidLine ? firstLineOf(text).length : 0, timesOf(items)];
+  const { lines, ends, carry } = parse(before, text.slice(skipped));
+  const timed = lines.map((line, index) => ({ line, time: timeAt(Math.max(1, skipped + ends[index])) }));
+  return { lines: timed, carry, lastTime: timeAt(Infinity) };
+}
 
 export class LogWindow {
   element = div('log-lines');
@@ -54,6 +68,7 @@ export class LogWindow {
   #readingOn = new AbortController();
   #isReadingBack = false;
   #lastScroll = 0;
+  #lastTime = '';
   /** @type {(value?: unknown) => void} */
   #onScrolled = () => {};
   #path;
@@ -137,7 +152,7 @@ export class LogWindow {
    */
   async #read(ask, params, signal) {
     try {
-      const page = await ask(this.#path, { ...this.#params, max_bytes: PAGE_BYTES, ...params }, signal);
+      const page = await ask(this.#path, { ...this.#params, ...PAGE_PARAMS, ...params }, signal);
       [this.size, this.error] = [page.size, undefined];
       return page;
     } catch (error) {
@@ -169,16 +184,16 @@ export class LogWindow {
   /** @param {LogPage} page */
   #append(page) {
     const start = page.dropped_bytes ? { ...this.#next, carry: INITIAL_STATE, startsMidLine: false } : this.#next;
-    const text = textOf(page).slice(start.startsMidLine ? firstLineOf(textOf(page)).length : 0);
-    const { lines, carry } = parse(start.carry, text);
+    const { lines, carry, lastTime } = timedLines(start, textOf(page), page.items);
     let block = this.#blocks.at(-1);
     if (!block || block.weight > PAGE_BYTES / 2) {
       this.#blocks.push((block = { start, element: div('log-block'), weight: 0 }));
       this.#unfinished.before(block.element);
     }
+    this.#lastTime = lastTime || this.#lastTime;
     const wasFound = this.#unfinished.querySelector('.found');
     const [first] = this.#fill(block, lines, page);
-    this.#unfinished.replaceChildren(...(carry.line.length ? [lineElement(carry.line)] : []));
+    this.#unfinished.replaceChildren(...(carry.line.length ? [lineElement(carry.line, this.#lastTime)] : []));
     if (wasFound) (first ?? this.#unfinished.firstElementChild)?.classList.add('found');
     this.#next = { offset: page.end_offset, after: page.next_cursor, carry, startsMidLine: false };
     this.hasEnded ||= page.eof;
@@ -192,7 +207,7 @@ export class LogWindow {
 
   /**
    * @param {Block} block
-   * @param {Line[]} lines
+   * @param {TimedLine[]} lines
    * @param {LogPage} page
    */
   #fill(block, lines, { dropped_bytes, start_offset }) {
@@ -204,9 +219,11 @@ export class LogWindow {
         }),
       );
     }
-    const elements = lines.map(lineElement);
+    const elements = lines.map(({ line, time }) => lineElement(line, time));
     block.element.append(...elements);
-    block.weight += lines.flat().reduce((sum, span) => sum + span.text.length + 10, 20 * lines.length);
+    block.weight += lines
+      .flatMap(({ line }) => line)
+      .reduce((sum, span) => sum + span.text.length + 10, 20 * lines.length);
     return elements;
   }
 
@@ -241,9 +258,11 @@ export class LogWindow {
     const offset = Math.max(0, following.offset - PAGE_BYTES);
     const first = await this.#read(get, { offset, max_bytes: following.offset - offset }, signal);
     let [page, text] = [first, first.start_offset < following.offset ? textOf(first) : ''];
+    const items = [...first.items];
     while (page.end_offset < following.offset && page.has_more) {
       page = await this.#read(get, { after: page.next_cursor, max_bytes: following.offset - page.end_offset }, signal);
       text += textOf(page);
+      items.push(...page.items);
     }
     // A page that began in a gap reaches into the following block.
     const excess = Math.max(0, page.end_offset - following.offset);
@@ -252,10 +271,11 @@ export class LogWindow {
       text += await this.#leftOutAt(following.offset, excess ? null : page.next_cursor, signal);
 
     const start = { offset, carry: INITIAL_STATE, startsMidLine: offset > 0 && !first.dropped_bytes };
-    const { lines, carry } = parse(INITIAL_STATE, text.slice(start.startsMidLine ? firstLineOf(text).length : 0));
+    const { lines, carry, lastTime } = timedLines(start, text, items);
     // A block that began afresh in the middle of a long line does not have its start.
     const isRedrawn = carry.hasReturned || text.lastIndexOf('\r') > text.lastIndexOf('\n');
-    if (following.carry === INITIAL_STATE && carry.line.length && !isRedrawn) lines.push(carry.line);
+    if (following.carry === INITIAL_STATE && carry.line.length && !isRedrawn)
+      lines.push({ line: carry.line, time: lastTime });
     const block = { start, element: div('log-block'), weight: 0 };
     this.#fill(block, lines, first);
     return block;

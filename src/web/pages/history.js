@@ -7,7 +7,7 @@ import { query } from '../core/live.js';
 import { followLatestLines } from '../core/shared.js';
 import { choice, projectChoice } from '../parts/controls.js';
 import { empty, heading, loaded } from '../parts/layout.js';
-import { operationRow } from '../parts/operations.js';
+import { operationsCard } from '../parts/operations.js';
 
 /** @import { Params } from '../core/links.js' */
 /** @import { Live } from '../core/live.js' */
@@ -15,6 +15,12 @@ import { operationRow } from '../parts/operations.js';
 /** @import { Operation, Page as PageOf } from '../types.js' */
 
 const STATES = ['queued', 'running', 'succeeded', 'partially_succeeded', 'failed', 'cancelled'];
+const UNMENDED = { state: 'failed,partially_succeeded', unmended: true };
+const STATE_OPTIONS = [
+  ['', 'Any state'],
+  ...STATES.map((state) => [state, capitalized(state)]),
+  ['unmended', 'Failed, and not mended'],
+];
 
 /** @type {Page} */
 export function page({ project, params: { state = '', label = '', records, after = '' } }, signal) {
@@ -25,7 +31,7 @@ export function page({ project, params: { state = '', label = '', records, after
   const answer = query(
     signal,
     '/operations',
-    { project, state, label, work_only: !records, after: trail.at(-1) },
+    { project, ...(state === 'unmended' ? UNMENDED : { state }), label, work_only: !records, after: trail.at(-1) },
     (event) => !project || samePath(event.project, project),
   );
   followLatestLines(signal);
@@ -40,15 +46,15 @@ export function page({ project, params: { state = '', label = '', records, after
   return () => [
     heading('History', null, [
       projectChoice(project, (project) => filter({ project })),
-      choice('State', [['', 'Any state'], ...STATES.map((state) => [state, capitalized(state)])], state, (state) =>
-        filter({ state }),
-      ),
+      choice('State', STATE_OPTIONS, state, (state) => filter({ state })),
       h('input', {
         type: 'search',
         placeholder: 'Label',
         'aria-label': 'Label',
         value: label,
         onchange: (/** @type {Event} */ event) => filter({ label: input(event).value }),
+        // Its clear button reports no change.
+        oninput: (/** @type {Event} */ event) => void (input(event).value || filter({ label: '' })),
       }),
       h(
         'label.check',
@@ -63,15 +69,7 @@ export function page({ project, params: { state = '', label = '', records, after
     ]),
     loaded(answer, ({ items, next_cursor, has_more }) => [
       items.length
-        ? h(
-            'div.card',
-            {},
-            h(
-              'ul.rows',
-              {},
-              items.map((operation) => operationRow(operation, !project)),
-            ),
-          )
+        ? operationsCard(items, !project)
         : project || state || label
           ? empty(
               'No operation matches these filters.',

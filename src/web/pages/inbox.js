@@ -1,11 +1,10 @@
 // The operator's unacknowledged messages, project by project.
 
 import { get } from '../core/api.js';
-import { mutate } from '../core/mutations.js';
 import { h } from '../core/dom.js';
 import { plural } from '../core/format.js';
 import { eventsAbout, live } from '../core/live.js';
-import { button } from '../parts/controls.js';
+import { button, mutationButton } from '../parts/controls.js';
 import { empty, heading, loaded, projectAnchor, since } from '../parts/layout.js';
 import { askForMessage } from '../parts/task-dialogs.js';
 
@@ -57,7 +56,8 @@ function inboxCard({ project, unread, items, next_cursor }) {
       h('p.text', {}, text),
     );
   // The cursor covers only what is shown, so a message that arrives meanwhile stays unread.
-  const acknowledge = () => mutate('inbox.ack', project, { cursor: next_cursor });
+  const mutation = { kind: 'inbox.ack', project, request: { cursor: next_cursor } };
+  const acknowledge = mutationButton('Acknowledge', mutation, { effect: items[0]?.id, version: next_cursor });
   return h(
     'section.card.inbox',
     { key: project },
@@ -66,7 +66,7 @@ function inboxCard({ project, unread, items, next_cursor }) {
       {},
       h('h2', {}, projectAnchor(project)),
       h('span.muted', {}, items.length < unread && `the oldest ${items.length} of `, plural(unread, 'message')),
-      h('div.controls', {}, button('Acknowledge', acknowledge)),
+      h('div.controls', {}, acknowledge),
     ),
     h('ol', {}, items.map(message)),
   );

@@ -8,19 +8,9 @@ import { live, query } from '../core/live.js';
 import { shortPath } from '../core/shared.js';
 import { LogView, outputOf } from '../log/view.js';
 import { stateBadge, stateIcon } from '../parts/icons.js';
-import {
-  callout,
-  card,
-  facts,
-  heading,
-  loaded,
-  scrollingText,
-  projectAnchor,
-  withCodeSpans,
-  since,
-  tag,
-} from '../parts/layout.js';
-import { operationButtons, waitingFor } from '../parts/operations.js';
+import { callout, card, facts, heading, loaded, scrollingText, projectAnchor, since, tag } from '../parts/layout.js';
+import { integrationResults } from '../parts/integration.js';
+import { attachHint, operationButtons, waitingFor } from '../parts/operations.js';
 
 /** @import { Live } from '../core/live.js' */
 /** @import { Page } from '../main.js' */
@@ -95,12 +85,10 @@ export function page({ id }, signal) {
           operationButtons(operation),
         ),
         operation.failure &&
-          callout(
-            'failed',
-            h('strong', {}, operation.failure.code),
-            scrollingText(withCodeSpans(operation.failure.message)),
-          ),
+          callout('failed', h('strong', {}, operation.failure.code), scrollingText(operation.failure.message)),
         operation.state === 'queued' && callout('queued', h('p', {}, waitingFor(operation))),
+        attachHint(operation) && callout('partial', attachHint(operation)),
+        integrationResults(operation),
         operation.output_lost && callout('partial', 'Some of its output could not be written to disk.'),
         h(
           'div.split',
@@ -122,7 +110,9 @@ export function page({ id }, signal) {
  * @param {LogView} log
  */
 function sideCards(operation, attempts, audit, log) {
-  const ahead = (operation.kind === 'action.run' && operation.plan?.steps?.slice(operation.steps.length)) || [];
+  const hasBegun = (/** @type {string} */ name) =>
+    operation.steps.some((step) => `${step.name}/`.startsWith(`${name}/`));
+  const ahead = (operation.kind === 'action.run' && operation.plan?.steps?.filter(({ name }) => !hasBegun(name))) || [];
   const steps = [
     ...operation.steps.map((_, index) => stepRow(operation.steps, index, log)),
     ...ahead.map(({ name }) => h('li', { key: name }, stateIcon('queued', 'not started'), h('div.ahead', {}, name))),

@@ -1,34 +1,41 @@
 // One service, and its log.
 
-import { eventsAbout, query } from '../core/live.js';
-import { LogView } from '../log/view.js';
+import { watchDeclarations } from '../core/declarations.js';
 import { h } from '../core/dom.js';
-import { callout, heading, projectAnchor } from '../parts/layout.js';
-import { serviceAddress, serviceBadge, serviceButtons, serviceFacts } from '../parts/services.js';
+import { LogView } from '../log/view.js';
+import { callout, errorText, heading, projectAnchor, scrollingText } from '../parts/layout.js';
+import {
+  isFailing,
+  serviceAddress,
+  serviceBadge,
+  serviceButtons,
+  serviceFacts,
+  serviceWarning,
+} from '../parts/services.js';
 
-/** @import { Live } from '../core/live.js' */
 /** @import { Page } from '../main.js' */
-/** @import { ServicePage } from '../types.js' */
 
 /** @type {Page} */
 export function page({ project = '', params: { name = '' } }, signal) {
-  /** @type {Live<ServicePage>} */
-  const services = query(signal, '/services', { project, limit: 1000 }, eventsAbout('service'));
+  const declarations = watchDeclarations(signal, project);
   const subject = { project, service: name };
   const log = new LogView({ path: '/services/logs', params: subject, subject }, signal);
 
   return () => {
-    const service = services.data?.items.find((service) => service.name === name);
+    const { services = [], revision = '', problem } = declarations.data ?? {};
+    const service = services.find((service) => service.name === name);
     const summary = [
       service && serviceBadge(service),
       projectAnchor(project),
-      service && [serviceAddress(service), h('span', {}, serviceFacts(service))],
+      service && [serviceAddress(service), h('span', {}, serviceFacts(service)), serviceWarning(service)],
     ];
+    const reason = service && (isFailing(service) || service.state === 'restarting') && service.message;
     return h(
       'div.filling',
       {},
-      heading(name, summary, service && serviceButtons(service)),
-      service?.message && ['failed', 'restarting'].includes(service.state) && callout('failed', service.message),
+      heading(name, summary, service && serviceButtons(service, revision)),
+      !declarations.data && !!declarations.error && callout('failed', errorText(declarations.error)),
+      [problem, reason].map((text) => text && callout('failed', scrollingText(text))),
       log.describe(),
     );
   };

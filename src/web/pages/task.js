@@ -2,13 +2,12 @@
 
 import { get } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { shortId } from '../core/format.js';
+import { capitalized, shortCommit, shortId } from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
 import { eventsAbout, live, query } from '../core/live.js';
-import { followLatestLines, shortPath, shared } from '../core/shared.js';
+import { activeOperations, failuresOf, followLatestLines, shortPath } from '../core/shared.js';
 import { LogView, outputOf } from '../log/view.js';
 import { button, segments } from '../parts/controls.js';
-import { diffElement } from '../parts/diff.js';
 import { stateBadge, stateIcon } from '../parts/icons.js';
 import {
   callout,
@@ -22,16 +21,17 @@ import {
   since,
   tag,
 } from '../parts/layout.js';
-import { operationRow } from '../parts/operations.js';
+import { changedChecksText } from '../parts/integration.js';
+import { operationsCard } from '../parts/operations.js';
+import { Review } from '../parts/review.js';
 import { askForMessage, taskButtons } from '../parts/task-dialogs.js';
 
 /** @import { Child } from '../core/dom.js' */
 /** @import { Live } from '../core/live.js' */
 /** @import { Page } from '../main.js' */
-/** @import { Assignment, Diff, Operation, Receipt, TaskDocument, TextPage } from '../types.js' */
+/** @import { Assignment, Operation, TaskDocument, TextPage } from '../types.js' */
 
 const MAX_PAGE_BYTES = 4 << 20;
-const MAX_DIFF_BYTES = 1 << 20;
 const isAboutTasks = eventsAbout('task', 'assignment');
 
 /**
@@ -53,33 +53,33 @@ async function fetchTask(id) {
 export function page({ id, params }, signal) {
   const answer = live(signal, () => fetchTask(id), isAboutTasks);
   const showsTranscript = params.tab === 'transcript';
-  /** @type {{ key: string, describe: () => Child, controller: AbortController } | undefined} */
+  /** @type {{ key: string, view: Review | { describe: () => Child }, controller: AbortController } | undefined} */
   let work;
-  /** @type {Live<{ operation: Operation }> | undefined} The last thing asked for here that takes time. */
-  let pending;
   followLatestLines(signal);
 
-  function onAccepted(/** @type {Receipt} */ { operation }) {
-    if (!operation.record) pending = query(signal, `/operations/${operation.id}`);
-  }
-
-  function workOf(/** @type {Assignment} */ assignment) {
+  /** The changes or the transcript, whichever tab is shown. */
+  function viewOf(/** @type {Assignment} */ assignment) {
     const key = showsTranscript ? assignment.operation_id : assignment.id;
     if (work?.key !== key) {
       work?.controller.abort();
       const controller = new AbortController();
+      const until = AbortSignal.any([signal, controller.signal]);
       work = {
         key,
         controller,
-        describe: (showsTranscript ? transcript : changes)(assignment, AbortSignal.any([signal, controller.signal])),
+        view: showsTranscript ? transcript(assignment, until) : new Review(assignment.id, until),
       };
     }
+    return work.view;
+  }
+
+  function tabs() {
     const tab = (/** @type {string} */ text, /** @type {string | undefined} */ tab) => ({
       text,
       href: link(`tasks/${id}`, { assignment: params.assignment, tab }),
       isCurrent: params.tab === tab,
     });
-    return [segments('Work', [tab('Changes', undefined), tab('Transcript', 'transcript')]), work.describe()];
+    return segments('Work', [tab('Changes', undefined), tab('Transcript', 'transcript')]);
   }
 
   return () => [
@@ -89,6 +89,8 @@ export function page({ id, params }, signal) {
         task.assignments.find((assignment) => assignment.id === id);
       const current = find(task.assignment_id);
       const shown = find(params.assignment) ?? current ?? task.assignments.at(-1);
+      const view = shown && viewOf(shown);
+      const review = view instanceof Review ? view : undefined;
       const summary = [
         stateBadge(task.state),
         projectAnchor(task.project),
@@ -99,15 +101,16 @@ export function page({ id, params }, signal) {
       const controls =
         current && shown !== current
           ? h('a.button', { href: link(`tasks/${id}`) }, 'Show the current attempt')
-          : taskButtons(task, current, () => fetchTask(id), onAccepted);
+          : taskButtons(task, current, review);
       return [
         heading(task.title, summary, controls),
-        activity(task, pending?.data?.operation),
-        shown?.feedback && callout('partial', h('strong', {}, 'Sent back'), scrollingText(withLinks(shown.feedback))),
+        review?.warning(),
+        warnings(task, shown),
+        activity(task),
         h(
           'div.split',
           {},
-          h('div.stack', {}, texts(task, shown), shown ? workOf(shown) : unclaimed(task)),
+          h('div.stack', {}, texts(task, shown), view ? [tabs(), view.describe()] : unclaimed(task)),
           h('div.side', {}, sideCards(task, shown)),
         ),
       ];
@@ -116,22 +119,38 @@ export function page({ id, params }, signal) {
 }
 
 /**
- * What is queued or running for the task, whoever asked for it.
  * @param {TaskDocument} task
- * @param {Operation} [asked] Shown after it has ended too.
+ * @param {Assignment} [assignment]
  */
-function activity(task, asked) {
-  const active = shared.status?.data?.projects.flatMap(({ running, queued }) => [...running, ...queued]) ?? [];
-  const others = active.filter(({ id, plan }) => plan?.task_id === task.id && id !== asked?.id);
-  const rows = [...(asked ? [asked] : []), ...others].map((operation) => operationRow(operation));
-  return rows.length > 0 && h('div.card', {}, h('ul.rows', {}, rows));
+function warnings({ attention, state }, assignment) {
+  const { feedback, submission } = assignment ?? {};
+  const failure = state === 'submitted' && !feedback && submission?.failure;
+  const changedChecks = state === 'submitted' && attention?.code !== 'checks_changed' && submission?.changed_checks;
+  const warning = (
+    /** @type {'failed' | 'partial'} */ category,
+    /** @type {string} */ title,
+    /** @type {string} */ text,
+  ) => callout(category, h('strong', {}, title), scrollingText(text));
+  return [
+    attention && warning('failed', capitalized(attention.code), attention.message),
+    failure && warning('failed', 'Not integrated', `${failure.message} (${failure.operation_id})`),
+    feedback && warning('partial', 'Sent back', feedback),
+    changedChecks && callout('partial', changedChecksText(changedChecks)),
+  ];
 }
 
-/** @param {string} text */
-const withLinks = (text) =>
-  text
-    .split(/\b(co-\w{26})\b/)
-    .map((part, index) => (index % 2 ? h('a', { href: operationLink(part) }, shortId(part)) : part));
+/**
+ * What is queued or running for the task, whoever asked for it, and what failed while it is unfinished.
+ * @param {TaskDocument} task
+ */
+function activity({ id, project, state }) {
+  const isForTask = (/** @type {Operation} */ { plan }) =>
+    [plan, ...(plan?.tasks ?? [])].some((named) => named?.task_id === id);
+  const failed = ['closed', 'cancelled'].includes(state) ? [] : failuresOf(project).items;
+  // The submission itself says why its integration failed.
+  const shown = [...activeOperations(), ...failed.filter(({ kind }) => kind !== 'task.integrate')];
+  return operationsCard(shown.filter(isForTask));
+}
 
 /** @param {TaskDocument} task */
 function unclaimed({ id, state, after }) {
@@ -150,45 +169,11 @@ function transcript({ id, operation_id }, signal) {
   /** @type {Live<{ earlier: string[] }>} */
   const runs = query(signal, `/assignments/${id}/transcript`, {}, () => false);
   const run = (/** @type {string} */ id) => h('a.command', { href: operationLink(id) }, shortId(id));
-  return () => [
+  const describe = () => [
     !!runs.data?.earlier.length && h('p.muted.inline', {}, 'Earlier transcripts:', runs.data.earlier.map(run)),
     log.describe(undefined, 'There is none. Only an agent that coyard spawn started leaves a transcript.'),
   ];
-}
-
-/**
- * @param {Assignment} assignment
- * @param {AbortSignal} signal
- */
-function changes({ id }, signal) {
-  /** @type {Live<Diff & { element: Element }>} */
-  const diff = live(
-    signal,
-    async () => {
-      /** @type {Diff} */
-      const page = await get(`/tasks/${id}/diff`, { limit: MAX_DIFF_BYTES });
-      return { ...page, element: diff.data?.revision === page.revision ? diff.data.element : diffElement(page.text) };
-    },
-    (event) => /^(task|assignment)\./.test(event.type),
-  );
-  return () =>
-    loaded(diff, ({ text, element, eof, truncated, to_commit }) => [
-      !to_commit &&
-        h(
-          'p.muted.inline',
-          {},
-          'This is work in progress, with what is not committed yet.',
-          button('Refresh', diff.refresh, { icon: 'retry' }),
-        ),
-      (!eof || truncated) &&
-        callout(
-          'partial',
-          'Only the first MiB of the patch is shown. ',
-          h('code', {}, 'coyard task diff'),
-          ' prints more.',
-        ),
-      text ? element : empty('Nothing has changed.'),
-    ]);
+  return { describe };
 }
 
 /**
@@ -223,6 +208,8 @@ function sideCards(task, shown) {
       'Details',
       facts([
         ['ID', code(task.id)],
+        ['Name', task.name],
+        ['Priority', task.priority || null],
         ['Created', [since(task.created_at), ` by ${task.created_by}`]],
         ['Base', code(task.base)],
       ]),
@@ -236,11 +223,11 @@ function sideCards(task, shown) {
           ['Owner', shown.owner],
           ['Branch', code(shown.branch)],
           ['Worktree', shown.worktree_removed ? 'removed' : shown.worktree && code(shortPath(shown.worktree))],
-          ['Submitted', code(shown.submission?.commit?.slice(0, 12))],
+          ['Submitted', code(shortCommit(shown.submission?.commit))],
           [
             'Integrated',
             shown.integration && [
-              code(shown.integration.candidate_commit?.slice(0, 12)),
+              code(shortCommit(shown.integration.candidate_commit)),
               ` by ${shown.integration.strategy}`,
             ],
           ],

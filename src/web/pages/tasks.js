@@ -1,69 +1,166 @@
-// The task board.
+// The task board: what needs attention, the fleets, and every task by state.
 
 import { get } from '../core/api.js';
-import { h } from '../core/dom.js';
-import { capitalized, plural, shortId } from '../core/format.js';
-import { navigate, link, operationLink } from '../core/links.js';
+import { h, redraw } from '../core/dom.js';
+import { capitalized, humanized, plural, samePath, shortId } from '../core/format.js';
+import { link, navigate, operationLink } from '../core/links.js';
 import { eventsAbout, live, query } from '../core/live.js';
-import { projectName, projectsWithTasks } from '../core/shared.js';
+import { activeOperations, failuresOf, followLatestLines, projectName, projectsWithTasks } from '../core/shared.js';
+import { attentionRow } from '../parts/attention.js';
 import { button, projectChoice } from '../parts/controls.js';
+import { fetchFleets, fleetCard } from '../parts/fleet.js';
 import { stateIcon } from '../parts/icons.js';
-import { empty, heading, loaded, since, tag } from '../parts/layout.js';
+import { askToIntegrate } from '../parts/integration.js';
+import { card, empty, heading, loaded, since, tag } from '../parts/layout.js';
+import { operationsCard } from '../parts/operations.js';
 import { askForMessage, askForTask } from '../parts/task-dialogs.js';
 
+/** @import { Params } from '../core/links.js' */
 /** @import { Live } from '../core/live.js' */
 /** @import { Page } from '../main.js' */
-/** @import { Agent, Page as PageOf, Task } from '../types.js' */
+/** @import { Agent, Page as PageOf, Path, Task } from '../types.js' */
+/** @typedef {{ items: Task[], has_more: boolean }} List */
 
 const COLUMNS = ['open', 'assigned', 'submitted', 'integrated', 'closed,cancelled'];
 const MAX_PAGE_SIZE = 1000;
+/** What one integration can take. */
+const MAX_SELECTED = 100;
+
+/**
+ * @param {Params} params
+ * @param {number} count
+ * @returns {Promise<List>}
+ */
+async function fetchTasks(params, count) {
+  /** @type {Task[]} */
+  const items = [];
+  for (let after; ;) {
+    /** @type {PageOf<Task>} */
+    const page = await get('/tasks', { ...params, after, limit: Math.min(MAX_PAGE_SIZE, count - items.length) });
+    items.push(...page.items);
+    if (!page.has_more || items.length >= count) return { items, has_more: page.has_more };
+    after = page.next_cursor;
+  }
+}
+
+/** The submitted tasks that are ticked. One that changes afterwards is no longer ticked. */
+class Selection {
+  /** @type {Map<string, string>} The `updated_at` of each, in the order in which they were ticked. */
+  #ticked = new Map();
+  /** @type {Task[]} */
+  #tasks = [];
+
+  /** @param {Task[]} submitted */
+  update(submitted) {
+    const current = (/** @type {[string, string]} */ [id, updatedAt]) =>
+      submitted.find((task) => task.id === id && task.updated_at === updatedAt) ?? [];
+    this.#tasks = [...this.#ticked].flatMap(current);
+  }
+
+  /** @param {Task} task */
+  checkbox(task) {
+    const [first = task] = this.#tasks;
+    const checked = this.#tasks.includes(task);
+    const fits = samePath(first.project, task.project) && first.base === task.base && this.#tasks.length < MAX_SELECTED;
+    const onchange = () => {
+      this.#ticked.delete(task.id);
+      if (!checked) this.#ticked.set(task.id, task.updated_at);
+      redraw();
+    };
+    return h('input', {
+      type: 'checkbox',
+      checked,
+      onchange,
+      disabled: !checked && !fits,
+      title: !checked && !fits && `One integration takes up to ${MAX_SELECTED} tasks of one project and base`,
+      'aria-label': `Select ${task.title}`,
+      'data-version': task.updated_at,
+    });
+  }
+
+  button() {
+    const tasks = this.#tasks;
+    const integrate = () => askToIntegrate(tasks, ({ operation }) => navigate(operationLink(operation.id)));
+    const version = tasks.map(({ id }) => id);
+    return (
+      tasks.length > 0 && button(`Integrate ${plural(tasks.length, 'task')}`, integrate, { tone: 'primary', version })
+    );
+  }
+}
 
 /** @type {Page} */
 export function page({ project }, signal) {
-  const limits = COLUMNS.map(() => 30);
-  /** @type {Live<PageOf<Task>[]>} */
-  const board = live(
-    signal,
-    () => Promise.all(COLUMNS.map((state, index) => get('/tasks', { project, state, limit: limits[index] }))),
-    eventsAbout('task', 'assignment'),
-  );
-  /** @type {Live<PageOf<Agent>>} */
-  const agents = query(signal, '/agents', { project }, eventsAbout('agent'));
+  const filters = [{ attention: true }, ...COLUMNS.map((state) => ({ state }))];
+  const counts = filters.map((_, index) => (index ? 30 : 10));
+  const selection = new Selection();
 
-  function column(/** @type {PageOf<Task>} */ { items, has_more }, /** @type {number} */ index) {
-    const [state] = COLUMNS[index].split(',');
+  const fetchLists = () =>
+    Promise.all(filters.map((filter, index) => fetchTasks({ project, ...filter }, counts[index])));
+  const board = live(signal, fetchLists, eventsAbout('task', 'assignment'));
+  const fleets = live(signal, () => fetchFleets(project), eventsAbout('task', 'assignment', 'fleet', 'agent'));
+  /** @type {Live<PageOf<Agent>>} */
+  const agents = query(signal, '/agents', { project, limit: MAX_PAGE_SIZE }, eventsAbout('agent'));
+  followLatestLines(signal, () => fleets.data?.some(({ workers }) => workers.length) && fleets.refresh());
+
+  function moreButton(/** @type {List} */ { has_more }, /** @type {number} */ index) {
     const showMore = () => {
-      limits[index] = Math.min(MAX_PAGE_SIZE, limits[index] * 4);
+      counts[index] *= 4;
       board.refresh();
     };
+    return has_more && button('Show more', showMore);
+  }
+
+  function column(/** @type {List} */ list, /** @type {number} */ index) {
+    const [state] = COLUMNS[index].split(',');
+    const count = h('span.muted', {}, list.items.length, list.has_more && '+');
+    const cards = list.items.map((task) => taskCard(task, !project, selection));
     return h(
       'section.column',
       { key: state },
-      h('h2', {}, stateIcon(state), capitalized(state), h('span.muted', {}, items.length, has_more && '+')),
-      h(
-        'ul',
-        {},
-        items.map((task) => taskCard(task, !project)),
-      ),
-      has_more && limits[index] < MAX_PAGE_SIZE && button('Show more', showMore),
+      h('h2', {}, stateIcon(state), capitalized(state), count),
+      h('ul', {}, cards),
+      moreButton(list, index + 1),
     );
   }
 
-  return () => [
-    heading('Tasks', null, [
-      projectChoice(project, (project) => navigate(link('tasks', { project })), projectsWithTasks()),
-      button('New task', () => askForTask(project), { icon: 'plus', tone: 'primary' }),
-    ]),
-    !!agents.data?.items.length && h('ul.gates', { 'aria-label': 'Agents' }, agents.data.items.map(agentChip)),
-    loaded(board, (pages) =>
-      pages.some(({ items }) => items.length)
-        ? h('div.board', {}, pages.map(column))
-        : empty(
-            'There are no tasks yet.',
-            'An agent claims a task, works in a worktree of its own, and submits the result for you to integrate. Add one here, or with `coyard task create`.',
-          ),
-    ),
-  ];
+  return () => {
+    selection.update(board.data?.[1 + COLUMNS.indexOf('submitted')].items ?? []);
+    return [
+      heading('Tasks', null, [
+        selection.button(),
+        projectChoice(project, (project) => navigate(link('tasks', { project })), projectsWithTasks()),
+        button('New task', () => askForTask(project), { icon: 'plus', tone: 'primary' }),
+      ]),
+      loaded(board, ([attention, ...columns]) => {
+        if (!fleets.data) return loaded(fleets, () => null);
+        const inFleets = fleets.data.flatMap(({ workers }) => workers.map(({ agent }) => agent));
+        const others = agents.data?.items.filter(({ name }) => !inFleets.includes(name)) ?? [];
+        const rows = attention.items.map((task) => attentionRow(task, !project));
+        return [
+          rows.length > 0 && card('Needs attention', h('ul.rows', {}, rows), moreButton(attention, 0)),
+          fleets.data.map(fleetCard),
+          operationsCard(integrations(project), !project),
+          others.length > 0 && h('ul.gates', { 'aria-label': 'Agents' }, others.map(agentChip)),
+          columns.some(({ items }) => items.length)
+            ? h('div.board', {}, columns.map(column))
+            : empty(
+                'There are no tasks yet.',
+                'An agent claims a task, works in a worktree of its own, and submits the result for you to integrate. Add one here, or with `coyard task create`.',
+              ),
+        ];
+      }),
+    ];
+  };
+}
+
+/**
+ * Those that are under way, and those that failed.
+ * @param {Path} [project]
+ */
+function integrations(project) {
+  return [...activeOperations(), ...failuresOf().items].filter(
+    (operation) => operation.kind === 'task.integrate' && (!project || samePath(operation.project, project)),
+  );
 }
 
 /** @param {Agent} agent */
@@ -80,20 +177,34 @@ function agentChip({ name, role, project, provider, operation_id }) {
 /**
  * @param {Task} task
  * @param {boolean} namesProject
+ * @param {Selection} selection
  */
-function taskCard({ id, project, title, state, waiting_on, owner, has_feedback, updated_at }, namesProject) {
+function taskCard(task, namesProject, selection) {
+  const { id, project, title, name, priority, state, waiting_on, owner, has_feedback, attention, base } = task;
+  const warning = attention ? humanized(attention.code) : has_feedback && 'sent back';
   return h(
     'li.task',
     { key: id, 'data-state': state },
-    h('a', { href: link(`tasks/${id}`), 'data-row': true }, title),
+    h(
+      'div.task-title',
+      {},
+      h('a', { href: link(`tasks/${id}`), 'data-row': true }, title),
+      state === 'submitted' && base && attention?.code !== 'empty_submission' && selection.checkbox(task),
+    ),
     h(
       'p.tags',
       {},
       owner && tag(`@${owner}`),
       state === 'open' && tag(waiting_on ? `after ${plural(waiting_on, 'task')}` : 'ready'),
       state === 'cancelled' && tag('cancelled'),
-      has_feedback && h('span.tag', { 'data-category': 'partial' }, 'sent back'),
+      !!priority && tag(`priority ${priority}`),
+      warning && h('span.tag', { 'data-category': attention ? 'failed' : 'partial' }, warning),
     ),
-    h('p.task-foot', {}, h('span', {}, namesProject ? projectName(project) : shortId(id)), since(updated_at)),
+    h(
+      'p.task-foot',
+      {},
+      h('span', {}, namesProject ? projectName(project) : (name ?? shortId(id))),
+      since(task.updated_at),
+    ),
   );
 }

@@ -1,11 +1,11 @@
 // One lane for each project, in which each operation shows how long it waited and how long it ran.
 
 import { h } from '../core/dom.js';
-import { plural, duration, elapsed, humanized } from '../core/format.js';
+import { duration, elapsed, humanized } from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
 import { query } from '../core/live.js';
 import { projectName } from '../core/shared.js';
-import { segments } from '../parts/controls.js';
+import { button, segments } from '../parts/controls.js';
 import { categoryOf } from '../parts/icons.js';
 import { empty, heading, loaded, projectAnchor } from '../parts/layout.js';
 
@@ -25,7 +25,7 @@ const SPANS = [
   { name: '24h', minutes: 1440, tick: 360 },
 ];
 const HOUR = SPANS[3];
-const MAX_ROWS = 8;
+const FIRST_ROWS = 12;
 const TICK = new Intl.DateTimeFormat(undefined, { timeStyle: 'short' });
 const FINE_TICK = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium' });
 
@@ -33,6 +33,8 @@ const FINE_TICK = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium' });
 export function page({ params }, signal) {
   const chosen = SPANS.find(({ name }) => name === params.within);
   const within = (chosen ?? HOUR).name;
+  /** @type {Set<string>} */
+  const expanded = new Set();
   const spanLink = (/** @type {string | undefined} */ name) => ({
     text: name ?? 'Fit',
     href: link('timeline', { within: name }),
@@ -94,9 +96,15 @@ export function page({ params }, signal) {
               ),
             ),
           ),
-          lanes.map((bars) => lane(bars, period, ticks)),
+          lanes.map((bars) => lane(bars, period, ticks, expanded)),
         ),
-        is_partial && h('p.muted', {}, 'Only the newest 1,000 that ended and 100 that are queued are drawn.'),
+        is_partial &&
+          h(
+            'p.muted',
+            {},
+            'This draws the last 1,000 to end and the newest 1,000 that are queued. ',
+            h('a', { href: link('history') }, 'History has them all.'),
+          ),
       ];
     }),
   ];
@@ -130,22 +138,19 @@ function timesOf({ created_at, started_at, finished_at }, { from, to }) {
 }
 
 /**
- * Puts each bar in the first row that is free. When there is none its wait is left out, and failing that, all of it.
+ * Puts each bar, with its wait, in the first row that is free.
  * @param {Bar[]} bars
  * @param {Period} period
  */
 function pack(bars, period) {
   /** @type {number[]} */
-  const busyUntil = Array(MAX_ROWS).fill(-Infinity);
-  return bars.flatMap((bar) => {
+  const busyUntil = [];
+  return bars.map((bar) => {
     const { accepted, start, end } = timesOf(bar, period);
-    for (const from of bar.started_at ? [accepted, start] : [accepted]) {
-      const row = busyUntil.findIndex((time) => time <= from);
-      if (row < 0) continue;
-      busyUntil[row] = end;
-      return [{ bar, row, from, start, end }];
-    }
-    return [];
+    const free = busyUntil.findIndex((time) => time <= accepted);
+    const row = free < 0 ? busyUntil.length : free;
+    busyUntil[row] = end;
+    return { bar, row, from: accepted, start, end };
   });
 }
 
@@ -153,22 +158,25 @@ function pack(bars, period) {
  * @param {Bar[]} bars
  * @param {Period} period
  * @param {number[]} ticks
+ * @param {Set<string>} expanded The projects that show all of their rows.
  */
-function lane(bars, period, ticks) {
-  const placed = pack(bars, period);
+function lane(bars, period, ticks, expanded) {
+  const key = String(bars[0].project);
+  const placed = pack(bars, period).filter(({ row }) => row < FIRST_ROWS || expanded.has(key));
+  const hidden = bars.length - placed.length;
   const times = bars.map((bar) => timesOf(bar, period));
   const waited = times.reduce((sum, { accepted, start }) => sum + start - accepted, 0);
   const ran = times.reduce((sum, { start, end }) => sum + end - start, 0);
   const rows = 1 + Math.max(...placed.map(({ row }) => row));
   return h(
     'section.lane',
-    { key: bars[0].project },
+    { key },
     h(
       'div.lane-name',
       {},
       h('h2', {}, projectAnchor(bars[0].project)),
       h('p.muted', {}, `ran ${duration(ran)} · waited ${duration(waited)}`),
-      placed.length < bars.length && h('p.muted', {}, `${plural(bars.length - placed.length, 'bar')} left out`),
+      hidden > 0 && button(`Show ${hidden.toLocaleString()} more`, () => expanded.add(key)),
     ),
     h(
       'div.track',

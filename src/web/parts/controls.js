@@ -2,10 +2,12 @@
 
 import { h, redraw } from '../core/dom.js';
 import { pathText } from '../core/format.js';
+import { mutate } from '../core/mutations.js';
 import { allProjects, projectName } from '../core/shared.js';
 import { icon } from './icons.js';
-import { notifyError } from './notices.js';
+import { dismiss, notify, notifyAccepted, notifyError } from './notices.js';
 
+/** @import { Expected } from '../core/expected.js' */
 /** @import { IconName } from './icons.js' */
 /** @import { Path } from '../types.js' */
 
@@ -15,7 +17,8 @@ import { notifyError } from './notices.js';
  * @property {'primary' | 'danger' | 'bare'} [tone] A bare button shows only its icon.
  * @property {string} [subject] What it acts on, for screen readers.
  * @property {string} [hint]
- * @property {string} [key] Keeps its focus from passing to another button that takes its place.
+ * @property {unknown} [effect] With the label and subject, its identity: another effect makes another button.
+ * @property {unknown} [version] The state of what it acts on.
  * @property {boolean} [pressed]
  * @property {boolean} [repeats] It changes nothing, so every click of a series counts.
  */
@@ -26,16 +29,17 @@ import { notifyError } from './notices.js';
  * @param {() => unknown} act
  * @param {ButtonOptions} [options]
  */
-export function button(label, act, { icon: name, tone, subject, hint, key, pressed, repeats } = {}) {
+export function button(label, act, { icon: name, tone, subject, hint, effect, version, pressed, repeats } = {}) {
+  const key = JSON.stringify([label, subject, effect]);
   const onclick = async (/** @type {MouseEvent} */ event) => {
     const element = /** @type {HTMLElement} */ (event.currentTarget);
-    // The second half of a double click may find the first already done, and another button under the pointer.
     if ((event.detail > 1 && !repeats) || element.ariaBusy) return;
     element.ariaBusy = 'true';
+    dismiss(key);
     try {
       await act();
     } catch (error) {
-      notifyError(error);
+      notifyError(error, key);
     }
     element.ariaBusy = null;
     redraw();
@@ -49,12 +53,41 @@ export function button(label, act, { icon: name, tone, subject, hint, key, press
       onclick,
       onkeydown: (/** @type {KeyboardEvent} */ event) => !(event.repeat && event.key === 'Enter'),
       'data-tone': tone,
+      'data-version': JSON.stringify(version),
       'aria-label': subject ? `${label} ${subject}` : isBare && label,
       'aria-pressed': pressed === undefined ? null : String(pressed),
       title: hint ?? (isBare && label),
     },
     name && icon(name),
     !isBare && label,
+  );
+}
+
+/**
+ * A button that sends one mutation, which is its effect. What the mutation expects is its version.
+ * @param {string} label
+ * @param {{ kind: string, project: Path, request?: Record<string, unknown>, expected?: Expected[] }} mutation
+ * @param {ButtonOptions} [options]
+ */
+export function mutationButton(label, { kind, project, request, expected }, options) {
+  async function act() {
+    const receipt = await mutate(kind, project, request, expected);
+    if (!receipt.operation.record) notifyAccepted(receipt);
+  }
+  return button(label, act, { effect: [kind, project, request], version: expected, ...options });
+}
+
+/**
+ * A command to run in a terminal, with a button that copies it.
+ * @param {string} command
+ */
+export function copyable(command) {
+  const copy = () => navigator.clipboard.writeText(command).then(() => notify('Copied'));
+  return h(
+    'span.copyable',
+    {},
+    h('code', {}, command),
+    button('Copy', copy, { icon: 'copy', tone: 'bare', subject: command }),
   );
 }
 

@@ -1,83 +1,125 @@
-// A patch from git, file by file.
+// The files that a task changed, as git lists them. A file's patch is fetched when it is opened.
 
-import { fixed, h } from '../core/dom.js';
-import { plural } from '../core/format.js';
+import { get, messageOf } from '../core/api.js';
+import { fixed, h, render } from '../core/dom.js';
+import { pathText, plural } from '../core/format.js';
 
+/** @import { ChangedFile, Changes, Path } from '../types.js' */
 /** @typedef {{ kind: string, text: string, before?: number, after?: number }} DiffLine */
-/** @typedef {{ name: string, note: string, lines: DiffLine[] }} DiffFile */
 
-/** Files start closed, and are drawn only when opened, once this many lines are showing. */
-const MAX_OPEN_LINES = 2000;
+/** The first files start open, as far as these allow. */
+const [MAX_OPEN_FILES, MAX_OPEN_LINES] = [20, 2000];
+/** A longer patch is drawn in parts, on request. */
+const LINES_PER_PART = 3000;
 
 /** @type {Record<string, string | undefined>} */
 const KINDS = { '+': 'added', '-': 'removed', ' ': 'same' };
+/** @type {Record<string, string | undefined>} */
+const MODES = { 100644: 'file', 100755: 'executable', 120000: 'symbolic link', 160000: 'submodule' };
 
-/** A name may itself contain ` b/`, so the line is split where its halves agree. A rename's name comes later. */
-const nameIn = (/** @type {string} */ header) => header.match(/^diff --git "?a\/(.*)"? "?b\/\1"?$/s)?.[1] ?? header;
-
-/** @param {string} patch */
+/** @param {string} patch Of one file. If its type changed, git gives it two headers. */
 function parse(patch) {
-  /** @type {DiffFile[]} */
-  const files = [];
-  let [before, after] = [0, 0];
+  /** @type {DiffLine[]} */
+  const lines = [];
+  let [before, after, isInHeader] = [0, 0, true];
   for (const text of patch.split('\n')) {
-    const [file, hunk] = [files.at(-1), text.match(/^@@ -(\d+)\S* \+(\d+)/)];
-    if (text.startsWith('diff --git ')) {
-      files.push({ name: nameIn(text), note: '', lines: [] });
-    } else if (file && hunk) {
-      [before, after] = [Number(hunk[1]), Number(hunk[2])];
-      file.lines.push({ kind: 'hunk', text });
-    } else if (file?.lines.length && text) {
-      const kind = KINDS[text[0]] ?? 'hunk';
-      const [isOld, isNew] = [['removed', 'same'].includes(kind), ['added', 'same'].includes(kind)];
-      file.lines.push({ kind, text, before: isOld ? before++ : undefined, after: isNew ? after++ : undefined });
-    } else if (file) {
-      file.name = text.match(/^(?:rename|copy) to (.*)/s)?.[1] ?? file.name;
-      file.note = text.match(/^(new file|deleted|rename from .*|Binary|new mode \d+)/)?.[1] ?? file.note;
-    }
+    const hunk = text.match(/^@@ -(\d+)\S* \+(\d+)/);
+    if (hunk) [before, after, isInHeader] = [Number(hunk[1]), Number(hunk[2]), false];
+    else if (text.startsWith('diff --git ')) isInHeader = true;
+    if (isInHeader || !text) continue;
+    const kind = KINDS[text[0]] ?? 'hunk';
+    const [isOld, isNew] = [['removed', 'same'].includes(kind), ['added', 'same'].includes(kind)];
+    lines.push({ kind, text, before: isOld ? before++ : undefined, after: isNew ? after++ : undefined });
   }
-  return files;
+  return lines;
 }
 
-/** @param {DiffLine[]} lines */
-function tally(lines) {
-  const count = (/** @type {string} */ kind) => lines.filter((line) => line.kind === kind).length;
-  return h('span.tally', {}, h('ins', {}, `+${count('added')}`), h('del', {}, `−${count('removed')}`));
+/** @param {{ added: number | null, removed: number | null }} counts */
+export function tally({ added, removed }) {
+  return added !== null && h('span.tally', {}, h('ins', {}, `+${added}`), h('del', {}, `−${removed}`));
 }
 
-/** @param {DiffLine[]} lines */
-function body(lines) {
+/** @param {Changes} changes */
+export const totals = (changes) => [`${plural(changes.files.length, 'file')} changed `, tally(changes)];
+
+/** @param {Path} path Quoted if it holds a control character, which would not be seen. */
+const nameOf = (path) => (/\p{Cc}/u.test(pathText(path)) ? JSON.stringify(pathText(path)) : pathText(path));
+
+/** @param {ChangedFile} file */
+function notesOn({ status, old_path, old_mode, new_mode, added }) {
+  const [before, after] = [old_mode, new_mode].map((mode) => mode && (MODES[mode] ?? mode));
+  const type = after ?? before;
+  const notes = [
+    old_path ? `renamed from ${nameOf(old_path)}` : ['added', 'deleted'].includes(status) && status,
+    before && after && before !== after ? `${before} → ${after}` : type !== 'file' && type,
+    added === null && 'binary',
+  ];
+  return notes.map((note) => note && h('span.tag', {}, note));
+}
+
+/**
+ * @param {DiffLine[]} lines
+ * @returns {Element}
+ */
+function linesElement(lines) {
+  const rest = lines.slice(LINES_PER_PART);
+  const showMore = (/** @type {Event} */ event) =>
+    /** @type {Element} */ (event.currentTarget).replaceWith(...linesElement(rest).children);
+  const line = (/** @type {DiffLine} */ { kind, text, before, after }) =>
+    h('div', { 'data-kind': kind, 'data-before': before, 'data-after': after }, h('span', {}, text));
   return fixed(
     'diff-lines',
-    lines.map(({ kind, text, before, after }) =>
-      h('div', { 'data-kind': kind, 'data-before': before, 'data-after': after }, h('span', {}, text)),
-    ),
+    lines.slice(0, LINES_PER_PART).map(line),
+    rest.length > 0 &&
+      h('button.button', { onclick: showMore }, `Show more of the last ${plural(rest.length, 'line')}`),
   );
 }
 
-/** @param {string} patch */
-export function diffElement(patch) {
-  const files = parse(patch);
-  let showing = 0;
-  const file = (/** @type {DiffFile} */ { name, note, lines }) => {
-    const open = showing + lines.length <= MAX_OPEN_LINES;
-    if (open) showing += lines.length;
-    const ontoggle = (/** @type {Event} */ event) => {
-      const details = /** @type {HTMLElement} */ (event.target);
-      if (details.children.length === 1) details.append(body(lines));
-    };
-    return h(
-      'details.card',
-      { open, ontoggle },
-      h('summary', {}, h('code', {}, name), note && h('span.tag', {}, note), tally(lines)),
-      open && body(lines),
-    );
-  };
-  const total = h(
-    'p.muted',
-    {},
-    `${plural(files.length, 'file')} changed `,
-    tally(files.flatMap(({ lines }) => lines)),
+/**
+ * @param {Changes} changes
+ * @param {ChangedFile} file
+ */
+async function fetchBody({ assignment_id, to_commit }, { path, old_path }) {
+  const patch = await get(`/tasks/${assignment_id}/patch`, { path, old_path });
+  if (patch.to_commit !== to_commit) throw new Error('Other work has been submitted since this list was read.');
+  const lines = parse(patch.text);
+  return [
+    lines.length ? linesElement(lines) : h('p.diff-note', {}, 'There are no changed lines to show.'),
+    patch.truncated && h('p.diff-note', {}, 'This is the first 4 MiB. Use git in the task’s worktree for the rest.'),
+  ];
+}
+
+/**
+ * @param {Changes} changes
+ * @param {ChangedFile} file
+ * @param {boolean} open
+ */
+function fileCard(changes, file, open) {
+  async function ontoggle(/** @type {Event} */ event) {
+    const details = /** @type {HTMLDetailsElement} */ (event.target);
+    details.children[1]?.remove();
+    if (!details.open) return;
+    const body = details.appendChild(fixed('diff-body', h('p.loading', {}, 'Loading…')));
+    render(body, await fetchBody(changes, file).catch((error) => h('p.diff-note', {}, messageOf(error))));
+  }
+  const summary = h('summary', {}, h('code', {}, nameOf(file.path)), notesOn(file), tally(file));
+  return h('details.card', { open, ontoggle }, summary);
+}
+
+/** @param {Changes} changes */
+export function diffElement(changes) {
+  let [openFiles, openLines] = [0, 0];
+  const cards = changes.files.map((file) => {
+    const lines = (file.added ?? 0) + (file.removed ?? 0);
+    const open = lines > 0 && openFiles < MAX_OPEN_FILES && openLines + lines <= MAX_OPEN_LINES;
+    if (open) [openFiles, openLines] = [openFiles + 1, openLines + lines];
+    return fileCard(changes, file, open);
+  });
+  // The browser lays out only the groups that are in view.
+  const groups = Map.groupBy(cards, (_, index) => Math.floor(index / 100)).values();
+  return fixed(
+    'diff',
+    h('p.muted', {}, totals(changes)),
+    [...groups].map((group) => h('div.diff-group', {}, group)),
   );
-  return fixed('diff', total, files.map(file));
 }

@@ -21,6 +21,7 @@ const PATHS = {
   up: 'M4 10l4-4 4 4',
   down: 'M4 6l4 4 4-4',
   message: 'M2.5 3h11v8h-6l-3 2.5V11h-2z',
+  copy: 'M5.5 5.5h8v8h-8zM10.5 5.5v-3h-8v8h3',
   plus: 'M8 3.5v9M3.5 8h9',
   external: 'M6.5 3.5h-3v9h9v-3M9.5 3h3.5v3.5M13 3L7.5 8.5',
   queued: RING,
@@ -37,8 +38,8 @@ const PATHS = {
 const CATEGORIES = {
   running: ['running', 'starting', 'stopping', 'assigned', 'preparing', 'working'],
   succeeded: ['succeeded', 'up', 'exited', 'integrated', 'closed'],
-  failed: ['failed', 'interrupted'],
-  partial: ['partially_succeeded', 'restarting', 'submitted', 'rejected'],
+  failed: ['failed', 'interrupted', 'unhealthy'],
+  partial: ['partially_succeeded', 'restarting', 'submitted', 'rejected', 'paused', 'attention'],
   cancelled: ['cancelled', 'skipped', 'stopped', 'released', 'abandoned'],
 };
 

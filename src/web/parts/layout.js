@@ -1,13 +1,16 @@
 // The pieces that every page is laid out with.
 
-import { ApiError, messageOf } from '../core/api.js';
+import { messageOf } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { ago, clockTime, pathText } from '../core/format.js';
-import { projectLink } from '../core/links.js';
+import { ago, clockTime, pathText, shortId } from '../core/format.js';
+import { operationLink, projectLink } from '../core/links.js';
 import { projectName } from '../core/shared.js';
+import { linesOf } from '../log/ansi.js';
+import { spanProps } from '../log/lines.js';
 
 /** @import { Child } from '../core/dom.js' */
 /** @import { Live } from '../core/live.js' */
+/** @import { Line } from '../log/ansi.js' */
 /** @import { Path } from '../types.js' */
 
 /**
@@ -58,14 +61,29 @@ export function empty(fact, hint) {
  */
 export const callout = (category, ...text) => h('div.callout', { 'data-category': category }, text);
 
-/**
- * A message in a callout, which scrolls if it is long.
- * @param {Child} text
- */
-export const scrollingText = (text) => h('pre', { tabindex: 0 }, text);
+/** @param {string} text */
+const withLinks = (text) =>
+  text
+    .split(/\b(co-\w{26})\b/)
+    .map((part, index) => (index % 2 ? h('a', { href: operationLink(part) }, shortId(part)) : withCodeSpans(part)));
 
 /**
- * What `draw` makes of an answer, once there is one. It stays while the daemon is unreachable.
+ * A message that may name operations, and quote output in colour.
+ * @param {string} text
+ */
+export function terminalText(text) {
+  const span = (/** @type {Line[number]} */ { text, style }) => h('span', spanProps(style), withLinks(text));
+  return linesOf(text).map((line, index) => [index > 0 && '\n', line.map(span)]);
+}
+
+/**
+ * Such a message, which scrolls if it is long.
+ * @param {string} text
+ */
+export const scrollingText = (text) => h('pre.message-text', { tabindex: 0 }, terminalText(text));
+
+/**
+ * What `draw` makes of an answer, once there is one.
  * @template T
  * @param {Live<T> | undefined} answer
  * @param {(data: T) => Child} draw
@@ -73,9 +91,8 @@ export const scrollingText = (text) => h('pre', { tabindex: 0 }, text);
  */
 export function loaded(answer, draw) {
   const { data, error } = answer ?? {};
-  const isAway = error instanceof ApiError && (error.isUncertain || error.details.daemon);
-  if (error && !(isAway && data !== undefined)) return callout('failed', errorText(error));
-  return data === undefined ? h('p.loading', {}, 'Loading…') : draw(data);
+  if (data !== undefined) return draw(data);
+  return error ? callout('failed', errorText(error)) : h('p.loading', {}, 'Loading…');
 }
 
 /** @param {[string, Child][]} pairs One without a value is left out. */

@@ -1,5 +1,6 @@
-// Short messages in the corner, about what a click did.
+// Short messages in the corner, about what a press did.
 
+import { messageOf } from '../core/api.js';
 import { h, redraw } from '../core/dom.js';
 import { operationLink } from '../core/links.js';
 import { icon } from './icons.js';
@@ -7,31 +8,40 @@ import { errorText } from './layout.js';
 
 /** @import { Child } from '../core/dom.js' */
 /** @import { Receipt } from '../types.js' */
-/** @typedef {{ key: number, text: Child, isError: boolean }} Notice */
+/** @typedef {{ text: Child, category: 'succeeded' | 'partial' | 'failed' }} Notice */
 
-/** @type {Notice[]} */
-let shown = [];
+const MAX_PASSING = 3;
+
+/** @type {Map<string | number, Notice>} */
+const shown = new Map();
 let count = 0;
 
-/** @param {number} key */
-function dismiss(key) {
-  shown = shown.filter((notice) => notice.key !== key);
+/** @param {string | number} key */
+export function dismiss(key) {
+  if (shown.delete(key)) redraw();
+}
+
+/**
+ * A message that goes after a few seconds.
+ * @param {Child} text
+ * @param {Notice['category']} [category]
+ */
+export function notify(text, category = 'succeeded') {
+  shown.delete(count - MAX_PASSING);
+  shown.set(count, { text, category });
+  setTimeout(dismiss, 6000, count++);
   redraw();
 }
 
 /**
- * @param {Child} text
- * @param {boolean} [isError] It then stays until it is dismissed, or the next one comes.
+ * It stays until it is dismissed.
+ * @param {unknown} error
+ * @param {string} [key] Names what failed, so that trying that again can dismiss it.
  */
-export function notify(text, isError = false) {
-  const key = count++;
-  shown = [...shown.filter((notice) => !notice.isError).slice(-2), { key, text, isError }];
-  if (!isError) setTimeout(dismiss, 6000, key);
+export function notifyError(error, key = messageOf(error)) {
+  shown.set(key, { text: errorText(error), category: 'failed' });
   redraw();
 }
-
-/** @param {unknown} error */
-export const notifyError = (error) => notify(errorText(error), true);
 
 /** @param {Receipt} receipt */
 export function notifyAccepted({ operation }) {
@@ -39,13 +49,13 @@ export function notifyAccepted({ operation }) {
 }
 
 export function notices() {
-  const notice = (/** @type {Notice} */ { key, text, isError }) =>
+  const notice = (/** @type {[string | number, Notice]} */ [key, { text, category }]) =>
     h(
       'div.notice',
-      { key, 'data-category': isError ? 'failed' : 'succeeded' },
-      icon(isError ? 'failed' : 'succeeded'),
+      { key, 'data-category': category },
+      icon(category),
       h('p', {}, text),
       h('button.button', { 'data-tone': 'bare', 'aria-label': 'Dismiss', onclick: () => dismiss(key) }, icon('close')),
     );
-  return h('div.notices', { role: 'status' }, shown.map(notice));
+  return h('div.notices', { role: 'status' }, [...shown].map(notice));
 }

@@ -1,100 +1,87 @@
 // An operation as a row, and what can be done to one.
 
-import { ApiError } from '../core/api.js';
-import { mutate } from '../core/mutations.js';
 import { h } from '../core/dom.js';
-import { elapsed } from '../core/format.js';
-import { navigate, currentRoute, operationLink } from '../core/links.js';
-import { latestLines } from '../core/shared.js';
+import { expected } from '../core/expected.js';
+import { clockTime, duration, elapsed, shortId, singleLine } from '../core/format.js';
+import { operationLink } from '../core/links.js';
+import { latestLines, terminalOf } from '../core/shared.js';
 import { withoutEscapes } from '../log/ansi.js';
-import { button } from './controls.js';
-import { showForm } from './dialog.js';
+import { button, copyable, mutationButton } from './controls.js';
 import { stateIcon } from './icons.js';
-import { projectAnchor, withCodeSpans, since, tag } from './layout.js';
-import { notifyAccepted } from './notices.js';
+import { projectAnchor, since, tag, withCodeSpans } from './layout.js';
+import { retry } from './retry.js';
 
 /** @import { Operation } from '../types.js' */
-
-/** @type {Record<string, string[] | undefined>} For each flag that a retry may need: why, and the button's text. */
-const RETRY_FLAGS = {
-  rerun: [
-    'It was interrupted, and coyard cannot tell how far it got. Check what it did before you run it again.',
-    'Run it again',
-  ],
-  current_env: [
-    'It ended over a day ago, so its environment is erased. It can use the one that coyard ui had.',
-    'Use that environment',
-  ],
-  no_input: ['It was given standard input, which is not stored. It can run with empty input.', 'Run without input'],
-};
-
-/**
- * @param {Operation} operation
- * @param {Record<string, boolean>} [flags]
- * @returns {Promise<void>}
- */
-async function retry(operation, flags = {}) {
-  try {
-    const receipt = await mutate('operation.retry', operation.project, { operation_id: operation.id, ...flags });
-    if (currentRoute().page === 'operations') navigate(operationLink(receipt.operation.id));
-    else notifyAccepted(receipt);
-  } catch (error) {
-    const flag = error instanceof ApiError ? String(error.details.needs) : '';
-    const [why, verb = ''] = RETRY_FLAGS[flag] ?? [];
-    if (!why) throw error;
-    showForm('Retry this operation?', [h('pre', {}, operation.title), h('p', {}, why)], verb, () =>
-      retry(operation, { ...flags, [flag]: true }),
-    );
-  }
-}
 
 /**
  * @param {Operation} operation
  * @param {boolean} [isBare] Icons only, as in a row.
  */
 export function operationButtons(operation, isBare = false) {
-  const { id: operation_id, project, state } = operation;
+  const { id: operation_id, project, state, cancel_requested } = operation;
   const options = isBare ? /** @type {const} */ ({ tone: 'bare', subject: operation.title }) : {};
-  const cancel = (/** @type {boolean} */ kill) => () => mutate('operation.cancel', project, { operation_id, kill });
-  if (state === 'queued') {
-    const promote = () => mutate('operation.promote', project, { operation_id });
-    return [
-      button('Promote', promote, { icon: 'first', key: 'promote', ...options }),
-      button('Cancel', cancel(false), { icon: 'close', ...options }),
-    ];
-  }
-  if (state === 'running') {
-    return operation.cancel_requested
-      ? button('Kill', cancel(true), { icon: 'stop', tone: 'danger', ...options })
-      : button('Cancel', cancel(false), { icon: 'close', ...options });
-  }
-  const canRetry = state !== 'succeeded' && !operation.retried_by && !operation.record;
-  return canRetry && button('Retry', () => retry(operation), { icon: 'retry', ...options });
+  const mutation = (/** @type {string} */ verb, kill = false) => ({
+    kind: `operation.${verb}`,
+    project,
+    request: kill ? { operation_id, kill } : { operation_id },
+    expected: [expected.operation(operation)],
+  });
+  const isActive = state === 'queued' || state === 'running';
+  const canRetry = !isActive && state !== 'succeeded' && !operation.retried_by && !operation.record;
+  return [
+    state === 'queued' &&
+      !isNotDue(operation) &&
+      mutationButton('Promote', mutation('promote'), { icon: 'first', ...options }),
+    isActive &&
+      (cancel_requested
+        ? mutationButton('Kill', mutation('cancel', true), { icon: 'stop', tone: 'danger', ...options })
+        : mutationButton('Cancel', mutation('cancel'), { icon: 'close', ...options })),
+    canRetry && button('Retry', () => retry(operation), { icon: 'retry', effect: operation_id, ...options }),
+  ];
 }
 
+/** @param {Operation} operation */
+const isNotDue = ({ state, due_at }) => state === 'queued' && Date.parse(due_at ?? '') > Date.now();
+
 /**
- * The operation in its way is a link, under its title.
+ * When it is due, or what it waits for. The operation in its way is a link, under its title.
  * @param {Operation} operation
  */
-export function waitingFor({ waiting_for }) {
+export function waitingFor(operation) {
+  const { waiting_for, due_at } = operation;
+  if (due_at && isNotDue(operation))
+    return `Due at ${clockTime(due_at)}, in ${duration(Date.parse(due_at) - Date.now())}`;
   if (!waiting_for) return 'About to start';
   const [, before, id, title, after] = waiting_for.message.match(/^(.*?)(co-\w{26}) \((.*)\)(.*)$/s) ?? [];
   return ['Waiting for ', id ? [before, h('a', { href: operationLink(id) }, title), after] : waiting_for.message];
+}
+
+/** @param {string} id */
+const latestLine = (id) => h('samp', {}, withoutEscapes(latestLines.get(id) ?? ''));
+
+/**
+ * How to answer a command that has a terminal with no one at it. The page itself sends no keys.
+ * @param {Operation} operation
+ */
+export function attachHint({ id }) {
+  return (
+    terminalOf(id)?.attached === 0 &&
+    h('p.attach', {}, 'No one is at its terminal. To answer it:', copyable(`coyard attach ${shortId(id)}`))
+  );
 }
 
 /** @param {Operation} operation */
 function detail(operation) {
   const { id, state, steps, failure } = operation;
   if (state === 'queued') return h('p.detail', {}, waitingFor(operation));
-  if (state !== 'running') return failure && h('p.detail', { title: failure.message }, withCodeSpans(failure.message));
+  if (state !== 'running') {
+    const message = failure && withoutEscapes(singleLine(failure.message));
+    return message && h('p.detail', { title: message }, withCodeSpans(message));
+  }
   if (operation.cancel_requested) return h('p.detail', {}, 'Stopping…');
-  const step = operation.kind !== 'command.run' && steps.findLast((step) => step.state === 'running');
-  return h(
-    'p.detail',
-    {},
-    step && h('span.step', {}, step.name),
-    h('samp', {}, withoutEscapes(latestLines.get(id) ?? '')),
-  );
+  const running = operation.kind === 'command.run' ? [] : steps.filter((step) => step.state === 'running');
+  const names = running.map(({ name }) => h('span.step', {}, name));
+  return [h('p.detail', {}, names, latestLine(id)), attachHint(operation)];
 }
 
 /**
@@ -103,7 +90,7 @@ function detail(operation) {
  */
 export function operationRow(operation, namesProject = false) {
   const { id, state, title, label, actor, created_at, started_at, finished_at } = operation;
-  const start = state === 'queued' ? created_at : started_at;
+  const start = state === 'queued' ? !isNotDue(operation) && (operation.due_at ?? created_at) : started_at;
   return h(
     'li.row',
     { key: id, 'data-state': state, 'data-retried': !!operation.retried_by },
@@ -117,13 +104,22 @@ export function operationRow(operation, namesProject = false) {
         h('a.command', { href: operationLink(id), title, 'data-row': true }, title),
         label && tag(label),
         actor !== 'operator' && tag(`@${actor}`),
-        operation.retried_by && tag('retried'),
+        operation.retried_by && tag(operation.mended_by ? 'mended' : 'retried'),
       ),
       detail(operation),
     ),
     namesProject && h('span.row-project', {}, projectAnchor(operation.project)),
     h('span.row-when', {}, finished_at && since(finished_at)),
     h('span.row-time', {}, start && !operation.record && elapsed(start, finished_at)),
-    h('span.row-buttons', {}, operationButtons(operation, true)),
+    h('span.row-buttons.controls', {}, operationButtons(operation, true)),
   );
+}
+
+/**
+ * @param {Operation[]} operations
+ * @param {boolean} [namesProject]
+ */
+export function operationsCard(operations, namesProject) {
+  const rows = operations.map((operation) => operationRow(operation, namesProject));
+  return rows.length > 0 && h('section.card', { key: 'operations' }, h('ul.rows', {}, rows));
 }

@@ -1,20 +1,20 @@
 // Services as cards and chips, and what can be done to them.
 
-import { mutate } from '../core/mutations.js';
 import { h } from '../core/dom.js';
-import { plural, elapsed } from '../core/format.js';
+import { expected, isActive } from '../core/expected.js';
+import { elapsed, plural, size } from '../core/format.js';
 import { link } from '../core/links.js';
-import { button } from './controls.js';
+import { mutationButton } from './controls.js';
 import { icon, stateBadge, stateIcon } from './icons.js';
-import { notifyAccepted } from './notices.js';
+import { terminalText } from './layout.js';
 
 /** @import { Path, Service } from '../types.js' */
 
-/** @param {Service} service */
-const isActive = ({ state }) => !['stopped', 'exited', 'failed'].includes(state);
-
 /** For a service, `running` is success and not progress. */
 const iconState = (/** @type {Service} */ { state }) => (state === 'running' ? 'up' : state);
+
+/** @param {Service} service */
+export const isFailing = ({ state }) => state === 'failed' || state === 'unhealthy';
 
 /** @param {Service} service */
 export const serviceBadge = (service) => stateBadge(iconState(service), service.state);
@@ -23,28 +23,35 @@ export const serviceBadge = (service) => stateBadge(iconState(service), service.
 const logLink = ({ project, name }) => link('service', { project, name });
 
 /**
+ * It does not wait for the project's queue. Only what starts services depends on the project file.
  * @param {'up' | 'down' | 'restart'} verb
  * @param {Path} project
- * @param {string[]} services None for all.
+ * @param {Service[]} services
+ * @param {string} revision
  */
-export const control =
-  (verb, project, ...services) =>
-  () =>
-    mutate(`service.${verb}`, project, { services }).then(notifyAccepted);
+export const serviceMutation = (verb, project, services, revision) => ({
+  kind: `service.${verb}`,
+  project,
+  request: { services: services.map(({ name }) => name), now: true },
+  expected: [...services.map(expected.service), ...(verb === 'down' ? [] : [expected.projectFile(revision)])],
+});
 
 /**
  * @param {Service} service
+ * @param {string} revision Of the project file.
  * @param {boolean} [isBare]
  */
-export function serviceButtons(service, isBare = false) {
+export function serviceButtons(service, revision, isBare = false) {
   const { project, name, state } = service;
   const options = isBare ? /** @type {const} */ ({ tone: 'bare', subject: name }) : {};
+  const mutation = (/** @type {'up' | 'down' | 'restart'} */ verb) =>
+    serviceMutation(verb, project, [service], revision);
   return [
-    isActive(service)
-      ? button('Restart', control('restart', project, name), { icon: 'retry', ...options })
-      : button('Start', control('up', project, name), { icon: 'play', ...options }),
     // One that has ended by itself is listed until it is stopped.
-    state !== 'stopped' && button('Stop', control('down', project, name), { icon: 'stop', ...options }),
+    state !== 'stopped' && mutationButton('Stop', mutation('down'), { icon: 'stop', ...options }),
+    isActive(service)
+      ? mutationButton('Restart', mutation('restart'), { icon: 'retry', ...options })
+      : mutationButton('Start', mutation('up'), { icon: 'play', ...options }),
   ];
 }
 
@@ -59,9 +66,11 @@ export function serviceAddress(service) {
 
 /** @param {Service} service */
 export function serviceFacts(service) {
-  const { pid, since, restarts, needs } = service;
+  const { pid, since, restarts, needs, cpu_percent, memory_bytes } = service;
   const all = [
     isActive(service) && since && `for ${elapsed(since)}`,
+    typeof cpu_percent === 'number' && `${Math.round(cpu_percent)}% CPU`,
+    memory_bytes && size(memory_bytes),
     pid && `pid ${pid}`,
     restarts && plural(restarts, 'restart'),
     needs.length && `needs ${needs.join(', ')}`,
@@ -70,7 +79,18 @@ export function serviceFacts(service) {
 }
 
 /** @param {Service} service */
-export function serviceCard(service) {
+export function serviceWarning({ changed, orphaned }) {
+  const text = orphaned
+    ? 'Its project’s directory is gone.'
+    : changed && 'Its declaration has changed. Restart applies it.';
+  return text && h('span.warning', {}, text);
+}
+
+/**
+ * @param {Service} service
+ * @param {string} revision Of the project file.
+ */
+export function serviceCard(service, revision) {
   const { name, description, message, state } = service;
   return h(
     'li.service',
@@ -80,11 +100,12 @@ export function serviceCard(service) {
       {},
       h('h3', {}, name),
       serviceBadge(service),
-      h('span.controls', {}, serviceButtons(service, true)),
+      h('span.controls', {}, serviceButtons(service, revision, true)),
     ),
     description && h('p', {}, description),
     h('p.muted', {}, serviceFacts(service)),
-    message && state !== 'running' && h('p.muted', {}, message),
+    serviceWarning(service),
+    message && state !== 'running' && h('p.muted.reason', {}, terminalText(message)),
     h(
       'p.service-links',
       {},
@@ -102,5 +123,6 @@ export function serviceChip(service) {
     stateIcon(iconState(service), service.state),
     service.name,
     service.port !== null && h('span.muted', {}, `:${service.port}`),
+    service.changed && h('span.tag', { 'data-category': 'partial' }, 'changed'),
   );
 }

@@ -5,10 +5,11 @@ import { capitalized, pathText, samePath, shortId } from '../core/format.js';
 import { SECTIONS, showShortcuts } from '../core/keys.js';
 import { link, operationLink, projectLink } from '../core/links.js';
 import { connection } from '../core/stream.js';
-import { projectName, projectStatuses, servicesOf, shared } from '../core/shared.js';
+import { attentionCount, failuresOf, projectName, projectStatuses, servicesOf, shared } from '../core/shared.js';
 import { icon, categoryOf } from './icons.js';
 import { callout, withCodeSpans } from './layout.js';
 import { notices } from './notices.js';
+import { isFailing } from './services.js';
 
 /** @import { Child } from '../core/dom.js' */
 /** @import { Route } from '../core/links.js' */
@@ -49,22 +50,36 @@ export function shell(route, page) {
         h('button.shortcuts', { onclick: showShortcuts }, 'Shortcuts', h('kbd', {}, '?')),
       ),
     ),
-    h('main', { tabindex: -1 }, h('div.warnings', { role: 'alert' }, warnings()), page, notices()),
+    h(
+      'main',
+      { tabindex: -1 },
+      h('div.warnings', { role: 'alert' }, warnings()),
+      h('div.page', { key: `${route.page}/${route.id}` }, page),
+      notices(),
+    ),
   );
 }
+
+/** @type {Record<string, (() => [number | undefined, string]) | undefined>} What waits for the user in a section. */
+const COUNTS = {
+  '': () => [failuresOf().total, 'failed'],
+  tasks: () => [attentionCount(), 'to attend to'],
+  inbox: () => [shared.inboxes?.data?.items.reduce((sum, inbox) => sum + inbox.unread, 0), 'unread'],
+};
 
 /**
  * @param {typeof SECTIONS[number]} section
  * @param {Route} route
  */
 function sectionLink({ name, page }, route) {
-  const unread = page === 'inbox' && shared.inboxes?.data?.items.reduce((sum, inbox) => sum + inbox.unread, 0);
+  const [count, what] = COUNTS[page]?.() ?? [];
   return h(
     'a',
     { href: link(page), 'aria-current': route.page === page && 'page' },
     icon(/** @type {IconName} */ (page || 'overview')),
     h('span.name', {}, name),
-    !!unread && h('span.unread', {}, unread, h('span.visually-hidden', {}, ' unread')),
+    !!count &&
+      h('span.counter', { 'data-of': what }, count.toLocaleString(), h('span.visually-hidden', {}, ` ${what}`)),
   );
 }
 
@@ -72,9 +87,9 @@ function sectionLink({ name, page }, route) {
  * @param {ProjectStatus} status
  * @param {Route} route
  */
-function projectEntry({ project, paused, running, queued_total, recent }, route) {
+function projectEntry({ project, paused, running, queued_total }, route) {
   const active = running.length + queued_total;
-  const latest = [recent[0], ...servicesOf(project)].some((it) => it?.state === 'failed') ? 'failed' : 'idle';
+  const latest = failuresOf(project).total || servicesOf(project).some(isFailing) ? 'failed' : 'idle';
   const state = paused ? 'paused' : running.length ? 'running' : active ? 'queued' : latest;
   const isCurrent = ['project', 'service'].includes(route.page) && samePath(project, route.project ?? '');
   return h(

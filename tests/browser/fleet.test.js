@@ -1,0 +1,92 @@
+// Attention, fleets, and integrating several tasks at once.
+
+import assert from 'node:assert/strict';
+import { scenario } from './scenario.js';
+import { answer, assertAccessible, press, row, visit } from './sandbox.js';
+
+/** Declares the provider `script`, in a repository. */
+async function withProvider(sandbox, script) {
+  sandbox.write('agent', script, sandbox.root);
+  sandbox.write('coyard.toml', `providers.script.command = ["sh", "${sandbox.root}/agent", "{prompt}"]`);
+  await sandbox.repository();
+}
+
+scenario('a fleet is started and watched, and a worker that dies needs attention', async (sandbox, context) => {
+  const latch = await sandbox.latch('go');
+  await withProvider(sandbox, `echo "reading as $NAME"; ${latch.wait}; echo out of tokens; exit 1`);
+  await sandbox.coyard(['task', 'create', 'Greet the moon']);
+  const page = await sandbox.signIn(context, { env: { NAME: 'Ada' } });
+  await visit(page, 'tasks');
+  await press(page, 'Start fleet');
+  await page.getByLabel('Provider').selectOption('script');
+  await page.getByLabel('Attempts at each task').fill('1');
+  await assertAccessible(page);
+  await answer(page, 'Start fleet');
+  await page.locator('.fleet .row', { hasText: 'reading as Ada' }).waitFor();
+  await assertAccessible(page);
+
+  await latch.release();
+  await row(page, 'attention', 'out of tokens').waitFor();
+  await page.getByRole('link', { name: 'Tasks 1 to attend to' }).waitFor();
+  await page.locator('.fleet .row').waitFor({ state: 'detached' });
+  await press(page, 'Stop fleet');
+  await page.locator('.fleet .badge', { hasText: 'running' }).waitFor({ state: 'detached' });
+
+  await row(page, 'attention').getByRole('link', { name: 'Greet the moon' }).click();
+  await page.locator('.callout', { hasText: 'out of tokens' }).waitFor();
+  await press(page, 'Edit');
+  await page.getByLabel('Title').fill('Greet the moon briefly');
+  await page.getByLabel('Priority').fill('5');
+  await answer(page, 'Save');
+  await page.getByRole('heading', { name: 'Greet the moon briefly' }).waitFor();
+  const [{ priority, attention }] = (await sandbox.coyard(['task', 'list'])).items;
+  assert.deepEqual([priority, attention], [5, null]);
+});
+
+scenario('a rejection reaches a worker that is waiting', async (sandbox, context) => {
+  await sandbox.repository();
+  const ada = await sandbox.agent('ada');
+  const id = await sandbox.submittedTask('Greet', 'echo helo > greeting', ada);
+  const waiting = sandbox.shell('coyard inbox --wait 50s', ada);
+  const page = await sandbox.signIn(context);
+  await visit(page, `tasks/${id}`);
+  await press(page, 'Reject');
+  await page.getByLabel('What should change').fill('Check the spelling');
+  await answer(page, 'Reject');
+  assert.match(await waiting, /Check the spelling/);
+});
+
+scenario('several tasks are integrated at once, each with its result', async (sandbox, context) => {
+  sandbox.write('coyard.toml', `tasks.verify = "check"\nactions.check.run = "! ls broken"`);
+  await sandbox.repository();
+  for (const name of ['one', 'broken', 'two', 'left']) await sandbox.submittedTask(`Add ${name}`, `touch ${name}`);
+  const page = await sandbox.signIn(context);
+  await visit(page, 'tasks');
+  for (const name of ['one', 'broken', 'two']) await page.getByLabel(`Select Add ${name}`).check();
+  await press(page, 'Integrate 3 tasks');
+  await page.getByLabel('Close those that land').check();
+  await assertAccessible(page);
+  await answer(page, 'Integrate');
+  await page.locator('.heading .badge', { hasText: 'partially succeeded' }).waitFor();
+  const titles = (outcome) => page.locator(`[data-outcome=${outcome}] > div > a`).allTextContents();
+  assert.deepEqual([await titles('integrated'), await titles('handed_back')], [['Add one', 'Add two'], ['Add broken']]);
+  await assertAccessible(page);
+  assert.equal(await sandbox.shell('git ls-files'), 'coyard.toml\none\ntwo');
+
+  await visit(page, 'tasks');
+  await row(page, 'partially_succeeded', 'integrate').waitFor();
+});
+
+scenario('an integration that fails stays on its task, whoever asked for it', async (sandbox, context) => {
+  await sandbox.repository();
+  const id = await sandbox.submittedTask('Greet', 'echo hello > greeting');
+  sandbox.write('greeting', 'mine, and not committed');
+  await assert.rejects(sandbox.coyard(['integrate', id]));
+  const page = await sandbox.signIn(context);
+  await visit(page, `tasks/${id}`);
+  await page
+    .locator('.callout', { hasText: /Not integrated.*greeting/s })
+    .getByRole('link')
+    .click();
+  await page.locator('[data-outcome=not_integrated]').waitFor();
+});
