@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Instant;
 
+use super::attaching::Lent;
 use super::mutation::Mutation;
 use super::{Api, Caller};
 use crate::bus::{self, Update};
@@ -13,6 +14,7 @@ use crate::contract::stream::{Format, Frame, Notice, Watch};
 use crate::contract::{Context, Operation, OperationId, Result, Span, State};
 use crate::engine::Admitted;
 use crate::output::{Piece, Reader};
+use crate::process::Offer;
 
 /// Where frames go. It may keep them until it is flushed.
 pub trait Sink {
@@ -28,14 +30,22 @@ pub struct Following<'a> {
     reader: Option<Reader>,
     wait: Option<Span>,
     explains: bool,
+    /// The caller's channel, while it waits for a keeper.
+    _offer: Option<Offer>,
     /// What the caller has been told so far.
     waiting_for: Option<Waiting>,
     steps: Vec<Step>,
 }
 
 impl<'a> Following<'a> {
-    fn new(admitted: Admitted, (watch, reader): Attachment<'a>, wait: Option<Span>, explains: bool) -> Self {
-        Self { admitted, watch, reader, wait, explains, waiting_for: None, steps: Vec::new() }
+    fn new(
+        admitted: Admitted,
+        (watch, reader): Attachment<'a>,
+        wait: Option<Span>,
+        explains: bool,
+        offer: Option<Offer>,
+    ) -> Self {
+        Self { _offer: offer, admitted, watch, reader, wait, explains, waiting_for: None, steps: Vec::new() }
     }
 }
 
@@ -46,6 +56,7 @@ impl Api {
         &self,
         caller: &Caller,
         mutation: Mutation,
+        channel: Option<OwnedFd>,
         format: Format,
         explains: bool,
     ) -> Result<Following<'_>> {
@@ -56,13 +67,29 @@ impl Api {
         // Attached before it can start, so that no output is dropped unread.
         let (proposed, wait) = (mutation.id, mutation.wait);
         let early = attach(proposed);
+        let copy =
+            channel.as_ref().map(OwnedFd::try_clone).transpose().cannot("keep the caller's channel")?;
+        let offer = copy.map(|channel| self.host.keepers.offer(proposed.to_string(), channel));
         let admitted = self.submit(caller, mutation)?;
+        let offer = match channel.filter(|_| admitted.replayed) {
+            // Whoever may repeat the work may see its output, even if it may not type to it.
+            Some(channel) => {
+                drop(offer);
+                self.attach(caller, admitted.id, channel).ok()
+            }
+            None => offer,
+        };
         let attachment = if admitted.id == proposed { early } else { attach(admitted.id) };
-        Ok(Following::new(admitted, attachment, wait, explains))
+        Ok(Following::new(admitted, attachment, wait, explains, offer))
     }
 
-    /// `input` is the standard input of a caller that has come back after a restart.
-    pub fn follow(&self, caller: &Caller, watch: Watch, input: Option<OwnedFd>) -> Result<Following<'_>> {
+    /// A caller lends its input again when it comes back after a restart.
+    pub fn follow(
+        &self,
+        caller: &Caller,
+        watch: Watch,
+        Lent { input, channel }: Lent,
+    ) -> Result<Following<'_>> {
         let id = self.find(&watch.id, watch.project)?;
         let reader = (watch.format != Some(Format::Notices)).then(|| {
             let log = self.host.logs.open(id);
@@ -70,12 +97,13 @@ impl Api {
                 watch.offset.or_else(|| watch.tail.map(|lines| log.start_of_tail(lines))).unwrap_or(0);
             log.read_from(start).follow(&caller.waiter.waker, watch.attached)
         });
+        let offer = channel.map(|channel| self.attach(caller, id, channel)).transpose()?;
         input.map(|input| self.engine.lend(id, input)).transpose()?;
         let piped =
             watch.attached.then(|| self.engine.rejoin_pipeline(id, caller.waiter.caller.peer_output()));
         let nested = self.begin_wait(caller, id, watch.wait)?.or(piped.transpose()?.flatten());
         let admitted = Admitted { id, replayed: false, nested, operation: None };
-        Ok(Following::new(admitted, (self.watch(caller, id), reader), watch.wait, watch.explain))
+        Ok(Following::new(admitted, (self.watch(caller, id), reader), watch.wait, watch.explain, offer))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Typed queries and mutations, with their authorisation. Nothing here knows of HTTP.
 
 mod agents;
+pub mod attaching;
 mod auth;
 pub mod browser;
 pub mod follow;
@@ -23,6 +24,7 @@ use crate::contract::operation::{ListOperations, ReadStates, ShowOperation};
 use crate::contract::request::{Actor, Submission};
 use crate::contract::shape::Shape;
 use crate::contract::status::ShowStatus;
+use crate::contract::terminal::AttachService;
 use crate::contract::{Error, OperationId, OsText, Query, Result, envelope, fields};
 use crate::engine::Engine;
 use crate::executor::{self, Host};
@@ -39,6 +41,7 @@ const KERNEL: &[Route] = &[
     Route::of::<ShowStatus>(),
     Route::of::<ShowRecovery>(),
     Route::of::<ShowDaemon>(),
+    Route::of::<AttachService>(),
 ];
 
 const ROUTES: &[&[Route]] = &[KERNEL, project::ROUTES, tasks::ROUTES, agents::ROUTES, browser::ROUTES];

@@ -1,7 +1,5 @@
 //! The one way in for every mutation.
 
-use std::os::fd::OwnedFd;
-
 use super::{Api, Caller, auth};
 use crate::bus::Topic;
 use crate::contract::daemon::StopDaemon;
@@ -11,6 +9,8 @@ use crate::contract::{Error, Operation, OperationId, Result, Span, id};
 use crate::engine::{Admission, Admitted, Input};
 use crate::executor::{self, Call};
 use crate::platform::attributes::{self, Attributes};
+use crate::platform::socket::MAX_DESCRIPTORS;
+use crate::platform::stdio::Descriptors;
 use crate::store::environments::Inheritance;
 
 pub struct Mutation {
@@ -19,7 +19,7 @@ pub struct Mutation {
     pub key: String,
     pub submission: Submission,
     /// The caller's standard input.
-    pub input: Option<OwnedFd>,
+    pub input: Option<Descriptors>,
     /// The caller takes both streams as one.
     pub joined: bool,
     /// How long the caller will wait for the outcome.
@@ -45,6 +45,16 @@ impl Api {
         if umask > 0o777 {
             return Err(Error::invalid("`umask` must be a number from 0 to 511 (0o777)").argument("umask"));
         }
+        let is_descriptor = |number: &i32| (0..1024).contains(number);
+        if submission
+            .terminal
+            .as_ref()
+            .is_some_and(|it| it.len() > MAX_DESCRIPTORS || !it.iter().all(is_descriptor))
+        {
+            return Err(
+                Error::invalid("`terminal` must hold up to 64 numbers from 0 to 1023").argument("terminal")
+            );
+        }
         let parent =
             self.engine.parent_of(caller.parent.or(named_parent), || caller.waiter.caller.peer_pid());
         let waits = wait.is_some_and(|wait| !wait.0.is_zero());
@@ -66,6 +76,7 @@ impl Api {
             call,
             expected: submission.expected,
             input: input.map(Input::new),
+            terminal: submission.terminal,
             joined,
             parent,
             output: waits.then(|| caller.waiter.caller.peer_output()).flatten(),

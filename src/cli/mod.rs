@@ -8,14 +8,14 @@ use std::io;
 
 use self::parser::{Parsed, Rejected};
 use crate::commands::session::{McpServer, Reply, Session, failure_envelope};
-use crate::commands::table::Effect;
+
 use crate::console::{print, say};
 use crate::contract::command::RunCommand;
 use crate::contract::error::Retry;
 use crate::contract::project::RunAction;
 
 use crate::contract::{Code, Error, FailureCode, Operation, OperationId, Request, State, VERSION};
-use crate::platform::stdio;
+use crate::platform::{signals, stdio};
 
 /// The shell's status for a process that SIGPIPE ended.
 const CLOSED_PIPE: u8 = 141;
@@ -48,10 +48,12 @@ fn report_failure(session: &Session, error: Error) -> u8 {
         return fail(error, true, session.operation_id());
     }
     let operation = error.details.operation.clone();
-    let child = operation.as_ref().filter(|_| effect == Effect::RunsCommand).and_then(child_status);
+    let child = operation.as_ref().filter(|_| effect.passes_on_status()).and_then(child_status);
     let status = child.unwrap_or(error.code.exit_status());
-    // A command that fails has printed its own error.
-    let is_plain_failure = |it: &Operation| it.plan.is_none() && it.failed_with(FailureCode::ExitNonzero);
+    // A command that fails has printed its own error, and a shell says nothing of SIGPIPE.
+    let is_plain_failure = |it: &Operation| {
+        it.plan.is_none() && (it.failed_with(FailureCode::ExitNonzero) || status == CLOSED_PIPE)
+    };
     if child.is_none() || !operation.as_ref().is_some_and(is_plain_failure) {
         say(message_with_advice(session, error, operation.as_ref()));
     }
@@ -62,7 +64,7 @@ fn report_failure(session: &Session, error: Error) -> u8 {
 /// Dying of the signal is what tells a shell to stop the loop or script that this is part of.
 fn die_if_interrupted(session: &Session) {
     if session.was_interrupted() {
-        signal_hook::low_level::emulate_default_handler(libc::SIGINT).ok();
+        signals::raise_default(libc::SIGINT);
     }
 }
 

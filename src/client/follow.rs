@@ -1,52 +1,74 @@
 //! Following an operation's output across broken connections, with no byte missed or repeated.
 
 use std::io;
-use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
-use super::{Call, CallError, Client, Mutation, encode, unreadable_reply};
+use super::{Call, CallError, Client, Lent, Mutation, encode, unreadable_reply};
 use crate::contract::daemon::StopDaemon;
 use crate::contract::operation::Step;
 use crate::contract::request::Receipt;
 use crate::contract::stream::{Frame, Notice, SubmitOptions, Watch};
 use crate::contract::{Error, Result, Span, fields};
 
-/// Takes each frame but the last. An error from it ends the following.
-type OnFrame<'a> = &'a mut dyn FnMut(Frame) -> Result<()>;
+/// The caller's part in following an operation.
+pub trait Observer {
+    /// Takes each frame but the last. An error ends the following.
+    fn frame(&mut self, frame: Frame) -> Result<()>;
+
+    /// Asked before each connection.
+    fn lend(&mut self) -> Lent {
+        Lent::default()
+    }
+
+    /// Whether a request that a restarting daemon refused should go to the next one.
+    fn is_still_wanted(&mut self) -> bool {
+        true
+    }
+}
+
+impl<F: FnMut(Frame) -> Result<()>> Observer for F {
+    fn frame(&mut self, frame: Frame) -> Result<()> {
+        self(frame)
+    }
+}
 
 impl Client {
-    /// Submits a mutation and follows its operation, until it ends or `deadline` comes. A request that a restarting
-    /// daemon refuses goes to the next one, if it `is_still_wanted`.
+    /// Submits a mutation and follows its operation, until it ends or `deadline` comes.
     pub fn submit_and_follow(
         &self,
         mutation: &Mutation,
         options: SubmitOptions,
         deadline: Instant,
-        is_still_wanted: &dyn Fn() -> bool,
-        on_frame: OnFrame,
+        observer: &mut dyn Observer,
     ) -> Result<Receipt> {
-        let (body, SubmitOptions { format, explain, .. }) = (encode(&mutation.submission)?, options);
+        let (body, &SubmitOptions { format, explain, .. }) = (encode(&mutation.submission)?, &options);
         let watch = Watch { format, explain, attached: true, ..Watch::default() };
-        let mut follower = Follower { watch, replayed: None, steps: Vec::new(), on_frame };
+        let mut follower = Follower { watch, replayed: None, steps: Vec::new(), observer };
         self.with_retries(|| match follower.replayed {
-            None => match self.send(&mutation.call(&body, options, Some(deadline))) {
+            None => match self.send(mutation.call(&body, &options, follower.observer.lend(), Some(deadline)))
+            {
                 Err(CallError::Refused(error))
                     if StopDaemon::is_restart(&error)
-                        && (Instant::now() >= deadline || !is_still_wanted()) =>
+                        && (Instant::now() >= deadline || !follower.observer.is_still_wanted()) =>
                 {
                     Err(Error::unavailable("the daemon is restarting, and has not accepted this").into())
                 }
                 reply => follower.read(reply?),
             },
             // Once it is acknowledged it is only looked up, so not even a lost database could run it again.
-            Some(_) => follower.resume(self, Some(deadline), mutation.input),
+            Some(_) => follower.resume(self, Some(deadline)),
         })
     }
 
     /// Follows an operation until it ends or `deadline` comes. Without one, it reads what there is.
-    pub fn follow(&self, watch: Watch, deadline: Option<Instant>, on_frame: OnFrame) -> Result<Receipt> {
-        let mut follower = Follower { watch, replayed: None, steps: Vec::new(), on_frame };
-        self.with_retries(|| follower.resume(self, deadline, None))
+    pub fn follow(
+        &self,
+        watch: Watch,
+        deadline: Option<Instant>,
+        observer: &mut dyn Observer,
+    ) -> Result<Receipt> {
+        let mut follower = Follower { watch, replayed: None, steps: Vec::new(), observer };
+        self.with_retries(|| follower.resume(self, deadline))
     }
 }
 
@@ -56,19 +78,15 @@ struct Follower<'a> {
     /// What the first acknowledgement said.
     replayed: Option<bool>,
     steps: Vec<Step>,
-    on_frame: OnFrame<'a>,
+    observer: &'a mut dyn Observer,
 }
 
 impl Follower<'_> {
-    fn resume(
-        &mut self,
-        client: &Client,
-        deadline: Option<Instant>,
-        input: Option<BorrowedFd<'static>>,
-    ) -> Result<Receipt, CallError> {
-        self.watch.wait = deadline.map(Span::until);
-        self.read(client.send(&Call {
-            input,
+    fn resume(&mut self, client: &Client, deadline: Option<Instant>) -> Result<Receipt, CallError> {
+        let lent = self.observer.lend();
+        (self.watch.wait, self.watch.lent) = (deadline.map(Span::until), lent.lending());
+        self.read(client.send(Call {
+            lent,
             deadline,
             ..Call::get(fields::to_target(Watch::PATH, &self.watch))
         })?)
@@ -106,7 +124,7 @@ impl Follower<'_> {
                 self.watch.offset
             };
             self.watch.offset = Some(before.unwrap_or(0) + advance);
-            (self.on_frame)(frame)?;
+            self.observer.frame(frame)?;
         }
     }
 }

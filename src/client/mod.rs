@@ -7,15 +7,17 @@ mod watchdog;
 
 use std::cell::Cell;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use ureq::http::{self, Method};
 
+pub use self::follow::Observer;
 use self::watchdog::Watchdog;
 use crate::contract::daemon::StopDaemon;
 use crate::contract::error::DaemonState;
+use crate::contract::lending::Lending;
 use crate::contract::request::{self, API_ROOT, Door, Receipt, Submission, TOKEN_VARIABLE};
 use crate::contract::stream::SubmitOptions;
 use crate::contract::{Code, Context, Error, Query, Result, Span, VERSION, envelope, fields, json};
@@ -39,8 +41,32 @@ pub struct Client {
 pub struct Mutation {
     pub submission: Submission,
     pub key: String,
-    /// Lent to the operation as its standard input.
-    pub input: Option<BorrowedFd<'static>>,
+}
+
+/// The descriptors that go with a request.
+#[derive(Default)]
+pub struct Lent {
+    /// Each with the number that the command gets it under.
+    pub descriptors: Vec<(RawFd, BorrowedFd<'static>)>,
+    /// The keeper's end of the caller's channel.
+    pub channel: Option<OwnedFd>,
+}
+
+impl Lent {
+    pub fn has(&self, number: RawFd) -> bool {
+        self.descriptors.iter().any(|&(it, _)| it == number)
+    }
+
+    /// A single descriptor needs no naming if it is standard input.
+    fn lending(&self) -> Option<Lending> {
+        let numbers = Vec::from_iter(self.descriptors.iter().map(|&(number, _)| number));
+        let has_channel = self.channel.is_some();
+        (has_channel || !matches!(numbers[..], [] | [0])).then_some(Lending { numbers, has_channel })
+    }
+
+    fn into_descriptors(self) -> io::Result<Vec<OwnedFd>> {
+        self.descriptors.iter().map(|(_, fd)| fd.try_clone_to_owned()).chain(self.channel.map(Ok)).collect()
+    }
 }
 
 /// One HTTP request, below `/api/v1`.
@@ -49,7 +75,7 @@ struct Call<'a> {
     /// A POST has one.
     body: Option<&'a [u8]>,
     key: Option<&'a str>,
-    input: Option<BorrowedFd<'static>>,
+    lent: Lent,
     /// When the daemon was asked to answer by.
     deadline: Option<Instant>,
     /// How long a reply may take that does not wait by design.
@@ -58,7 +84,7 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn get(target: String) -> Self {
-        Self { target, body: None, key: None, input: None, deadline: None, timeout: None }
+        Self { target, body: None, key: None, lent: Lent::default(), deadline: None, timeout: None }
     }
 }
 
@@ -117,6 +143,12 @@ impl Client {
         self.fetch(&|| Call { deadline: Some(deadline), ..Call::get(target()) })
     }
 
+    /// Sends a query together with what `observer` lends.
+    pub fn query_lending<Q: Query>(&self, query: &Q, observer: &mut dyn Observer) -> Result<Q::Data> {
+        let mut call = || Call { lent: observer.lend(), ..Call::get(fields::to_target(Q::PATH, query)) };
+        json::read(&self.with_retries(|| open_envelope(&mut self.send(call())?))?).map_err(unreadable_reply)
+    }
+
     /// A POST that is no operation.
     pub fn post<T: DeserializeOwned>(&self, path: &str, body: &impl serde::Serialize) -> Result<T> {
         let body = encode(body)?;
@@ -126,7 +158,7 @@ impl Client {
     /// Submits a mutation, and waits for its operation to end until `deadline`, if there is one.
     pub fn submit(&self, mutation: &Mutation, deadline: Option<Instant>) -> Result<Receipt> {
         let body = encode(&mutation.submission)?;
-        self.fetch(&|| mutation.call(&body, SubmitOptions::default(), deadline))
+        self.fetch(&|| mutation.call(&body, &SubmitOptions::default(), Lent::default(), deadline))
     }
 
     fn fetch<'a, T: DeserializeOwned>(&self, call: &dyn Fn() -> Call<'a>) -> Result<T> {
@@ -134,7 +166,7 @@ impl Client {
     }
 
     fn fetch_data<'a>(&self, call: &dyn Fn() -> Call<'a>) -> Result<serde_json::Value> {
-        self.with_retries(|| open_envelope(&mut self.send(&call())?))
+        self.with_retries(|| open_envelope(&mut self.send(call())?))
     }
 
     /// Repeats `attempt` when its connection breaks or the daemon restarts. Every request is safe to repeat.
@@ -197,7 +229,7 @@ impl Client {
     }
 
     /// Returns the body of a successful reply.
-    fn send(&self, call: &Call) -> Result<ureq::BodyReader<'static>, CallError> {
+    fn send(&self, call: Call) -> Result<ureq::BodyReader<'static>, CallError> {
         let parent = std::env::var(request::OPERATION_VARIABLE)
             .ok()
             .filter(|id| id.bytes().all(|b| b.is_ascii_graphic()));
@@ -222,7 +254,7 @@ impl Client {
         // Generous, since it only guards against a daemon that is suspended or stuck.
         let limit = call.deadline.map(|deadline| deadline + Duration::from_secs(10));
         socket.read_deadline = limit.or(call.timeout.map(|timeout| Instant::now() + timeout));
-        let reply = transport::exchange(socket, head, call.body, call.input)?;
+        let reply = transport::exchange(socket, head, call.body, call.lent.into_descriptors()?)?;
         if reply.status().is_success() {
             return Ok(reply.into_body().into_reader());
         }
@@ -237,12 +269,18 @@ impl Client {
 }
 
 impl Mutation {
-    fn call<'a>(&'a self, body: &'a [u8], options: SubmitOptions, deadline: Option<Instant>) -> Call<'a> {
+    fn call<'a>(
+        &'a self,
+        body: &'a [u8],
+        options: &SubmitOptions,
+        lent: Lent,
+        deadline: Option<Instant>,
+    ) -> Call<'a> {
         let target = fields::to_target(
             Submission::PATH,
-            &SubmitOptions { wait: deadline.map(Span::until), ..options },
+            &SubmitOptions { wait: deadline.map(Span::until), lent: lent.lending(), ..*options },
         );
-        Call { target, body: Some(body), key: Some(&self.key), input: self.input, deadline, timeout: None }
+        Call { target, body: Some(body), key: Some(&self.key), lent, deadline, timeout: None }
     }
 }
 

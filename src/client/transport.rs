@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice, Read};
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use parking_lot::Mutex;
 use ureq::config::{AutoHeaderValue, Config};
@@ -15,12 +15,12 @@ use ureq::{Agent, Body};
 
 use crate::platform::socket::Socket;
 
-/// Sends one request, lending `input` along with it, and reads the reply's head.
+/// Sends one request, with `lent` along with it, and reads the reply's head.
 pub fn exchange(
     socket: Socket,
     head: Request<()>,
     body: Option<&[u8]>,
-    input: Option<BorrowedFd<'static>>,
+    lent: Vec<OwnedFd>,
 ) -> io::Result<Response<Body>> {
     // The proxy variables are obeyed on any transport unless they are turned off.
     let config =
@@ -30,7 +30,7 @@ pub fn exchange(
     let target = head.uri().path_and_query().map_or(0, |target| target.as_str().len());
     let transport = UnixTransport {
         socket,
-        input,
+        lent,
         unsent: Vec::new(),
         buffers: LazyBuffers::new(64 << 10, target + (16 << 10)),
     };
@@ -44,7 +44,7 @@ pub fn exchange(
 
 struct UnixTransport {
     socket: Socket,
-    input: Option<BorrowedFd<'static>>,
+    lent: Vec<OwnedFd>,
     /// The request is gathered here and sent whole, which wakes the daemon once.
     unsent: Vec<u8>,
     buffers: LazyBuffers,
@@ -68,9 +68,12 @@ impl Transport for UnixTransport {
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
         // A daemon that refuses early closes early, and its reason is still there to read.
-        let sent = self
-            .socket
-            .send_all(&mut [IoSlice::new(&std::mem::take(&mut self.unsent))], self.input.take().as_slice());
+        let lent = std::mem::take(&mut self.lent);
+        let sent = self.socket.send_all(
+            &mut [IoSlice::new(&std::mem::take(&mut self.unsent))],
+            &Vec::from_iter(lent.iter().map(AsFd::as_fd)),
+        );
+        drop(lent);
         sent.or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) })?;
 
         let amount = self.socket.read(self.buffers.input_append_buf())?;

@@ -75,7 +75,7 @@ fn suspension(home: &Home) -> Option<String> {
 fn probe(home: &Home) -> Option<String> {
     let client = Client::new(Door::Cli).ok()?.without_autostart();
     let call = Call { timeout: Some(PROBE_TIMEOUT), ..Call::get(ShowDaemon::PATH.to_owned()) };
-    match client.send(&call).and_then(|mut reply| open_envelope(&mut reply)) {
+    match client.send(call).and_then(|mut reply| open_envelope(&mut reply)) {
         Ok(status) => describe_stop(&json::read(&status).ok()?),
         Err(CallError::Refused(error)) if error.details.daemon == Some(DaemonState::Absent) => {
             std::thread::sleep(PROBE_TIMEOUT);

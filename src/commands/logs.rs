@@ -119,7 +119,7 @@ fn point_to_service(session: &Session, operand: Option<String>, error: Error) ->
 }
 
 /// Empty if they cannot be listed, since only hints and alignment depend on them.
-fn services(session: &Session) -> Vec<Service> {
+pub fn services(session: &Session) -> Vec<Service> {
     let list = |project| ListServices { project: Some(project), limit: Some(1000), after: None };
     let listed = session.project().and_then(|project| session.query(&list(project)));
     listed.map(|listed| listed.page.items).unwrap_or_default()

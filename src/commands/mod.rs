@@ -3,6 +3,7 @@
 
 pub mod agents;
 pub mod args;
+mod attach;
 mod daemon;
 mod journal;
 pub mod logs;
@@ -22,7 +23,7 @@ use self::table::Command;
 
 /// The commands, under the headings of the help.
 pub const SECTIONS: &[(&str, &[&[Command]])] = &[
-    ("Run", &[run::COMMANDS]),
+    ("Run", &[run::COMMANDS, attach::COMMANDS]),
     ("Operations", &[operations::COMMANDS, wait::COMMANDS, queue::COMMANDS]),
     ("Observe", &[status::COMMANDS, logs::COMMANDS, journal::COMMANDS, ui::COMMANDS]),
     ("Project", project::COMMANDS),

@@ -2,7 +2,7 @@
 
 use super::wait;
 use crate::commands::args::{Param, args, flag, operand, switch};
-use crate::commands::session::{Reply, Session};
+use crate::commands::session::{Reply, Session, TerminalArgs};
 use crate::commands::table::{ALL_PROJECTS, Command, Effect, Paging, Run, Waiting};
 use crate::console::views;
 use crate::contract::control::{Cancel, Cancelled, RetryOperation};
@@ -100,8 +100,9 @@ args! {
         operation: String = OPERATION,
         rerun: bool = switch("Repeat interrupted work even though its effect is unknown"),
         current_env: bool = switch("Use your present environment; the original is erased after a day"),
-        no_input: bool = switch("Run with empty input although the original was given some"),
+        no_input: bool = switch("Run without the input or descriptors that the original was given"),
         waiting: Waiting,
+        terminal: TerminalArgs,
     }
 }
 
@@ -189,7 +190,8 @@ fn cancel(session: &Session, args: CancelArgs) -> Result<Reply> {
 }
 
 fn retry(session: &Session, args: RetryArgs) -> Result<Reply> {
-    let RetryArgs { operation, rerun, current_env, no_input, waiting } = args;
+    let RetryArgs { operation, rerun, current_env, no_input, waiting, terminal } = args;
     let request = RetryOperation { operation_id: operation, rerun, current_env, no_input };
-    session.perform_then(&request, waiting, |receipt| super::tasks::reply_to_retry(session, receipt))
+    session
+        .perform_then(&request, waiting, terminal, |receipt| super::tasks::reply_to_retry(session, receipt))
 }

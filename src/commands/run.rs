@@ -5,7 +5,7 @@ use std::io;
 
 use super::wait;
 use crate::commands::args::{args, flag, operand, rest, switch};
-use crate::commands::session::{Reply, Session};
+use crate::commands::session::{Reply, Session, TerminalArgs};
 use crate::commands::table::{Command, Effect, Run, Waiting};
 use crate::console::{say, views};
 use crate::contract::command::{Batched, RunBatch, RunCommand, Schedule, scheduled};
@@ -18,10 +18,12 @@ pub const COMMANDS: &[Command] = &[
     Command {
         name: "run",
         summary: "Run a command when it is the project's turn",
-        about: "The command gets your arguments, directory, environment, umask, limits and piped input, and its output and \
-                exit status are passed on. It has no terminal, so it cannot prompt.\n\n\
-                Ctrl-C cancels it, and a second Ctrl-C kills it. If coyard ends in any other way, the command goes \
-                on: pick it up with `coyard logs --follow` or `coyard op wait`.",
+        about: "The command gets your arguments, directory, environment, umask, limits, input and terminal, and its \
+                output and exit status are passed on.\n\n\
+                On a terminal, Ctrl-C and Ctrl-Z reach the command, and Ctrl-\\ detaches from it. While it is queued, or \
+                has no terminal, Ctrl-C cancels it and a second Ctrl-C kills it.\n\n\
+                If coyard ends in any other way, the command goes on: pick it up with `coyard attach`, \
+                `coyard logs --follow` or `coyard op wait`.",
         examples: &[
             ("coyard run -- make test", "Wait for the project's turn, then act like `make test`"),
             ("coyard run --key deploy-4f2a91c -- ./deploy.sh", "Deploy once, however often this is repeated"),
@@ -66,6 +68,7 @@ args! {
     struct RunArgs {
         argv: Vec<OsText> = rest("COMMAND", "The program and its arguments, with no shell").required(),
         waiting: Waiting,
+        terminal: TerminalArgs,
         schedule: ScheduleArgs,
     }
 
@@ -85,7 +88,7 @@ impl From<ScheduleArgs> for Schedule {
 fn run(session: &Session, args: RunArgs) -> Result<Reply> {
     let request =
         scheduled!(RunCommand { argv: args.argv, cwd: Some(session.cwd()?.into()) }, args.schedule.into());
-    session.perform(&request, args.waiting, |_, _| {})
+    session.perform_then(&request, args.waiting, args.terminal, |receipt| session.reply(receipt, |_| {}))
 }
 
 fn batch(session: &Session, BatchArgs { file, waiting, schedule }: BatchArgs) -> Result<Reply> {

@@ -149,6 +149,14 @@ fn draw_notes(screen: &mut Screen, status: &Status) {
             "{id} in {project} has ended, but keeps its gates until its processes are gone{pids}"
         )));
     }
+    for running in status.projects.iter().flat_map(|project| &project.running) {
+        if running.terminal.is_some_and(|terminal| terminal.attached == 0) {
+            let id = running.operation.id.short();
+            screen.line(
+                Style::Warn.on(format!("{id} has a terminal with no one attached: coyard attach {id}")),
+            );
+        }
+    }
     if status.disk_full {
         screen.line(Style::Bad.on("The disk is full: new work is refused until there is space."));
     }

@@ -30,11 +30,17 @@ pub enum Effect {
     Mutates,
     /// It is one operation, which gets the caller's input. Without `--json`, its command's status is passed on.
     RunsCommand,
+    /// It makes no operation, and passes on the status of another's command.
+    Attaches,
 }
 
 impl Effect {
     pub fn mutates(self) -> bool {
-        self != Self::Reads
+        matches!(self, Self::Mutates | Self::RunsCommand)
+    }
+
+    pub fn passes_on_status(self) -> bool {
+        matches!(self, Self::RunsCommand | Self::Attaches)
     }
 }
 

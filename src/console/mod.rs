@@ -7,7 +7,7 @@ pub mod views;
 use std::io;
 
 use crate::contract::{Error, Result};
-use crate::platform::stdio;
+use crate::platform::{stdio, terminal};
 
 /// Writes to standard output.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -22,6 +22,7 @@ pub fn output_error(cause: io::Error) -> Error {
 
 /// Prints a message of coyard's own on standard error.
 pub fn say(message: impl std::fmt::Display) {
-    let line = format!("coyard: {}\n", screen::escape_controls(&message.to_string()));
+    let end = if terminal::is_raw(&io::stderr()) { "\r\n" } else { "\n" };
+    let line = format!("coyard: {}{end}", screen::escape_controls(&message.to_string()));
     stdio::write_all(&io::stderr(), line.as_bytes()).ok();
 }

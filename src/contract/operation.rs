@@ -114,6 +114,9 @@ pub struct Operation {
     /// Present while it is queued.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_for: Option<Waiting>,
+    /// Its commands have a terminal, which `coyard attach` joins.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub has_terminal: bool,
     pub cancel_requested: bool,
     /// As a shell reports it: 126 or 127 if the command could not start, 128+N after signal N.
     pub exit_code: Option<i32>,

@@ -84,6 +84,9 @@ pub struct Submission {
     /// Without it, a command gets the daemon's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limits: Option<Limits>,
+    /// Gives the command a terminal, as its controlling one and as these descriptors, such as 0, 1 and 2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terminal: Option<Vec<i32>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operation_id: Option<OperationId>,
     /// What the caller saw. A new request is refused if any of it has changed.

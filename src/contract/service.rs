@@ -55,6 +55,9 @@ pub struct Service {
     pub link: Option<String>,
     pub needs: Vec<String>,
     pub oneshot: bool,
+    /// It runs on a terminal, which `coyard attach` joins.
+    #[serde(default)]
+    pub has_terminal: bool,
     /// How often it has been started again since `up`.
     pub restarts: u32,
     /// How it last ended, or why it could not start.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::service::Service;
+use super::terminal::TerminalStatus;
 use super::{Operation, OperationId, OsText, Query, words};
 
 words! {
@@ -90,6 +91,8 @@ pub struct Running {
     pub operation: Operation,
     /// The last line that it printed, as it was printed.
     pub latest_line: Option<String>,
+    /// Null if it has none.
+    pub terminal: Option<TerminalStatus>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

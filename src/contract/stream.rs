@@ -8,6 +8,7 @@ use std::io::{self, Read};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::lending::Lending;
 use super::log::Stream;
 use super::operation::Step;
 use super::request::Receipt;
@@ -47,6 +48,8 @@ pub struct Watch {
     pub attached: bool,
     /// Say what it waits for each time that changes, and not just once.
     pub explain: bool,
+    /// The descriptors that come with the request. Without this, one is standard input.
+    pub lent: Option<Lending>,
 }
 
 impl Watch {
@@ -54,7 +57,7 @@ impl Watch {
 }
 
 /// The parameters of `POST /api/v1/operations`.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct SubmitOptions {
@@ -66,6 +69,8 @@ pub struct SubmitOptions {
     pub explain: bool,
     /// With `format`, send the command's standard error to its standard output, which keeps them in order.
     pub joined: bool,
+    /// The descriptors that come with the request. Without this, one is standard input.
+    pub lent: Option<Lending>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

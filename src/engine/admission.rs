@@ -31,6 +31,8 @@ pub struct Admission {
     pub expected: Vec<Expected>,
     /// The caller's standard input.
     pub input: Option<Input>,
+    /// The descriptors that are to be a terminal, if it is to have one.
+    pub terminal: Option<Vec<i32>>,
     /// The caller takes both streams as one.
     pub joined: bool,
     /// The running operation from inside which this call is made.
@@ -159,7 +161,7 @@ impl Engine {
         let mut state = self.state.lock();
         match &admission.input {
             Some(input) if takes_input => state.keep_input(id, input),
-            Some(input) => state.restore_input(id, input),
+            Some(input) => state.restore_input(tx, id, input)?,
             None => {}
         }
         if first.as_ref().is_some_and(|ticket| ticket.id == id) || state.gates.is_active(id) {
@@ -196,6 +198,7 @@ impl Admission {
             call,
             expected: Vec::new(),
             input: None,
+            terminal: None,
             joined: false,
             parent: None,
             output: None,
@@ -227,6 +230,12 @@ impl Admission {
         Err(conflict.with_retry(Retry::NewId))
     }
 
+    /// Notes what the new operation, which is of this `kind`, has of its caller's descriptors and terminal.
+    pub(super) fn set_streams(&self, tx: &Tx, kind: &Kind, has_input: bool) -> Result<()> {
+        let lent = Input::numbers(self.input.as_ref().filter(|_| has_input));
+        tx.set_streams(self.call.id, &lent, self.terminal.as_deref().filter(|_| kind.policy.takes_terminal))
+    }
+
     /// Writes the operation. Returns the one that answers the request, and whether that may not wait.
     fn accept(&self, tx: &Tx, plan: &Plan, environment: &Packed) -> Result<(OperationId, bool)> {
         let Call { id, project, actor, .. } = &self.call;
@@ -250,6 +259,7 @@ impl Admission {
                     &Accepted { title: &work.title, label: work.schedule.label.as_deref(), ..accepted },
                     &enqueued,
                 )?;
+                self.set_streams(tx, self.kind, enqueued.has_input)?;
                 work.on_accept.iter().try_for_each(|write| write(tx, &self.call))?;
                 Ok((*id, work.schedule.if_idle))
             }

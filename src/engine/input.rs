@@ -1,45 +1,57 @@
-//! Callers' standard input, which is kept in memory until its operation starts.
+//! Callers' standard input and other descriptors, which are kept in memory until their operation starts.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use super::{Engine, State};
 use crate::contract::{OperationId, Result};
-use crate::platform::stdio::PipeId;
+use crate::platform::stdio::{Descriptors, PipeId};
+use crate::store::Db;
 
 pub struct Input {
-    fd: Arc<OwnedFd>,
+    descriptors: Arc<Descriptors>,
     pipe: Option<PipeId>,
 }
 
 impl Input {
-    pub fn new(fd: OwnedFd) -> Self {
-        Self { pipe: PipeId::of(&fd), fd: Arc::new(fd) }
+    pub fn new(descriptors: Descriptors) -> Self {
+        let pipe =
+            descriptors.borrow().find(|&(number, _)| number == 0).and_then(|(_, stdin)| PipeId::of(&stdin));
+        Self { pipe, descriptors: Arc::new(descriptors) }
+    }
+
+    pub(super) fn numbers(input: Option<&Self>) -> Vec<i32> {
+        input.map(|input| input.descriptors.numbers()).unwrap_or_default()
+    }
+
+    /// The descriptors that the operation `id` was accepted with, and that `input` does not have.
+    pub(super) fn lacks(input: Option<&Self>, db: &Db, id: OperationId) -> Result<Vec<i32>> {
+        let numbers = Self::numbers(input);
+        Ok(db.lent_descriptors(id)?.into_iter().filter(|number| !numbers.contains(number)).collect())
     }
 }
 
 impl Engine {
     /// Takes the standard input of a caller that has come back after a restart.
-    pub fn lend(self: &Arc<Self>, id: OperationId, input: OwnedFd) -> Result<()> {
+    pub fn lend(self: &Arc<Self>, id: OperationId, input: Descriptors) -> Result<()> {
         let (engine, input) = (Arc::clone(self), Input::new(input));
         // As a write, so that the scheduler then starts the operation.
-        self.host.store.write(move |_| {
-            engine.state.lock().restore_input(id, &input);
-            Ok(())
-        })
+        self.host.store.write(move |tx| engine.state.lock().restore_input(tx, id, &input))
     }
 }
 
 impl State {
     pub(super) fn keep_input(&mut self, id: OperationId, input: &Input) {
-        self.inputs.insert(id, Arc::clone(&input.fd));
+        self.inputs.insert(id, Arc::clone(&input.descriptors));
         if input.pipe.is_some() {
             self.pipes.entry(id).or_default().input = input.pipe;
         }
     }
 
     /// Keeps `input` for `id`, if it is queued without the input that it was accepted with, or is a continuation.
-    pub(super) fn restore_input(&mut self, id: OperationId, input: &Input) {
+    pub(super) fn restore_input(&mut self, db: &Db, id: OperationId, input: &Input) -> Result<()> {
+        if !Input::lacks(Some(input), db, id)?.is_empty() {
+            return Ok(());
+        }
         if self.gates.queued(id).is_some_and(|ticket| ticket.has_input) {
             self.keep_input(id, input);
             self.gates.supply_input(id);
@@ -47,5 +59,6 @@ impl State {
             self.keep_input(id, input);
             control.waker.wake();
         }
+        Ok(())
     }
 }

@@ -118,6 +118,10 @@ impl Engine {
         };
         let running = db.select(&filter, NEWEST, 1000)?.into_iter().rev().map(|(number, _)| number).collect();
         let running = read(running)?.into_iter().map(|operation| Running {
+            terminal: db
+                .first_id(operation.id)
+                .ok()
+                .and_then(|id| self.host.keepers.terminal(&id.to_string())),
             latest_line: self.host.logs.open(operation.id).latest_line(),
             operation,
         });

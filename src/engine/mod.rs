@@ -18,7 +18,6 @@ mod shutdown;
 mod worker;
 
 use std::collections::HashMap;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -34,6 +33,7 @@ use crate::executor::Host;
 use crate::executor::run::Control;
 use crate::platform::directory::OpenDirectory;
 use crate::platform::poll::Waker;
+use crate::platform::stdio::Descriptors;
 
 use crate::platform::threads::Pool;
 use crate::store::projects::ProjectId;
@@ -53,7 +53,7 @@ struct State {
     is_recovered: bool,
     stop: Option<StopDaemon>,
     /// The lent standard input of queued operations.
-    inputs: HashMap<OperationId, Arc<OwnedFd>>,
+    inputs: HashMap<OperationId, Arc<Descriptors>>,
     /// Those of active operations.
     pipes: HashMap<OperationId, pipelines::Pipes>,
     alarm: Option<alarm::Alarm>,

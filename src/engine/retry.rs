@@ -1,9 +1,9 @@
 //! Chains of attempts, which never fork.
 
-use super::Admission;
+use super::{Admission, Input};
 use crate::contract::control::RetryOperation;
 use crate::contract::fields::from_json;
-use crate::contract::{Error, Operation, OperationId, Result, State};
+use crate::contract::{Error, Operation, OperationId, Result, State, to_json};
 use crate::executor;
 use crate::executor::kind::needs_rerun;
 use crate::store::Tx;
@@ -45,10 +45,15 @@ impl Admission {
             let message = format!("{} {what} --{}", last.named(), flag.replace('_', "-"));
             Error::conflict(message).with("needs", flag)
         };
-        let has_input = ticket.has_input && !request.no_input;
-        if has_input && self.input.is_none() {
+        let has_input = ticket.has_input && !request.no_input && self.input.is_some();
+        // Editors and agents leave high descriptors open by accident, and a retry often comes from elsewhere.
+        let arguments = to_json(&last.request).to_string();
+        let is_meant = |number: &i32| *number < 10 || arguments.contains(&format!("/fd/{number}"));
+        let missing = Input::lacks(self.input.as_ref(), tx, last.id)?.into_iter().find(is_meant);
+        if let Some(number) = missing.filter(|_| !request.no_input) {
+            let what = if number == 0 { "standard input".to_owned() } else { format!("descriptor {number}") };
             return Err(lacking(
-                "was given standard input, which is not stored: give it again, or pass",
+                &format!("was given {what}, which is not stored: give it again, or pass"),
                 "no_input",
             ));
         }
@@ -92,6 +97,7 @@ impl Admission {
             &accepted,
             &Enqueued { needs: &needs, plan, environment, has_input, retry_of: Some(last.id) },
         )?;
+        self.set_streams(tx, executor::kind(&last.kind)?, has_input)?;
         super::scheduler::work_kind(&last.kind)
             .map_or(Ok(()), |kind| (kind.retrying)(tx, &tx.as_first(last.id)?, id, request.rerun))
     }

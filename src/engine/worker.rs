@@ -1,7 +1,6 @@
 //! Gives each running operation a thread, and records how it ends whatever its executor does.
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +13,7 @@ use crate::executor::Run;
 use crate::executor::run::Control;
 use crate::hooks;
 use crate::platform::poll::Waker;
+use crate::platform::stdio::Descriptors;
 use crate::platform::threads;
 use crate::store::environments::{Inheritance, Packed};
 use crate::store::{Db, Tx};
@@ -51,7 +51,7 @@ impl Job {
 
 pub struct Assigned {
     job: Job,
-    input: Option<Arc<OwnedFd>>,
+    input: Option<Arc<Descriptors>>,
     control: io::Result<Arc<Control>>,
 }
 
@@ -83,7 +83,7 @@ impl Engine {
         })
     }
 
-    fn work(&self, job: &Job, input: Option<Arc<OwnedFd>>, control: &Control) {
+    fn work(&self, job: &Job, input: Option<Arc<Descriptors>>, control: &Control) {
         let (host, operation, id) = (&self.host, &job.operation, job.id);
         let mut run = Run::new(host, operation, control);
         let outcome = threads::contain(|| {
@@ -125,7 +125,7 @@ impl Engine {
     }
 
     /// What the caller of a continued operation lends again, for the commands that have yet to start.
-    fn await_input(&self, id: OperationId, control: &Control) -> Option<Arc<OwnedFd>> {
+    fn await_input(&self, id: OperationId, control: &Control) -> Option<Arc<Descriptors>> {
         let deadline = Instant::now() + INPUT_TIMEOUT;
         loop {
             let input = self.state.lock().inputs.remove(&id);

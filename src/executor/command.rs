@@ -26,7 +26,7 @@ pub fn shell(line: impl Into<OsText>) -> Vec<OsText> {
 }
 
 impl Executor for RunCommand {
-    const POLICY: Policy = Policy::for_role(Role::Worker);
+    const POLICY: Policy = Policy::for_role(Role::Worker).with_terminal();
 
     fn plan(&self, _: &Host, call: &mut Call) -> Result<Work> {
         if self.argv.first().is_none_or(|program| program.bytes().is_empty()) {

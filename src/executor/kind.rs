@@ -38,6 +38,8 @@ pub struct Policy {
     pub is_essential: bool,
     /// It only writes to the database, but later work runs in its caller's environment.
     pub keeps_environment: bool,
+    /// Its commands get a terminal if the caller asks for one.
+    pub takes_terminal: bool,
     /// The project that it belongs to, given the caller's.
     pub project: fn(PathBuf) -> PathBuf,
 }
@@ -49,12 +51,17 @@ impl Policy {
             in_browser: false,
             is_essential: false,
             keeps_environment: false,
+            takes_terminal: false,
             project: std::convert::identity,
         }
     }
 
     pub const fn in_browser(self) -> Self {
         Self { in_browser: true, ..self }
+    }
+
+    pub const fn with_terminal(self) -> Self {
+        Self { takes_terminal: true, ..self }
     }
 
     pub const fn essential(self) -> Self {

@@ -3,7 +3,7 @@
 use super::Files;
 use crate::cli::help;
 use crate::commands::args::{Param, Place};
-use crate::commands::table::{Command, Effect};
+use crate::commands::table::Command;
 use crate::commands::{self, SECTIONS};
 use crate::contract::VERSION;
 
@@ -117,7 +117,7 @@ fn of_command(command: &Command) -> String {
     let params =
         |are_flags| command.params().into_iter().filter(move |it| (it.place == Place::Flag) == are_flags);
     let passed_on = match command.effect {
-        Effect::RunsCommand => prose(
+        effect if effect.passes_on_status() => prose(
             "Without `--json`, a command that fails passes on its own status: as in a shell, 126 or 127 if it could \
              not start and 128+N after signal N, and 124 after `--timeout`. Otherwise:",
         ),

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use tiny_http::Method;
 
 use super::exchange::{Exchange, Handled, Reply, Streaming};
+use crate::api::attaching::Lent;
 use crate::api::follow::{Following, Sink};
 use crate::api::mutation::Mutation;
 use crate::api::{self, Api, Caller};
@@ -45,8 +46,9 @@ pub fn query(api: &Api, exchange: &mut Exchange, actor: Actor) -> Result<Handled
         exchange.check_may_wait()?;
     }
     if let Some(watch) = fields::from_target::<Watch>(Watch::PATH, &target).transpose()? {
-        let (input, format) = (exchange.socket.received.pop(), watch.format.unwrap_or(Format::Raw));
-        let following = api.follow(&exchange.caller(actor.clone()), watch, input)?;
+        let lent = Lent::new(std::mem::take(&mut exchange.socket.received), watch.lent.clone())?;
+        let format = watch.format.unwrap_or(Format::Raw);
+        let following = api.follow(&exchange.caller(actor.clone()), watch, lent)?;
         return Ok(relay(api, exchange, actor, following, format, 200));
     }
     let caller = exchange.caller(actor);
@@ -67,7 +69,7 @@ pub fn mutate(
         let mut submission = submission?;
         let actor = admit(exchange, &mut submission)?;
         let target = &exchange.request.target[API_ROOT.len()..];
-        let SubmitOptions { wait, format, explain, joined } =
+        let SubmitOptions { wait, format, explain, joined, lent } =
             fields::from_target(Submission::PATH, target).transpose()?.unwrap_or_default();
         if wait.is_some() && !api::is_essential(&submission) {
             exchange.check_may_wait()?;
@@ -75,11 +77,12 @@ pub fn mutate(
         let missing =
             || Error::invalid(format!("a mutation needs an {KEY_HEADER} header")).argument(KEY_HEADER);
         let key = exchange.request.header(KEY_HEADER).ok_or_else(missing)?.to_owned();
-        let mutation = Mutation { id, key, submission, input: exchange.socket.received.pop(), joined, wait };
+        let Lent { input, channel } = Lent::new(std::mem::take(&mut exchange.socket.received), lent)?;
+        let mutation = Mutation { id, key, submission, input, joined, wait };
         let caller = exchange.caller(actor.clone());
         let status = |replayed| if replayed { 200 } else { 202 };
         if let Some(format) = format {
-            let following = api.submit_and_follow(&caller, mutation, format, explain)?;
+            let following = api.submit_and_follow(&caller, mutation, channel, format, explain)?;
             let status = status(following.admitted.replayed);
             return Ok(relay(api, exchange, actor, following, format, status));
         }

@@ -4,21 +4,23 @@
 
 pub mod attributes;
 pub mod background;
+pub mod channel;
 pub mod confinement;
 pub mod directory;
 pub mod endpoint;
 pub mod files;
 pub mod home;
 pub mod inspect;
-pub mod interrupt;
 pub mod manager;
 pub mod peer;
 pub mod poll;
 pub mod process;
 pub mod service;
+pub mod signals;
 pub mod socket;
 pub mod spawn;
 pub mod stdio;
+pub mod terminal;
 pub mod threads;
 pub mod tree;
 

@@ -24,11 +24,15 @@ pub fn become_keeper() -> io::Result<bool> {
     Ok(os::become_reaper())
 }
 
+/// The numbers of this process's descriptors, and of the one by which they were listed.
+pub(super) fn open_descriptors() -> Vec<i32> {
+    let entries = super::files::entries(os::DESCRIPTORS.as_ref());
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
 /// Closes every descriptor above 2. Call it before anything else has been opened.
 pub(super) fn close_inherited() {
-    let entries = super::files::entries(os::DESCRIPTORS.as_ref());
-    let open = Vec::from_iter(entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok()));
-    for fd in open.into_iter().filter(|&fd| fd > 2) {
+    for fd in open_descriptors().into_iter().filter(|&fd| fd > 2) {
         // SAFETY: no Rust value owns it.
         unsafe { libc::close(fd) };
     }
@@ -46,6 +50,11 @@ pub enum Reaped {
         status: ExitStatus,
         usage: Usage,
     },
+    /// It has not been reaped.
+    Stopped {
+        pid: i32,
+        signal: i32,
+    },
     NoneHasExited,
     NoChildren,
 }
@@ -55,7 +64,7 @@ pub fn reap_any() -> Reaped {
     // SAFETY: all zeroes is a valid `rusage`, and the call writes one of those and one int.
     let (pid, used) = unsafe {
         let mut used: libc::rusage = std::mem::zeroed();
-        (libc::wait4(-1, &mut status, libc::WNOHANG, &mut used), used)
+        (libc::wait4(-1, &mut status, libc::WNOHANG | libc::WUNTRACED, &mut used), used)
     };
     let time =
         |it: libc::timeval| Duration::from_secs(it.tv_sec as _) + Duration::from_micros(it.tv_usec as _);
@@ -63,9 +72,11 @@ pub fn reap_any() -> Reaped {
         cpu: time(used.ru_utime) + time(used.ru_stime),
         memory: used.ru_maxrss as u64 * os::RSS_UNIT,
     };
+    let status = ExitStatus::from_raw(status);
     match pid {
         0 => Reaped::NoneHasExited,
-        1.. => Reaped::Child { pid, status: ExitStatus::from_raw(status), usage },
+        1.. if let Some(signal) = status.stopped_signal() => Reaped::Stopped { pid, signal },
+        1.. => Reaped::Child { pid, status, usage },
         _ => Reaped::NoChildren,
     }
 }

@@ -19,6 +19,9 @@ pub struct Spawn<'a> {
     pub attributes: Attributes,
     /// Each with the number that the child has it under. A standard stream that is left out is `/dev/null`.
     pub descriptors: &'a [(RawFd, BorrowedFd<'a>)],
+    /// This process's controlling terminal, and whether the child starts in its foreground. With one, the child gets a
+    /// process group in this session, where job control works, in place of a session of its own.
+    pub terminal: Option<(BorrowedFd<'a>, bool)>,
     /// It starts with SIGTERM blocked, so that a sweep after a crash gives it the grace period to finish.
     pub is_shielded: bool,
 }
@@ -48,11 +51,21 @@ impl Spawn<'_> {
         let moves = Vec::from_iter(moves);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).current_dir(self.cwd);
         command.env_clear().envs(self.env.iter().map(|(name, value)| (&name.0, &value.0)));
+        let is_job = self.terminal.is_some();
+        let foreground = self.terminal.filter(|&(_, is_foreground)| is_foreground);
+        let foreground = foreground.map(|(terminal, _)| terminal.try_clone_to_owned()).transpose()?;
         let (attributes, is_shielded) = (self.attributes, self.is_shielded);
         // SAFETY: between the fork and the exec, the closure makes nothing but system calls, on values of its own.
         unsafe {
             command.pre_exec(move || {
-                rustix::process::setsid()?;
+                if is_job {
+                    rustix::process::setpgid(None, None)
+                } else {
+                    rustix::process::setsid().map(drop)
+                }?;
+                if let Some(terminal) = &foreground {
+                    rustix::termios::tcsetpgrp(terminal, rustix::process::getpid())?;
+                }
                 for &(number, source) in &moves {
                     if libc::dup2(source, number) == -1 {
                         return Err(io::Error::last_os_error());

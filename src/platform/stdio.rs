@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::time::Instant;
 
@@ -11,6 +11,49 @@ pub use rustix::stdio::stdin;
 
 use super::poll::{self, Interest};
 use super::{os, socket};
+
+pub fn standard_streams() -> [BorrowedFd<'static>; 3] {
+    [stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()]
+}
+
+/// The other descriptors that this process was started with, by their rising numbers.
+pub fn inherited() -> Vec<(RawFd, BorrowedFd<'static>)> {
+    let mut numbers = super::process::open_descriptors();
+    numbers.sort_unstable();
+    // SAFETY: all that this process opens is close-on-exec, and it never closes another. Only flags are read of the rest.
+    let borrow = |number| (number, unsafe { BorrowedFd::borrow_raw(number) });
+    let is_inherited = |fd| rustix::io::fcntl_getfd(fd).is_ok_and(|flags| flags.is_empty());
+    numbers.into_iter().map(borrow).filter(|&(number, fd)| number > 2 && is_inherited(fd)).collect()
+}
+
+/// Some shells and runtimes make their pipes of sockets.
+pub fn is_pipe(fd: BorrowedFd) -> bool {
+    inspect(fd).is_some_and(|found| found.file_type().is_fifo() || found.file_type().is_socket())
+}
+
+/// Descriptors for a command, each with the number that it gets it under.
+pub struct Descriptors(pub Vec<(RawFd, OwnedFd)>);
+
+impl Descriptors {
+    pub fn numbers(&self) -> Vec<RawFd> {
+        self.0.iter().map(|&(number, _)| number).collect()
+    }
+
+    pub fn borrow(&self) -> impl Iterator<Item = (RawFd, BorrowedFd<'_>)> {
+        self.0.iter().map(|(number, fd)| (*number, fd.as_fd()))
+    }
+
+    pub fn try_clone(&self) -> io::Result<Self> {
+        self.0.iter().map(|(number, fd)| Ok((*number, fd.try_clone()?))).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+/// As standard input.
+impl From<OwnedFd> for Descriptors {
+    fn from(input: OwnedFd) -> Self {
+        Self(vec![(0, input)])
+    }
+}
 
 fn inspect(fd: BorrowedFd) -> Option<Metadata> {
     File::from(fd.try_clone_to_owned().ok()?).metadata().ok()

@@ -10,6 +10,7 @@ use super::record::{CommandId, Exit, Record};
 use super::status::{self, Found};
 use super::{Keepers, orphans};
 use crate::contract::log::Stream;
+use crate::contract::terminal::TerminalStatus;
 use crate::output::LiveLog;
 use crate::platform::poll::Waker;
 use crate::platform::tree::Tree;
@@ -96,6 +97,8 @@ impl Keeper {
         }
         let (link, records) = (self.keepers.take()?, self.records());
         link.state.lock().records.clone_from(&records);
+        let keepers = Arc::clone(&self.keepers);
+        let mut channels = keepers.channels.lock();
         self.hold(Arc::clone(&link));
         let Assignment { name, purpose, marker, log } = &self.assignment;
         let log = log.as_ref().map(|live| LogTarget {
@@ -105,6 +108,7 @@ impl Keeper {
         });
         let assign = Assign { name: name.clone(), purpose: *purpose, marker: marker.clone(), log, records };
         link.send(&Request::Assign(assign), &[], &[]);
+        channels.hand_over(name, &link);
         Ok(link)
     }
 
@@ -152,6 +156,10 @@ impl Keeper {
         self.link.iter().for_each(|link| _ = link.call(&Request::Stop(stop), &[], &[]));
     }
 
+    pub fn terminal(&self) -> Option<TerminalStatus> {
+        self.state(|state| state.terminal)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.state(|state| state.tree.is_empty() && state.records.iter().all(|it| it.exit.is_some()))
     }
@@ -197,7 +205,15 @@ impl Keeper {
             && link.call(&Request::Unassign, &[], &[])
             && !link.is_adopted;
         self.left = link.clear();
-        if is_reusable { self.keepers.put_back(link) } else { link.close() }
+        // Not every system lets a session have a second terminal.
+        if self.left.terminal.take().is_some() {
+            link.close();
+            self.keepers.prepare_spare();
+        } else if is_reusable {
+            self.keepers.put_back(link);
+        } else {
+            link.close();
+        }
     }
 
     /// Releases it and deletes its status file, after which it is as new. Call it once the outcome is in the database.

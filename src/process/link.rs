@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
-use super::channel::{self, Inbox};
 use super::protocol::{Event, Hello, Request, TreeState, VERSION};
 use super::record::{CommandId, Record};
 use crate::contract::log::Stream;
+use crate::contract::terminal::TerminalStatus;
 use crate::output::{Chunk, LiveLog, Progress};
+use crate::platform::channel::{self, Inbox};
 use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::socket::Socket;
 use crate::platform::tree::Identity;
@@ -47,6 +48,7 @@ pub struct State {
     pub name: Option<String>,
     pub records: Vec<Record>,
     pub tree: TreeState,
+    pub terminal: Option<TerminalStatus>,
     /// It is assigned to an operation, which will soon give it back.
     pub is_operation: bool,
     pub captured: HashMap<CommandId, Captured>,
@@ -152,6 +154,10 @@ impl Link {
             Event::Tree(tree) => {
                 state.tree = tree;
                 state.owner.iter().filter(|_| tree != TreeState::Occupied).for_each(|owner| owner.wake());
+            }
+            Event::Terminal(terminal) => {
+                state.terminal = Some(terminal);
+                state.owner.iter().for_each(|owner| owner.wake());
             }
             Event::Progress(progress) => state.progress = Some(progress),
             Event::Unstored { position, stream, printed_at } => {

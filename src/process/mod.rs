@@ -7,7 +7,7 @@
 //! A keeper listens on `keepers/PID`, where the next daemon adopts it. Once its tree is empty and there is no daemon,
 //! it exits, and its [`status`] file says how each command ended.
 
-mod channel;
+mod channels;
 mod handle;
 pub mod keeper;
 mod link;
@@ -17,6 +17,7 @@ mod protocol;
 mod record;
 mod status;
 
+pub use self::channels::Offer;
 pub use self::handle::{Assignment, Keeper};
 pub use self::link::Captured;
 pub use self::pool::Keepers;

@@ -12,10 +12,11 @@ use std::{fs, io};
 
 use parking_lot::Mutex;
 
-use super::channel::Inbox;
+use super::channels::Channels;
 use super::link::{self, Link};
 use super::protocol::Request;
 use super::status::{self, Found};
+use crate::platform::channel::Inbox;
 use crate::platform::home::Home;
 use crate::platform::process::{KEEPER_NAME, running_program};
 use crate::platform::socket::Socket;
@@ -31,6 +32,8 @@ pub struct Keepers {
     /// The last daemon ran since the machine started, and used keepers. So whatever it started has a status file.
     has_whole_history: bool,
     links: Mutex<Links>,
+    /// Held while a keeper is assigned, so that it gets no channel before its assignment.
+    pub(super) channels: Mutex<Channels>,
 }
 
 #[derive(Default)]
@@ -49,7 +52,12 @@ impl Keepers {
         [home.processes(), home.keepers()].iter().try_for_each(|it| files::create_private_dir(it))?;
         let (link, target) = status::epoch(home);
         let has_whole_history = fs::read_link(link).is_ok_and(|found| found == target);
-        let keepers = Arc::new(Self { home: home.clone(), has_whole_history, links: Mutex::default() });
+        let keepers = Arc::new(Self {
+            home: home.clone(),
+            has_whole_history,
+            links: Mutex::default(),
+            channels: Mutex::default(),
+        });
         let deadline = Instant::now() + GREETING_TIME;
         for socket in files::entries(&home.keepers()).map(|entry| entry.path()) {
             keepers.adopt_one(&socket, deadline.max(Instant::now() + Duration::from_secs(1)))?;
@@ -184,10 +192,16 @@ impl Keepers {
                 let mut running = records.iter().filter(|record| record.exit.is_none());
                 running.any(|record| record.leader.is_some_and(|leader| leader.pid == ancestor.session))
             };
-            assigned.iter().find(|(_, link)| link.identity == ancestor.identity || leads(link))
+            assigned.iter().find(|(_, link)| {
+                link.identity == ancestor.identity || link.identity.pid == ancestor.session || leads(link)
+            })
         };
         assigned.first()?;
         tree::lineage(pid).find_map(owner).map(|(name, _)| name.clone())
+    }
+
+    pub(super) fn link_of(&self, name: &str) -> Option<Arc<Link>> {
+        self.assigned().into_iter().find(|(it, _)| it == name).map(|(_, link)| link)
     }
 
     fn assigned(&self) -> Vec<(String, Arc<Link>)> {
@@ -201,7 +215,7 @@ impl Keepers {
     /// The CPU time so far, and the present memory, of the live processes of the tree called `name`.
     #[expect(dead_code, reason = "`ps` is about to show it")]
     pub fn usage(&self, name: &str) -> Option<Usage> {
-        let (_, link) = self.assigned().into_iter().find(|(it, _)| it == name)?;
+        let link = self.link_of(name)?;
         Some(Tree::find(Evidence { reaper: Some(link.identity), ..Evidence::default() }).usage())
     }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{CommandId, Record};
 use crate::contract::log::Stream;
+use crate::contract::terminal::TerminalStatus;
 use crate::contract::{Environment, OsText, Timestamp};
 use crate::output::{Limit, Progress};
 use crate::platform::attributes::Attributes;
@@ -31,6 +32,10 @@ pub enum Request {
         numbers: Vec<RawFd>,
     },
     Stop(Stop),
+    /// Comes with a caller's channel, for the tree of this name.
+    Attach {
+        name: String,
+    },
     /// Adds the message's bytes to the log.
     Print {
         stream: Stream,
@@ -78,6 +83,8 @@ pub struct Launch {
     pub env: Environment,
     pub attributes: Attributes,
     pub output: Output,
+    /// It has the keeper's terminal as its controlling one, and as these descriptors.
+    pub terminal: Option<Vec<RawFd>>,
     /// Tells a later daemon which command this is.
     pub key: Option<String>,
     pub timeout: Option<Duration>,
@@ -90,7 +97,18 @@ pub struct Launch {
 impl Launch {
     pub fn new(argv: Vec<OsText>, cwd: OsText, env: Environment, attributes: Attributes) -> Self {
         let (output, grace) = (Output::default(), Duration::ZERO);
-        Self { argv, cwd, env, attributes, output, key: None, timeout: None, grace, is_shielded: false }
+        Self {
+            argv,
+            cwd,
+            env,
+            attributes,
+            output,
+            terminal: None,
+            key: None,
+            timeout: None,
+            grace,
+            is_shielded: false,
+        }
     }
 }
 
@@ -128,6 +146,7 @@ pub enum Event {
     Hello(Hello),
     Command(Record),
     Tree(TreeState),
+    Terminal(TerminalStatus),
     Progress(Progress),
     /// The message's bytes are output that could not be written to the log.
     Unstored {

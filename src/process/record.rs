@@ -62,6 +62,8 @@ pub(super) enum Status {
 pub enum Cause {
     Stopped,
     TimedOut,
+    /// It died of Ctrl-C.
+    Interrupted,
 }
 
 impl Exit {

@@ -20,6 +20,7 @@ pub mod upgrade;
 
 use std::sync::Arc;
 
+pub use self::files::keeper_name;
 pub use self::plan::Plan;
 pub use self::start::Mode;
 pub use self::stop::with_dependants;

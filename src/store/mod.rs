@@ -22,6 +22,7 @@ mod reserve;
 pub mod services;
 pub mod sql;
 mod steps;
+mod streams;
 pub mod tasks;
 pub mod transitions;
 pub mod upkeep;

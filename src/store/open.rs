@@ -24,6 +24,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/8-parts-and-moves.sql"),
     include_str!("migrations/9-fleets.sql"),
     include_str!("migrations/10-continuations.sql"),
+    include_str!("migrations/11-streams.sql"),
 ];
 
 /// "CoYd"

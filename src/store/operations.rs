@@ -65,6 +65,7 @@ fn operation(row: &Row) -> rusqlite::Result<Operation> {
         record: row.get(10)?,
         gates: json::<Vec<String>>(row, 11)?.into_iter().filter(|gate| !Lock::is_lock(gate)).collect(),
         due_at: row.get("due_at")?,
+        has_terminal: row.get("has_terminal")?,
         waiting_for: None,
         cancel_requested: row.get(12)?,
         exit_code: row.get(13)?,
@@ -122,6 +123,7 @@ impl Db<'_> {
                           cancel_requested, exit_code, failure_code, failure_message, result, retry_of,
                           (SELECT later.id FROM operations later WHERE later.retry_of = operations.id),
                           output_bytes, output_lost, created_at, started_at, finished_at,
+                          terminal IS NOT NULL AS has_terminal,
                           due_at, (SELECT first.request -> 'after' FROM operations first
                                    WHERE first.number = operations.batch + 1) AS shared_after, {FORMER_PATH} AS former_path,
                           cpu_time, peak_memory, operations.number IN (SELECT operation FROM continued) AS is_continued,

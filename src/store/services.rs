@@ -75,6 +75,7 @@ impl Instance {
             pid: status.pid,
             port: self.port,
             link: web_port.map(|port| format!("http://{}:{port}/", host(port))),
+            has_terminal: self.definition.has_terminal(),
             needs: self.definition.needs.clone(),
             oneshot: self.definition.oneshot,
             restarts: status.restarts,

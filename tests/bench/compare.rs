@@ -16,6 +16,7 @@ mod peers;
 mod services;
 mod survey;
 mod tasks;
+mod terminal;
 mod throughput;
 mod ui;
 
@@ -27,6 +28,7 @@ const GROUPS: &[Group] = &[
     ("latency", latency::run),
     ("keepers", keepers::run),
     ("throughput", throughput::run),
+    ("terminal", terminal::run),
     ("history", history::run),
     ("services", services::run),
     ("tasks", tasks::run),

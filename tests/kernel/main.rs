@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod attaching;
 mod cancelling;
 mod continuation;
 mod daemon;
@@ -12,11 +13,14 @@ mod helpers;
 mod http;
 mod idempotency;
 mod input;
+mod job_control;
 mod keepers;
 mod moving;
 mod nesting;
 mod output;
 mod pages;
+mod pipes;
+mod prompts;
 mod queues;
 mod recovery;
 mod retrying;

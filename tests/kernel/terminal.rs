@@ -1,90 +1,7 @@
 //! What a person at a terminal sees.
 
-use std::ffi::CStr;
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
-use std::sync::Mutex;
-use std::sync::mpsc::{self, Receiver};
-
 use crate::helpers::text;
 use crate::support::*;
-
-/// A command whose three streams and controlling terminal are one pseudo-terminal, 80 columns wide.
-struct Terminal {
-    command: Running,
-    keyboard: File,
-    coming: Receiver<Vec<u8>>,
-    seen: Vec<u8>,
-}
-
-impl Terminal {
-    #[allow(unsafe_code)]
-    fn run(command: Coyard) -> Self {
-        static NAMING: Mutex<()> = Mutex::new(());
-        let open = |path: &str| {
-            File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path).unwrap()
-        };
-        let mut near = open("/dev/ptmx");
-        let size = libc::winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
-        // SAFETY: the descriptors are open, and the lock guards the buffer of `ptsname`.
-        let far = unsafe {
-            let _naming = NAMING.lock().unwrap();
-            assert_eq!([libc::grantpt(near.as_raw_fd()), libc::unlockpt(near.as_raw_fd())], [0, 0]);
-            let far = open(CStr::from_ptr(libc::ptsname(near.as_raw_fd())).to_str().unwrap());
-            libc::ioctl(far.as_raw_fd(), libc::TIOCSWINSZ, &size);
-            far
-        };
-        let mut command = command.stdin(far.try_clone().unwrap());
-        command.command.stdout(far.try_clone().unwrap()).stderr(far);
-        // SAFETY: these calls are async-signal-safe. Only one who leads no group can start a session.
-        unsafe {
-            command.command.pre_exec(|| {
-                libc::setpgid(0, libc::getpgid(libc::getppid()));
-                libc::setsid();
-                Ok(_ = libc::ioctl(0, libc::TIOCSCTTY as _, 0))
-            })
-        };
-        let (sender, coming) = mpsc::channel();
-        let (command, keyboard) = (command.spawn(), near.try_clone().unwrap());
-        std::thread::spawn(move || {
-            let mut block = [0; 4096];
-            while let Ok(count @ 1..) = near.read(&mut block) {
-                sender.send(block[..count].to_vec()).ok();
-            }
-        });
-        Self { command, keyboard, coming, seen: Vec::new() }
-    }
-
-    fn shows(&mut self, needle: &str) {
-        while !String::from_utf8_lossy(&self.seen).contains(needle) {
-            let more = self.coming.recv_timeout(PATIENCE);
-            self.seen.extend(
-                more.unwrap_or_else(|_| panic!("no {needle:?} in {:?}", String::from_utf8_lossy(&self.seen))),
-            );
-        }
-    }
-
-    fn press_ctrl_c(&mut self) {
-        self.keyboard.write_all(b"\x03").unwrap();
-        self.shows("^C");
-    }
-
-    fn finish(mut self, status: i32) -> String {
-        self.seen.extend(std::iter::from_fn(|| self.coming.recv_timeout(PATIENCE).ok()).flatten());
-        self.command.finish().exits(status);
-        String::from_utf8(self.seen).unwrap()
-    }
-}
-
-#[test]
-fn a_command_that_prompts_does_not_hang() {
-    let sandbox = Sandbox::new();
-    assert_eq!(Terminal::run(sandbox.sh(&[], "read x || echo end of input")).finish(0), "end of input\r\n");
-    assert!(Terminal::run(sandbox.sh(&[], "cat /dev/tty")).finish(1).contains("/dev/tty"));
-}
 
 #[test]
 fn colour_is_for_terminals_that_want_it() {
@@ -144,16 +61,16 @@ fn a_wait_shows_live_progress_which_is_erased_before_the_output() {
 #[test]
 fn ctrl_c_cancels_unless_the_caller_was_started_ignoring_it() {
     let sandbox = Sandbox::new();
-    let mut foreground = Terminal::run(sandbox.sh(&[], "echo ready; exec sleep 300").interruptible());
+    let mut foreground = Terminal::run(sandbox.sh(&["--no-terminal"], "echo ready; exec sleep 300"));
     foreground.shows("ready");
-    foreground.press_ctrl_c();
+    foreground.types("\x03").shows("^C");
     assert!(foreground.finish(128 + libc::SIGINT).contains("cancelled"));
 
     // This is how a script starts what it runs in the background.
     sandbox.coyard(["queue", "pause"]).ok();
     let mut background = Terminal::run(sandbox.shell("trap '' INT; exec coyard run -- true"));
     background.shows("paused");
-    background.press_ctrl_c();
+    background.types("\x03").shows("^C");
     sandbox.coyard(["queue", "resume"]).ok();
     assert!(!background.finish(0).contains("cancel"));
 }

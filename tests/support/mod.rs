@@ -8,6 +8,7 @@ pub mod http;
 pub mod latch;
 pub mod process;
 pub mod schema;
+pub mod terminal;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -18,6 +19,7 @@ pub use serde_json::{Value, json};
 
 pub use self::latch::{Hook, Latch};
 pub use self::process::{Coyard, Output, Running, Watched};
+pub use self::terminal::Terminal;
 
 /// How long a test waits for anything before it fails. Nothing should come near it.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -45,6 +47,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
+        process::withhold_inherited_descriptors();
         let directory = tempfile::tempdir().unwrap();
         let root = directory.path().canonicalize().unwrap();
         let sandbox =

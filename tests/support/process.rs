@@ -19,6 +19,16 @@ pub fn patiently<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -
     result.recv_timeout(PATIENCE).ok()
 }
 
+/// Keeps what was left open by whatever started the tests from reaching coyard, which would lend it to commands.
+#[allow(unsafe_code)]
+pub fn withhold_inherited_descriptors() {
+    static DONE: std::sync::Once = std::sync::Once::new();
+    // SAFETY: it takes no pointer.
+    DONE.call_once(|| {
+        (3..1024).for_each(|fd| _ = unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) })
+    });
+}
+
 /// A command that has not started. It gets a process group of its own, and empty input.
 pub struct Coyard {
     pub command: Command,

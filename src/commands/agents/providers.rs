@@ -7,7 +7,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::commands::args::{Param, args, flag, operand};
-use crate::commands::session::{Reply, Session};
+use crate::commands::session::{Reply, Session, TerminalArgs};
 use crate::commands::table::{Command, Effect, Run, Waiting};
 use crate::config::providers;
 use crate::console::say;
@@ -71,15 +71,19 @@ args! {
         task: String = TASK,
         timeout: Option<Span> = flag("DURATION", "Stop the provider after it has run this long; 1h by default"),
         waiting: Waiting,
+        terminal: TerminalArgs,
     }
 }
 
-fn spawn(session: &Session, SpawnArgs { provider, task, timeout, waiting }: SpawnArgs) -> Result<Reply> {
+fn spawn(
+    session: &Session,
+    SpawnArgs { provider, task, timeout, waiting, terminal }: SpawnArgs,
+) -> Result<Reply> {
     let (request, is_detached) = (SpawnAgent { provider, task_id: task, timeout }, waiting.detach);
     let Receipt { operation, replayed, output_tail, .. } = if is_detached {
-        session.submit(&request)?
+        session.submit_detached(&request, terminal)?
     } else {
-        session.follow(&session.mutation(&request)?, waiting.wait)?
+        session.follow(session.mutation(&request)?, terminal, waiting.wait)?
     };
     if !is_detached {
         session.check_status(&operation, output_tail.as_ref())?;
@@ -117,7 +121,8 @@ fn launch(session: &Session, args: LaunchArgs) -> Result<Reply> {
         );
     }
     let request = LaunchAgent { provider: args.provider, task_id: args.task };
-    let Receipt { operation, replayed, result, .. } = session.follow(&session.mutation(&request)?, None)?;
+    let Receipt { operation, replayed, result, .. } =
+        session.follow(session.mutation(&request)?, TerminalArgs::NONE, None)?;
     let is_not_installed = operation.failed_with(FailureCode::SpawnFailed) && operation.steps.is_empty();
     if let Some(failure) = operation.failure.as_ref().filter(|_| is_not_installed) {
         say(&failure.message);

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::commands::args::{Args, args, operand, rest};
 use crate::commands::run::ScheduleArgs;
-use crate::commands::session::{Reply, Session};
+use crate::commands::session::{Reply, Session, TerminalArgs};
 use crate::commands::table::{Command, Effect, Identity, Run, Waiting};
 use crate::console::screen::Style;
 use crate::console::{say, views};
@@ -67,14 +67,15 @@ args! {
         action: Option<String> = operand("ACTION", "Without it, list the actions"),
         args: Vec<OsText> = rest("ARG", "Arguments for the action"),
         waiting: Waiting,
+        terminal: TerminalArgs,
         schedule: ScheduleArgs,
     }
 }
 
-fn run(session: &Session, DoArgs { action, args, waiting, schedule }: DoArgs) -> Result<Reply> {
+fn run(session: &Session, DoArgs { action, args, waiting, terminal, schedule }: DoArgs) -> Result<Reply> {
     let Some(action) = action else { return list(session) };
     let request = scheduled!(RunAction { action: action, args: args }, schedule.into());
-    session.perform(&request, waiting, |_, _| {})
+    session.perform_then(&request, waiting, terminal, |receipt| session.reply(receipt, |_| {}))
 }
 
 fn list(session: &Session) -> Result<Reply> {

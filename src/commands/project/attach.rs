@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::client::Client;
 use crate::commands::logs::Printer;
-use crate::commands::session::{Reply, Session};
+use crate::commands::session::{Reply, Session, TerminalArgs};
 use crate::commands::table::Waiting;
 use crate::config::project::ProjectFile;
 use crate::console::print;
@@ -17,7 +17,7 @@ use crate::contract::request::Door;
 use crate::contract::service::{Down, ListServices, ReadServiceLog, Restart, Up};
 use crate::contract::{Context, Error, OperationId, OsText, Request, Result, Span, State, Timestamp};
 use crate::platform::home::Home;
-use crate::platform::{interrupt, threads};
+use crate::platform::{signals, threads};
 
 pub fn run(session: &Session, request: &Up, waiting: Waiting) -> Result<Reply> {
     if session.json || waiting.detach {
@@ -37,9 +37,12 @@ pub fn run(session: &Session, request: &Up, waiting: Waiting) -> Result<Reply> {
         ..ReadServiceLog::default()
     };
     let logs = Arc::new(Mutex::new(Some(Logs { query, printer: Printer::for_services(name_width) })));
-    let (followed, on_interrupt) = (Arc::clone(&logs), done.clone());
-    let _listener =
-        interrupt::Listener::start(move || drop(on_interrupt.send(Ok(())))).cannot("handle Ctrl-C")?;
+    let (followed, ignores_ctrl_c) = (Arc::clone(&logs), signals::is_ignored(libc::SIGINT));
+    let (mut interrupts, _) = signals::Signals::catch([libc::SIGINT]).cannot("handle Ctrl-C")?;
+    until_done("interrupts", &done, move || {
+        while interrupts.wait().iter().all(|it| it.is_from_terminal && ignores_ctrl_c) {}
+        Ok(())
+    })?;
     session.client()?;
     until_done("logs", &done, move || Logs::follow(&followed))?;
 
@@ -51,7 +54,7 @@ pub fn run(session: &Session, request: &Up, waiting: Waiting) -> Result<Reply> {
     let outcome = started.and_then(|reply| {
         let (watched, project) = (services.clone(), project.clone());
         until_done("services", &done, move || await_all_ended(&project, &watched))?;
-        let signals = [libc::SIGTERM, libc::SIGHUP].into_iter().filter(|&it| !interrupt::is_ignored(it));
+        let signals = [libc::SIGTERM, libc::SIGHUP].into_iter().filter(|&it| !signals::is_ignored(it));
         let mut signals = signal_hook::iterator::Signals::new(signals).cannot("handle signals")?;
         until_done("signals", &done, move || {
             signals.forever().next();
@@ -67,7 +70,9 @@ pub fn run(session: &Session, request: &Up, waiting: Waiting) -> Result<Reply> {
     (down.submission.operation_id, down.key) = (Some(id), id.to_string());
     let stopped = match Home::locate()?.was_stopped() {
         true => Ok(()),
-        false => session.follow(&down, None).and_then(|receipt| receipt.operation.verdict()),
+        false => {
+            session.follow(down, TerminalArgs::NONE, None).and_then(|receipt| receipt.operation.verdict())
+        }
     };
     if let Some(logs) = logs.lock().take() {
         logs.finish(session.client()?).ok();

@@ -1,106 +1,155 @@
-//! Following an operation: passing on its output, and reporting its waits and steps.
+//! Submitting work and staying with it, with what the command gets of its caller: input, descriptors and terminal.
 
-use std::io;
+use std::io::IsTerminal;
 
-use super::Session;
-use super::interrupt::Interrupts;
-use crate::client::Mutation;
-use crate::console::progress::Progress;
-use crate::console::{output_error, say, screen, views};
+use super::interrupt::Canceller;
+use super::printer::FramePrinter;
+use super::readers::Readers;
+use super::relay::{Options, Relay};
+use super::terminal::Terminal;
+use super::{Reply, Session};
+use crate::client::{Lent, Mutation, Observer};
+use crate::commands::args::{args, switch};
+use crate::commands::table::Effect;
+use crate::console::say;
 use crate::contract::log::Stream;
-use crate::contract::operation::{Step, StepState};
 use crate::contract::request::{Door, Receipt};
-use crate::contract::stream::{Format, Frame, Notice, SubmitOptions};
-use crate::contract::{Result, Span};
+use crate::contract::stream::{Format, Frame, Notice, SubmitOptions, Watch};
+use crate::contract::terminal::{AttachService, RECENT_LINES, STANDARD_STREAMS};
+use crate::contract::{Error, Operation, Request, Result, Span};
+use crate::platform::socket::MAX_DESCRIPTORS;
 use crate::platform::stdio;
 
+args! {
+    #[derive(Clone, Copy)]
+    pub struct TerminalArgs {
+        terminal: bool = switch("Give it a terminal even if you have none, or with --detach").short('t').exclusive(),
+        no_terminal: bool = switch("Give it no terminal, so that it cannot prompt").exclusive(),
+    }
+}
+
+impl TerminalArgs {
+    /// For work that never has a terminal.
+    pub const NONE: Self = Self { terminal: false, no_terminal: true };
+}
+
 impl Session {
-    /// Submits `mutation`, and returns when its operation ends or the wait does.
-    pub fn follow(&self, mutation: &Mutation, wait: Option<Span>) -> Result<Receipt> {
+    /// Submits work without staying with it.
+    pub fn submit_detached<R: Request>(&self, request: &R, wanted: TerminalArgs) -> Result<Receipt> {
+        let mut mutation = self.mutation(request)?;
+        mutation.submission.terminal = wanted.terminal.then(|| STANDARD_STREAMS.into());
+        self.send(&mutation, None)
+    }
+
+    /// Submits work, and returns when it ends or the wait does.
+    pub fn follow(
+        &self,
+        mut mutation: Mutation,
+        wanted: TerminalArgs,
+        wait: Option<Span>,
+    ) -> Result<Receipt> {
         let (client, deadline) = (self.client()?, self.deadline(wait));
-        let interrupts =
-            (self.door == Door::Cli).then(|| Interrupts::catch(mutation, self.json)).transpose()?;
-        let format = if self.json { Format::Notices } else { Format::Frames };
-        let mut printer = FramePrinter::new(self);
-        let (explain, joined) = (printer.is_live, stdio::are_outputs_joined());
-        let options = SubmitOptions { format: Some(format), explain, joined, wait: None };
-        let is_still_wanted = || !interrupts.as_ref().is_some_and(|interrupts| interrupts.was_pressed());
-        let receipt = client.submit_and_follow(mutation, options, deadline, &is_still_wanted, &mut |frame| {
+        let terminal = (!self.json && !wanted.no_terminal).then(|| Terminal::find(false)).flatten();
+        let lent = self.lent()?;
+        mutation.submission.terminal = match &terminal {
+            Some(terminal) if !wanted.terminal || terminal.descriptors.starts_with(&STANDARD_STREAMS) => {
+                Some(terminal.descriptors.clone())
+            }
+            _ => wanted.terminal.then(|| STANDARD_STREAMS.into_iter().filter(|&it| !lent.has(it)).collect()),
+        };
+        let printer = FramePrinter::new(self);
+        let options = SubmitOptions {
+            format: Some(if self.json { Format::Notices } else { Format::Frames }),
+            explain: printer.is_live,
+            joined: stdio::are_outputs_joined(),
+            ..SubmitOptions::default()
+        };
+        if self.door != Door::Cli {
+            return self.await_frames(&mutation, options, wait, printer);
+        }
+        let passes_closed_pipe =
+            self.command.effect == Effect::RunsCommand && !self.json && !self.identity.is_given();
+        let readers = passes_closed_pipe.then(Readers::watch).flatten();
+        let canceller = Some(Canceller::new(&mutation, self.json));
+        let mut relay = Relay::start(Options { printer, lent, terminal, readers, canceller })?;
+        let receipt = client.submit_and_follow(&mutation, options, deadline, &mut relay);
+        self.operation_id.set(relay.operation().or(self.operation_id()));
+        self.finish(relay, receipt)
+    }
+
+    /// A tool call shares its process with others, so it leaves signals and streams alone.
+    fn await_frames(
+        &self,
+        mutation: &Mutation,
+        options: SubmitOptions,
+        wait: Option<Span>,
+        mut printer: FramePrinter,
+    ) -> Result<Receipt> {
+        self.client()?.submit_and_follow(mutation, options, self.deadline(wait), &mut |frame| {
             if let Frame::Notice(Notice::Following { operation_id, .. }) = frame {
                 self.operation_id.set(Some(operation_id));
-                interrupts.iter().for_each(|interrupts| interrupts.set_operation(operation_id));
             }
-
             printer.show(frame)
-        });
+        })
+    }
+
+    /// Standard input and other inherited descriptors, except for terminals.
+    fn lent(&self) -> Result<Lent> {
+        if self.door != Door::Cli || self.command.effect != Effect::RunsCommand {
+            return Ok(Lent::default());
+        }
+        let input = Some((0, stdio::stdin())).filter(|&(_, stdin)| stdio::is_input(stdin));
+        let others = stdio::inherited().into_iter().filter(|(_, fd)| !fd.is_terminal());
+        let descriptors = Vec::from_iter(input.into_iter().chain(others));
+        if descriptors.len() >= MAX_DESCRIPTORS {
+            let (count, limit) = (descriptors.len(), MAX_DESCRIPTORS - 1);
+            return Err(Error::invalid(format!(
+                "{count} descriptors are open, and a command can be given {limit}"
+            )));
+        }
+        Ok(Lent { descriptors, channel: None })
+    }
+
+    fn finish(&self, relay: Relay, receipt: Result<Receipt>) -> Result<Receipt> {
         let has_ended = receipt.as_ref().is_ok_and(|receipt| receipt.operation.state.is_terminal());
-        self.was_interrupted.set(interrupts.is_some_and(|interrupts| interrupts.finish(has_ended)));
+        self.was_interrupted.set(relay.finish(has_ended));
         receipt
     }
-}
 
-/// Shows frames to a person.
-pub struct FramePrinter {
-    is_silent: bool,
-    /// Standard error is a terminal, so a line there can be redrawn.
-    pub is_live: bool,
-    waiting: Option<Progress>,
-    /// After a reconnection the daemon says these again.
-    steps: Vec<Step>,
-}
-
-impl FramePrinter {
-    pub fn new(session: &Session) -> Self {
-        let is_live = !session.json && screen::supports_ansi(&io::stderr());
-        Self { is_silent: session.json, is_live, waiting: None, steps: Vec::new() }
+    fn visit(&self) -> Result<Relay> {
+        let terminal = Terminal::find(true).filter(|terminal| terminal.descriptors.starts_with(&[0, 1]));
+        let terminal = terminal.ok_or_else(|| {
+            Error::invalid(
+                "`attach` needs a terminal as its input and output; `coyard logs --follow` does not",
+            )
+        })?;
+        let (printer, lent) = (FramePrinter::new(self).text_only(), Lent::default());
+        Relay::start(Options { printer, lent, terminal: Some(terminal), readers: None, canceller: None })
     }
 
-    pub fn show(&mut self, frame: Frame) -> Result<()> {
-        if !matches!(frame, Frame::Notice(Notice::Waiting(_))) {
-            self.waiting = None;
-        }
-        match frame {
-            Frame::Output(Stream::Stdout, bytes) => {
-                stdio::write_all(&io::stdout(), &bytes).map_err(output_error)?
-            }
-            Frame::Output(Stream::Stderr, bytes) => {
-                stdio::write_all(&io::stderr(), &bytes).map_err(output_error)?
-            }
-            Frame::Notice(_) if self.is_silent => {}
-            Frame::Notice(Notice::Following { operation_id, replayed: true, .. }) => {
-                say(format_args!(
-                    "replaying {operation_id}, which was already accepted; it does not run again"
-                ));
-            }
-            Frame::Notice(Notice::Waiting(waiting)) => {
-                let line = format!("waiting for {}", waiting.message);
-                match self.is_live {
-                    true => self.waiting.get_or_insert_with(Progress::start).show(line),
-                    false => say(line),
-                }
-            }
-            Frame::Notice(Notice::Dropped { bytes }) => say(views::dropped(bytes)),
-            Frame::Notice(Notice::Step(step)) if !self.steps.contains(&step) => {
-                say(describe(&step));
-                self.steps.push(step);
-            }
-            Frame::Notice(_) => {}
-        }
-        Ok(())
+    /// Shows an operation's recent output and joins its terminal, until it ends.
+    pub fn attach_to_operation(&self, operation: &Operation) -> Result<Reply> {
+        let (format, tail) = (Some(Format::Frames), Some(RECENT_LINES));
+        let watch = Watch { id: operation.id.to_string(), format, tail, explain: true, ..Watch::default() };
+        let (client, mut relay) = (self.client()?, self.visit()?);
+        say(format_args!("attaching to {}; Ctrl-\\ detaches", operation.named()));
+        let receipt = client.follow(watch, Some(Span::FOREVER.deadline()), &mut relay);
+        self.check_status(&self.finish(relay, receipt)?.operation, None).map(|()| Reply::default())
     }
-}
 
-fn describe(step: &Step) -> String {
-    // While all goes well, a step's message says more than its state.
-    let (state, why) = match (step.state, &step.message) {
-        (StepState::Running | StepState::Succeeded, Some(message)) => (message.as_str(), String::new()),
-        (state, message) => (state.as_str(), message.iter().map(|it| format!(": {it}")).collect()),
-    };
-    match (step.state, step.started_at.zip(step.finished_at)) {
-        (StepState::Running, _) if step.attempts > 1 => format!("[{}] attempt {}", step.name, step.attempts),
-        (StepState::Running, _) | (_, None) => format!("[{}] {state}{why}", step.name),
-        (_, Some((start, end))) => {
-            format!("[{}] {state} in {}{why}", step.name, views::duration(end.since(start)))
+    /// Shows a service's recent output and joins its terminal, until it is stopped.
+    pub fn attach_to_service(&self, query: &AttachService) -> Result<()> {
+        let (client, mut relay) = (self.client()?, self.visit()?);
+        let recent = client.query_lending(query, &mut relay);
+        let shown = recent.and_then(|recent| {
+            say(format_args!("attaching to {}; Ctrl-\\ detaches", query.service));
+            relay.frame(Frame::Output(Stream::Stdout, recent.text.into()))
+        });
+        if shown.is_ok() {
+            relay.skip_frames();
+            relay.await_close();
         }
+        relay.finish(false);
+        shown
     }
 }

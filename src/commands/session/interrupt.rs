@@ -1,4 +1,4 @@
-//! Ctrl-C while attached: the first cancels the operation, the second kills it, and a third only leaves.
+//! Ctrl-C, unless a command on a terminal takes it: the first cancels the operation, the second kills it, and a third only leaves.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -9,16 +9,11 @@ use crate::client::{Client, Mutation};
 use crate::console::say;
 use crate::contract::control::Cancel;
 use crate::contract::request::{Door, Submission};
-use crate::contract::{Context, OperationId, OsText, Request, Result, fields};
-use crate::platform::interrupt::Listener;
+use crate::contract::{OperationId, OsText, Request, fields};
+
 use crate::platform::threads;
 
-pub struct Interrupts {
-    listener: Arc<Listener>,
-    canceller: Arc<Canceller>,
-}
-
-struct Canceller {
+pub struct Canceller {
     project: OsText,
     is_silent: bool,
     state: Mutex<State>,
@@ -33,47 +28,41 @@ struct State {
     cancels: Vec<JoinHandle<()>>,
 }
 
-impl Interrupts {
-    pub fn catch(mutation: &Mutation, is_silent: bool) -> Result<Self> {
-        let project = mutation.submission.project.clone();
-        let canceller = Arc::new(Canceller { project, is_silent, state: Mutex::default() });
-        let shared = Arc::clone(&canceller);
-        let listener =
-            Listener::start(move || shared.update(|state| state.presses += 1)).cannot("handle Ctrl-C")?;
-        Ok(Self { listener, canceller })
+impl Canceller {
+    pub fn new(mutation: &Mutation, is_silent: bool) -> Arc<Self> {
+        Arc::new(Self { project: mutation.submission.project.clone(), is_silent, state: Mutex::default() })
     }
 
-    /// Ignores Ctrl-C from now on, and says whether it was pressed.
-    pub fn finish(self, has_ended: bool) -> bool {
-        let state = &self.canceller.state;
-        state.lock().is_over = has_ended;
-        self.listener.handle_pending();
-        // In a pipeline Ctrl-C also ends the reader, and so this call, which must not leave before it has cancelled.
-        if !has_ended {
-            let cancels = std::mem::take(&mut state.lock().cancels);
-            cancels.into_iter().for_each(|cancel| drop(cancel.join()));
-        }
-        state.lock().is_over = true;
-        self.was_pressed()
+    /// False if the caller is to leave without waiting any longer.
+    pub fn press(self: &Arc<Self>) -> bool {
+        self.update(|state| state.presses += 1);
+        self.state.lock().presses < 3
+    }
+
+    pub fn set_operation(self: &Arc<Self>, id: OperationId) {
+        self.update(|state| state.operation = Some(id));
     }
 
     pub fn was_pressed(&self) -> bool {
-        self.listener.handle_pending();
-        self.canceller.state.lock().presses > 0
+        self.state.lock().presses > 0
     }
 
-    pub fn set_operation(&self, id: OperationId) {
-        self.canceller.update(|state| state.operation = Some(id));
+    /// The operation has ended, so a press no longer cancels anything.
+    pub fn disarm(&self) {
+        self.state.lock().is_over = true;
     }
-}
 
-impl Canceller {
+    /// In a pipeline Ctrl-C also ends the reader, and so this call, which must not leave before it has cancelled.
+    pub fn await_cancellations(&self) {
+        let cancels = std::mem::take(&mut self.state.lock().cancels);
+        cancels.into_iter().for_each(|cancel| drop(cancel.join()));
+    }
+
     fn update(self: &Arc<Self>, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
         match *state {
-            State { is_over: true, .. } => {}
-            State { presses: 3.., .. } => drop(signal_hook::low_level::emulate_default_handler(libc::SIGINT)),
+            State { is_over: true, .. } | State { presses: 3.., .. } => {}
             State { presses: presses @ 1.., operation: Some(id), .. } => {
                 // On a thread of its own, so that a daemon that does not answer cannot swallow the next press.
                 let this = Arc::clone(self);
@@ -100,9 +89,10 @@ impl Canceller {
             umask: None,
             limits: None,
             operation_id: None,
+            terminal: None,
             expected: Vec::new(),
         };
-        let mutation = Mutation { submission, key: OperationId::generate().to_string(), input: None };
+        let mutation = Mutation { submission, key: OperationId::generate().to_string() };
         if let Err(error) = Client::new(Door::Cli).and_then(|client| client.submit(&mutation, None)) {
             report(&format!("cannot cancel {id}: {}", error.without_advice()));
         }

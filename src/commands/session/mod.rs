@@ -2,6 +2,10 @@
 
 mod follow;
 mod interrupt;
+mod printer;
+mod readers;
+mod relay;
+mod terminal;
 
 use std::cell::{Cell, OnceCell};
 use std::path::PathBuf;
@@ -10,10 +14,11 @@ use std::time::Instant;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::follow::FramePrinter;
+pub use self::follow::TerminalArgs;
+pub use self::printer::FramePrinter;
 use super::agents::mcp::McpOptions;
 use super::args::Values;
-use super::table::{Command, Effect, Global, Identity, Invocation, Waiting};
+use super::table::{Command, Global, Identity, Invocation, Waiting};
 use crate::client::{Client, Mutation};
 use crate::console::say;
 use crate::console::screen::Screen;
@@ -23,7 +28,7 @@ use crate::contract::request::{Door, Receipt, Submission};
 use crate::contract::{
     Context, Error, Operation, OperationId, OsText, Query, Request, Result, Span, envelope, fields,
 };
-use crate::platform::{attributes, home, stdio};
+use crate::platform::{attributes, home};
 
 /// The longest that a tool call waits, which is below what MCP clients allow.
 const LONGEST_TOOL_WAIT: Span = Span::seconds(25);
@@ -155,13 +160,10 @@ impl Session {
             umask: Some(attributes::umask()),
             limits: Some(attributes::limits()),
             operation_id: Some(id),
+            terminal: None,
             expected: Vec::new(),
         };
-        Ok(Mutation {
-            submission,
-            key: self.identity.key.clone().unwrap_or_else(|| id.to_string()),
-            input: None,
-        })
+        Ok(Mutation { submission, key: self.identity.key.clone().unwrap_or_else(|| id.to_string()) })
     }
 
     /// Submits without waiting, which is all that a record operation needs.
@@ -170,7 +172,11 @@ impl Session {
     }
 
     pub fn submit_within<R: Request>(&self, request: &R, deadline: Option<Instant>) -> Result<Receipt> {
-        let receipt = self.client()?.submit(&self.mutation(request)?, deadline)?;
+        self.send(&self.mutation(request)?, deadline)
+    }
+
+    fn send(&self, mutation: &Mutation, deadline: Option<Instant>) -> Result<Receipt> {
+        let receipt = self.client()?.submit(mutation, deadline)?;
         self.operation_id.set(Some(receipt.operation.id));
         Ok(receipt)
     }
@@ -192,23 +198,23 @@ impl Session {
         waiting: Waiting,
         draw: impl FnOnce(&mut Screen, R::Result),
     ) -> Result<Reply> {
-        self.perform_then(request, waiting, |receipt| self.reply_with_result(receipt, draw))
+        self.perform_then(request, waiting, TerminalArgs::NONE, |receipt| {
+            self.reply_with_result(receipt, draw)
+        })
     }
 
-    /// Like [`Self::perform`], where how to show the result depends on the operation.
+    /// Like [`Self::perform`], for work that can have a terminal or whose result depends on the operation.
     pub fn perform_then<R: Request>(
         &self,
         request: &R,
         waiting: Waiting,
+        terminal: TerminalArgs,
         reply: impl FnOnce(&Receipt) -> Result<Reply>,
     ) -> Result<Reply> {
         if waiting.detach {
-            return self.reply_detached(&self.submit(request)?);
+            return self.reply_detached(&self.submit_detached(request, terminal)?);
         }
-        let mut mutation = self.mutation(request)?;
-        let lends = self.door == Door::Cli && self.command.effect == Effect::RunsCommand;
-        mutation.input = Some(stdio::stdin()).filter(|&stdin| lends && stdio::is_input(stdin));
-        let receipt = self.follow(&mutation, waiting.wait)?;
+        let receipt = self.follow(self.mutation(request)?, terminal, waiting.wait)?;
         self.check_status(&receipt.operation, receipt.output_tail.as_ref())?;
         reply(&receipt)
     }
@@ -218,10 +224,7 @@ impl Session {
             if receipt.replayed {
                 say(format_args!("already accepted, and now {}", receipt.operation.state));
             } else if screen.is_terminal() {
-                say(format_args!(
-                    "detached; follow it with `coyard logs -f {}`",
-                    receipt.operation.id.short()
-                ));
+                say(format_args!("detached; follow it with `{}`", follow_command(&receipt.operation)));
             }
             screen.line(receipt.operation.id.to_string());
         })
@@ -269,4 +272,9 @@ impl Session {
 pub fn failure_envelope(operation_id: Option<OperationId>, error: Error) -> String {
     let advice = error.details.operation.as_ref().map_or(Retry::SameId, Operation::advice);
     envelope::failure(operation_id, if operation_id.is_some() { error.advise(advice) } else { error })
+}
+
+/// The command line that picks up a detached operation.
+pub fn follow_command(operation: &Operation) -> String {
+    format!("coyard {} {}", if operation.has_terminal { "attach" } else { "logs -f" }, operation.id.short())
 }

@@ -201,6 +201,10 @@ impl Line {
             "SERVICE" => {
                 file().services.into_iter().map(|(name, it)| described(name, it.description)).collect()
             }
+            "TARGET" => {
+                let values = |placeholder| self.values(session, Param { placeholder, ..param });
+                [values("SERVICE"), values("OP")].concat()
+            }
             "PROVIDER" => {
                 let all = [providers::built_in(), settings().providers, file().providers];
                 bare(BTreeMap::from_iter(all.into_iter().flatten()).into_keys())

@@ -42,6 +42,9 @@ pub struct Service {
     pub stop_signal: Signal,
     /// How long it has between that command or signal and SIGKILL. By default, the `cancel_grace` setting.
     pub stop_timeout: Option<Span>,
+    /// With `false`, it gets pipes and no input in place of a terminal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terminal: Option<bool>,
 }
 
 /// How to tell that a service is ready: at most one of `port`, `http`, `command` and `output`.
@@ -131,6 +134,10 @@ pub fn port_variable(service: &str) -> String {
 }
 
 impl Service {
+    pub fn has_terminal(&self) -> bool {
+        self.terminal.unwrap_or(true)
+    }
+
     pub fn new(run: Script) -> Self {
         Self {
             description: None,
@@ -146,6 +153,7 @@ impl Service {
             stop: None,
             stop_signal: Signal::default(),
             stop_timeout: None,
+            terminal: None,
         }
     }
 

@@ -23,7 +23,7 @@ pub const KINDS: &[Kind] = &[Kind::work::<RunAction>(), Kind::work::<InitProject
 const NEEDS_PREFIX: &str = "up ";
 
 impl Executor for RunAction {
-    const POLICY: Policy = Policy::for_role(Role::Worker).in_browser();
+    const POLICY: Policy = Policy::for_role(Role::Worker).with_terminal().in_browser();
 
     fn plan(&self, _: &Host, call: &mut Call) -> Result<Work> {
         if call.actor.door == Door::Browser && !self.args.is_empty() {

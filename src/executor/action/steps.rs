@@ -1,7 +1,6 @@
 //! Running an action's steps: in order, with their retries, and without repeating what an earlier attempt did.
 
 use std::collections::HashMap;
-use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -15,6 +14,7 @@ use crate::executor::run::Command;
 use crate::executor::services;
 use crate::executor::{Halt, Run};
 use crate::hooks;
+use crate::platform::stdio::Descriptors;
 use crate::services::{Mode, ports};
 use crate::store::Db;
 
@@ -96,7 +96,7 @@ struct Execution<'a> {
     args: &'a [OsText],
     earlier: History,
     /// Shared by the steps, as by the commands of a script.
-    input: Option<OwnedFd>,
+    input: Option<Descriptors>,
 }
 
 impl Execution<'_> {
@@ -152,7 +152,7 @@ impl Execution<'_> {
         loop {
             hooks::point("action.before_step");
             let outcome = run.step(&name, |run| {
-                let input = self.input.as_ref().map(OwnedFd::try_clone).transpose();
+                let input = self.input.as_ref().map(Descriptors::try_clone).transpose();
                 let argv = arguments::argv(&step.run, self.is_one_command, self.args);
                 self.command(run, step, env, &argv, input.cannot("pass on standard input")?)
                     .map_err(|halt| without_shell_name(halt, &step.run))
@@ -205,7 +205,7 @@ impl Execution<'_> {
         step: &Step,
         env: &Environment,
         argv: &[OsText],
-        stdin: Option<OwnedFd>,
+        stdin: Option<Descriptors>,
     ) -> Result<(), Halt> {
         let (cwd, mut env) = (directory(self.site.directory, step.cwd.as_ref()), env.clone());
         env.set("PWD", &cwd);

@@ -31,7 +31,7 @@ struct Plan {
 }
 
 impl Executor for SpawnAgent {
-    const POLICY: Policy = shared_policy(Role::Lead);
+    const POLICY: Policy = shared_policy(Role::Lead).with_terminal();
 
     fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
         let declared = provider::declared(host, &call.project)?;

@@ -1,13 +1,13 @@
 //! Running an operation's commands, through its keeper.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::{Halt, Run, Timeout};
 use crate::contract::{Environment, FailureCode, OsText, Span};
 use crate::hooks;
+use crate::platform::stdio::Descriptors;
 use crate::process::{Captured, Cause, CommandId, Exit, Launch, Output, Stop};
 
 pub struct Command<'a> {
@@ -16,7 +16,7 @@ pub struct Command<'a> {
     /// In place of the operation's own, from which it must be derived.
     pub env: Option<&'a Environment>,
     pub timeout: Option<Span>,
-    pub stdin: Option<OwnedFd>,
+    pub stdin: Option<Descriptors>,
     /// Collects the two streams, which then stay out of the log. Only [`Run::command`] fills it.
     pub capture: Option<&'a mut Captured>,
     /// Goes before each line of its output.
@@ -83,9 +83,13 @@ impl Run<'_> {
     fn launch(&mut self, command: &mut Command, timeout: Option<Timeout>) -> Result<CommandId, Halt> {
         // Closed on return, so that whoever writes to it sees when the command stops reading.
         let stdin = command.stdin.take();
-        let descriptors = Vec::from_iter(stdin.iter().map(|stdin| (0, stdin.as_fd())));
+        let descriptors = Vec::from_iter(stdin.iter().flat_map(Descriptors::borrow));
         let is_captured = command.capture.is_some();
         let is_joined = self.log.log().is_joined() && !is_captured;
+        let id = self.operation.id;
+        let has_terminal = self.operation.has_terminal && !is_captured && command.prefix.is_none();
+        let terminal =
+            if has_terminal { self.host.store.read(|db| db.terminal_descriptors(id))? } else { None };
         // Accepted work should not fail for a shortage that passes, and nothing announces a free descriptor.
         let patience = Instant::now() + Duration::from_secs(5);
         loop {
@@ -95,6 +99,7 @@ impl Run<'_> {
                 env: command.env.unwrap_or(&self.inheritance.env).clone(),
                 attributes: self.inheritance.attributes,
                 output: Output { is_captured, is_joined, prefix: command.prefix.map(str::to_owned) },
+                terminal: terminal.clone(),
                 key: command.key.map(|key| self.scoped(key)),
                 timeout: timeout.map(|timeout| Span::until(timeout.at).0),
                 grace: self.grace(),
@@ -128,6 +133,7 @@ impl Run<'_> {
         until: Option<Instant>,
     ) -> Option<(CommandId, Result<(), Halt>)> {
         loop {
+            self.announce_attendance();
             let is_lost = self.keeper.is_lost();
             if let Some((id, exit)) = ids.iter().find_map(|&id| Some((id, self.keeper.exit(id)?))) {
                 return Some((id, self.conclude(id, &exit)));
@@ -149,6 +155,15 @@ impl Run<'_> {
         }
     }
 
+    /// Adds an event when the last caller leaves its terminal, and when one comes back.
+    fn announce_attendance(&mut self) {
+        let (id, is_unattended) =
+            (self.operation.id, self.keeper.terminal().is_some_and(|it| it.attached == 0));
+        if std::mem::replace(&mut self.is_unattended, is_unattended) != is_unattended {
+            self.host.store.write_behind(move |tx| tx.announce_attendance(id, !is_unattended));
+        }
+    }
+
     fn conclude(&mut self, id: CommandId, exit: &Exit) -> Result<(), Halt> {
         hooks::point("command.after_exit");
         let started = self.started.extract_if(.., |started| started.id == id).next();
@@ -157,6 +172,10 @@ impl Run<'_> {
         self.has_leftovers |= self.keeper.is_stuck();
         match (exit.cause, timeout) {
             (Some(Cause::TimedOut), Some(timeout)) => Err(timeout.halt(name)),
+            (Some(Cause::Interrupted), _) => {
+                self.control.cancel(false);
+                Err(Halt::Cancelled)
+            }
             (Some(_), _) => Err(Halt::Cancelled),
             (None, _) => exit.check(&name).map_err(Halt::Failed),
         }

@@ -19,7 +19,8 @@ impl Runner for Run<'_> {
         Invocation { argv, cwd, env, stdin, is_shown, is_shielded, .. }: Invocation,
     ) -> git::Result<Output> {
         let stdin = stdin.map(|bytes| unnamed_file(self.host().home.root(), bytes));
-        let (stdin, mut captured) = (stdin.transpose().cannot("pass input to git")?, Captured::default());
+        let (stdin, mut captured) =
+            (stdin.transpose().cannot("pass input to git")?.map(Into::into), Captured::default());
         let printed = self.printed();
         let capture = (!is_shown).then_some(&mut captured);
         let outcome =

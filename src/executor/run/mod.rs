@@ -7,7 +7,6 @@ mod ending;
 mod git;
 mod hold;
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,6 +24,7 @@ use crate::contract::{Environment, Error, Failure, FailureCode, Operation, Resul
 use crate::output::LiveLog;
 use crate::platform::attributes::Attributes;
 use crate::platform::poll::Waker;
+use crate::platform::stdio::Descriptors;
 pub use crate::process::Captured;
 use crate::process::Keeper;
 use crate::store::environments::Inheritance;
@@ -86,13 +86,15 @@ pub struct Run<'a> {
     host: &'a Arc<Host>,
     operation: &'a Operation,
     inheritance: Inheritance,
-    input: Option<OwnedFd>,
+    input: Option<Descriptors>,
     log: Arc<LiveLog>,
     /// Some line of coyard's own could not be added to the log.
     has_lost_output: bool,
     keeper: Keeper,
     started: Vec<Started>,
     replay: Replay,
+    /// It has a terminal with no one attached, as the journal was last told.
+    is_unattended: bool,
     /// The grace period with which the tree is being stopped.
     stopped_with: Option<Duration>,
     /// Why the outcome cannot be known, whatever the executor makes of it.
@@ -118,6 +120,7 @@ impl<'a> Run<'a> {
             has_lost_output: false,
             started: Vec::new(),
             replay: Replay::default(),
+            is_unattended: false,
             stopped_with: None,
             interruption: None,
             control,
@@ -129,7 +132,7 @@ impl<'a> Run<'a> {
     }
 
     /// Gives it what its commands inherit from the caller.
-    pub fn inherit(&mut self, inheritance: Inheritance, input: Option<OwnedFd>) {
+    pub fn inherit(&mut self, inheritance: Inheritance, input: Option<Descriptors>) {
         (self.inheritance, self.input) = (inheritance, input);
     }
 
@@ -156,7 +159,7 @@ impl<'a> Run<'a> {
     }
 
     /// The caller's standard input, if it was lent.
-    pub fn take_input(&mut self) -> Option<OwnedFd> {
+    pub fn take_input(&mut self) -> Option<Descriptors> {
         self.input.take()
     }
 

@@ -6,13 +6,16 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
 use super::Context;
-use super::connection::Outbox;
+use super::callers::Callers;
 use super::output::Output;
 use super::stopping::Stops;
+use super::terminal::Terminal;
 use crate::contract::{Span, Timestamp};
 use crate::hooks;
+use crate::platform::channel::Outbox;
 use crate::platform::poll::Interest;
 use crate::platform::process::{self, Reaped};
+use crate::platform::signals;
 use crate::platform::spawn::Spawn;
 use crate::platform::tree::{Evidence, Identity, Tree, Usage};
 use crate::process::protocol::{Assign, Event, Launch, Purpose, Stop, TreeState};
@@ -31,6 +34,7 @@ pub struct Job {
     /// As the daemon was last told.
     pub tree: TreeState,
     pub output: Output,
+    pub callers: Callers,
     status_file: Option<StatusFile>,
     running: Vec<Running>,
     stops: Stops,
@@ -62,6 +66,7 @@ impl Job {
             marker,
             records,
             tree: TreeState::Empty,
+            callers: Callers::default(),
             status_file: None,
             running: Vec::new(),
             stops: Stops::default(),
@@ -71,7 +76,13 @@ impl Job {
         }
     }
 
-    pub fn start(&mut self, id: CommandId, launch: Launch, lent: Vec<(RawFd, OwnedFd)>, outbox: &mut Outbox) {
+    pub fn start(
+        &mut self,
+        id: CommandId,
+        mut launch: Launch,
+        lent: Vec<(RawFd, OwnedFd)>,
+        outbox: &mut Outbox,
+    ) {
         let mut record = Record {
             id,
             key: launch.key.clone(),
@@ -82,8 +93,10 @@ impl Job {
             outputs: Vec::new(),
             exit: None,
         };
-        match self.spawn(&launch, &lent, &mut record) {
+        launch.terminal.take_if(|_| self.callers.command().is_some());
+        match self.spawn(&mut launch, &lent, &mut record, outbox) {
             Ok(pid) => {
+                launch.terminal.iter().for_each(|_| self.callers.note_start(id, pid));
                 // macOS tells nothing of a process that has become another user's.
                 (record.leader, self.has_children) =
                     (Identity::of(pid).or(Some(Identity { pid, started: 0 })), true);
@@ -102,25 +115,37 @@ impl Job {
 
     fn spawn(
         &mut self,
-        launch: &Launch,
+        launch: &mut Launch,
         lent: &[(RawFd, OwnedFd)],
         record: &mut Record,
+        outbox: &mut Outbox,
     ) -> Result<i32, Status> {
-        let Launch { argv, cwd, env, attributes, is_shielded, .. } = launch;
+        if launch.terminal.is_some() && launch.env.get("TERM").is_none() {
+            launch.env.set("TERM", "xterm-256color");
+        }
+        let Launch { argv, cwd, env, attributes, is_shielded, terminal, .. } = &*launch;
         let not_started = |cause: io::Error| {
             let (code, message) = explain_spawn_failure(argv, cwd.path(), &cause);
             Status::NotStarted { code, message }
         };
-        let pipes = self.output.open(record.id, &launch.output).map_err(not_started)?;
+        let prepare = |numbers: &Vec<RawFd>| self.callers.prepare(numbers, &mut self.output, outbox);
+        let is_foreground = terminal.as_ref().map(prepare).transpose().map_err(not_started)?;
+        let numbers = terminal.as_deref().unwrap_or_default();
+        let pipes = self.output.open(record.id, &launch.output, numbers).map_err(not_started)?;
         record.outputs = pipes.iter().filter_map(|(_, pipe)| process::link_of(pipe)).collect();
         self.note_start(record).map_err(|cause| Status::NotStarted {
             code: 126,
             message: format!("cannot write a status file in the data directory: {cause}"),
         })?;
-        let descriptors = &Vec::from_iter(pipes.iter().chain(lent).map(|(number, fd)| (*number, fd.as_fd())));
+        let slave = self.callers.terminal.as_ref().map(Terminal::slave);
+        let others = pipes.iter().chain(lent).map(|(number, fd)| (*number, fd.as_fd()));
+        let descriptors =
+            &Vec::from_iter(numbers.iter().filter_map(|&number| Some((number, slave?))).chain(others));
+        let terminal = slave.zip(is_foreground);
         let (attributes, is_shielded) = (*attributes, *is_shielded);
         hooks::point("keeper.before_spawn");
-        let pid = Spawn { argv, cwd: cwd.path(), env, attributes, descriptors, is_shielded }.start();
+        let pid =
+            Spawn { argv, cwd: cwd.path(), env, attributes, descriptors, terminal, is_shielded }.start();
         hooks::point("keeper.after_spawn");
         pid.map_err(not_started)
     }
@@ -210,6 +235,10 @@ impl Job {
         while self.has_children {
             let (pid, status, usage) = match process::reap_any() {
                 Reaped::Child { pid, status, usage } => (pid, status, usage),
+                Reaped::Stopped { pid, signal } => {
+                    self.callers.note_stop(pid, signal);
+                    continue;
+                }
                 Reaped::NoneHasExited => return,
                 Reaped::NoChildren => return self.has_children = false,
             };
@@ -220,6 +249,13 @@ impl Job {
                 let waits = self.purpose == Purpose::Operation && running.cause.is_none();
                 running.deadline = waits.then(|| Instant::now() + LATE_OUTPUT_TIME);
                 self.output.hurry(running.record.id);
+                if let Some(command) = self.callers.command().filter(|command| command.pid == pid) {
+                    command.has_exited = true;
+                    let is_interrupted = status.signal() == Some(libc::SIGINT) || status.code() == Some(130);
+                    running.cause = running
+                        .cause
+                        .or((is_interrupted && command.has_had_ctrl_c).then_some(Cause::Interrupted));
+                }
             }
         }
     }
@@ -227,6 +263,7 @@ impl Job {
     /// Does all that has become due.
     pub fn advance(&mut self, outbox: &mut Outbox) {
         self.reap();
+        self.callers.advance(&mut self.output, outbox);
         let now = Instant::now();
         let is_due = |it: &Running| it.deadline.is_some_and(|deadline| now >= deadline);
         while let Some(late) = self.running.iter().find(|it| it.status.is_none() && is_due(it)) {
@@ -243,6 +280,9 @@ impl Job {
         while let Some(index) = self.running.iter().position(|it| self.has_ended(it)) {
             let Running { record, status, cause, .. } = self.running.remove(index);
             self.output.drain(record.id, outbox);
+            if self.callers.command().is_some_and(|command| command.id == record.id) {
+                self.callers.note_exit(cause == Some(Cause::Interrupted), &mut self.output, outbox);
+            }
             let (status, usage) = (status.unwrap_or(Status::Stuck), std::mem::take(&mut self.usage));
             hooks::point("keeper.before_status");
             self.publish(Record { exit: Some(Exit { status, cause, usage }), ..record }, outbox);
@@ -256,23 +296,45 @@ impl Job {
         let id = running.record.id;
         match self.stops.covering(id) {
             Some(stopping) => stopping.is_stuck(),
-            None => {
-                running.status.is_some() && (running.deadline.is_none() || !self.output.is_open(Some(id)))
-            }
+            None => running.status.is_some() && (running.deadline.is_none() || !self.may_print(running)),
         }
     }
 
-    pub fn interests(&self) -> impl Iterator<Item = Interest<'_>> {
-        self.stops.interests()
+    /// Whether what a command has left running may still print. A terminal has no end of file to go by.
+    fn may_print(&self, running: &Running) -> bool {
+        let id = running.record.id;
+        let has_terminal =
+            self.callers.terminal.as_ref().and_then(|it| it.command.as_ref()).is_some_and(|it| it.id == id);
+        self.output.is_open(Some(id)) || has_terminal && signals::has_members(running.pid)
+    }
+
+    pub fn meet_daemon(&mut self) {
+        self.output.meet_daemon();
+        self.callers.meet_daemon();
+    }
+
+    /// One for each pipe.
+    pub fn pipe_interests(&self, outbox: &Outbox) -> impl Iterator<Item = Interest<'_>> + use<'_> {
+        self.output.interests(outbox, self.callers.are_behind())
+    }
+
+    pub fn interests(&self, outbox: &Outbox) -> impl Iterator<Item = Interest<'_>> + use<'_> {
+        self.stops.interests().chain(self.callers.interests(&self.output, outbox))
     }
 
     pub fn deadline(&self) -> Option<Instant> {
         let commands = self.running.iter().filter_map(|it| it.deadline);
-        commands.chain(self.stops.deadline()).chain(self.output.deadline()).min()
+        commands
+            .chain(self.stops.deadline())
+            .chain(self.output.deadline())
+            .chain(self.callers.deadline())
+            .min()
     }
 
     /// Nothing is left to keep, and a daemon can learn from the status file all that this knows.
     pub fn is_over(&self) -> bool {
-        self.tree.is_empty() && self.status_file.as_ref().is_none_or(StatusFile::is_whole)
+        self.tree.is_empty()
+            && !self.callers.are_waiting()
+            && self.status_file.as_ref().is_none_or(StatusFile::is_whole)
     }
 }

@@ -3,10 +3,12 @@
 //! Its working directory is the data directory, which may be moved while it runs. Its standard input is its connection
 //! to the daemon that started it.
 
-mod connection;
+mod caller;
+mod callers;
 mod job;
 mod output;
 mod stopping;
+mod terminal;
 
 use std::fs;
 use std::io::{self, Read};
@@ -17,9 +19,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use self::connection::{Connection, Outbox};
+use self::caller::Caller;
 use self::job::Job;
 use super::protocol::{Event, Hello, Purpose, Request, Stop, VERSION};
+use crate::platform::channel::{Connection, Outbox};
 use crate::platform::home::Home;
 use crate::platform::poll::{self, Interest};
 use crate::platform::tree::Identity;
@@ -44,6 +47,7 @@ pub fn main() -> io::Result<()> {
         on_termination: watch_signal(libc::SIGTERM)?,
         daemon: None,
         visitors: Vec::new(),
+        dismissed: Vec::new(),
         outbox: Outbox::default(),
         job: None,
         context,
@@ -71,6 +75,8 @@ struct Server {
     daemon: Option<Connection>,
     /// Connections that have yet to say what they are for.
     visitors: Vec<Connection>,
+    /// The callers of a job that is over, until they have been sent the rest of its output.
+    dismissed: Vec<Caller>,
     outbox: Outbox,
     /// `None` in a spare.
     job: Option<Job>,
@@ -80,11 +86,17 @@ impl Server {
     fn run(&mut self) {
         loop {
             self.job.iter_mut().for_each(|job| job.advance(&mut self.outbox));
+            self.dismissed.retain_mut(|caller| !caller.flush());
             if self.daemon.as_ref().is_some_and(|daemon| daemon.send(&mut self.outbox).is_err()) {
                 self.hear_daemon_out();
-            } else if self.daemon.is_none() && self.job.as_ref().is_none_or(Job::is_over) {
+            } else if self.daemon.is_none()
+                && self.dismissed.is_empty()
+                && self.job.as_ref().is_none_or(Job::is_over)
+            {
                 return;
             } else {
+                // Progress is held back while other events are unsent.
+                self.job.iter_mut().for_each(|job| job.output.advance(&mut self.outbox));
                 self.sleep_and_serve();
             }
         }
@@ -99,11 +111,12 @@ impl Server {
             Interest::maybe_readable(self.daemon.as_ref()),
         ];
         let first_pipe = interests.len();
-        interests.extend(self.job.iter().flat_map(|job| job.output.interests(&self.outbox)));
+        interests.extend(self.job.iter().flat_map(|job| job.pipe_interests(&self.outbox)));
         let pipes = first_pipe..interests.len();
         interests.extend(unsent.map(Interest::writable));
         interests.extend(self.visitors.iter().map(Interest::readable));
-        interests.extend(self.job.iter().flat_map(Job::interests));
+        interests.extend(self.job.iter().flat_map(|job| job.interests(&self.outbox)));
+        interests.extend(self.dismissed.iter().filter_map(Caller::interest));
         poll::wait(&mut interests, self.job.as_ref().and_then(Job::deadline)).ok();
         let ready = Vec::from_iter(interests.iter().map(Interest::is_ready));
 
@@ -182,17 +195,26 @@ impl Server {
             .map(|job| (Some(job.name.clone()), job.records.clone(), job.tree))
             .unwrap_or_default();
         self.outbox.push(&Event::Hello(Hello { version, identity, name, records, tree }), &[]);
-        job.into_iter().for_each(|job| job.output.meet_daemon());
+        job.into_iter().for_each(|job| job.meet_daemon());
     }
 
     fn serve(&mut self, request: Request, bytes: Bytes) {
         let outbox = &mut self.outbox;
+        let mut take_descriptors =
+            |count| self.daemon.as_mut().map(|it| it.take_descriptors(count)).unwrap_or_default();
         let is_answered = request.is_answered();
         match (request, &mut self.job) {
             (Request::Assign(assign), None) => self.job = Some(Job::new(self.context.clone(), assign)),
             (Request::Start { id, launch, numbers }, Some(job)) => {
-                let descriptors = self.daemon.as_mut().map(Connection::take_descriptors).unwrap_or_default();
+                let descriptors = take_descriptors(numbers.len());
                 job.start(id, *launch, numbers.into_iter().zip(descriptors).collect(), outbox);
+            }
+            (Request::Attach { name }, job) => {
+                if let (Some(channel), Some(job)) =
+                    (take_descriptors(1).pop(), job.as_mut().filter(|it| it.name == name))
+                {
+                    job.callers.add(channel, &mut job.output, outbox);
+                }
             }
             (Request::Stop(stop), Some(job)) => job.stop(stop, Some(super::Cause::Stopped)),
             (Request::Print { stream, ends_open_lines }, Some(job)) => {
@@ -200,7 +222,12 @@ impl Server {
             }
             (Request::Limit(limit), Some(job)) => job.output.set_limit(limit),
             (Request::Release(position), Some(job)) => job.output.release(position),
-            (Request::Unassign, job) => job.take().iter_mut().for_each(|job| job.output.report(outbox)),
+            (Request::Unassign, job) => {
+                if let Some(mut job) = job.take() {
+                    self.dismissed.extend(job.callers.dismiss(&mut job.output, outbox));
+                    job.output.report(outbox);
+                }
+            }
             _ => {}
         }
         if is_answered {

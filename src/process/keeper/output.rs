@@ -4,9 +4,9 @@ use std::io::{self, PipeReader, Read};
 use std::os::fd::{OwnedFd, RawFd};
 use std::time::Instant;
 
-use super::connection::Outbox;
 use crate::contract::log::Stream;
 use crate::output::{Limit, Progress, Writer};
+use crate::platform::channel::Outbox;
 use crate::platform::home::Home;
 use crate::platform::poll::Interest;
 use crate::platform::stdio;
@@ -25,6 +25,8 @@ const LONGEST_LINE: usize = 64 << 10;
 
 pub struct Output {
     pipes: Vec<Pipe>,
+    /// The streams whose reader at the caller's end has closed them.
+    closed: Vec<Stream>,
     log: Option<Sink>,
 }
 
@@ -45,6 +47,8 @@ struct Sink {
     writer: Writer,
     /// For each stream, whether its last line is unfinished.
     is_mid_line: [bool; 2],
+    /// The streams that are a terminal, and what has been logged to them that the terminal did not show.
+    mirrored: (Vec<Stream>, Vec<u8>),
     reported: Option<Progress>,
     /// Output before this position may be dropped.
     released: u64,
@@ -65,6 +69,7 @@ impl Output {
                 reported: Some(writer.progress()),
                 writer,
                 is_mid_line: [false; 2],
+                mirrored: Default::default(),
                 released: 0,
                 waits_for_readers,
                 blocked: None,
@@ -72,33 +77,61 @@ impl Output {
                 readers_due: None,
             }
         };
-        Self { pipes: Vec::new(), log: target.map(sink) }
+        Self { pipes: Vec::new(), closed: Vec::new(), log: target.map(sink) }
     }
 
-    /// Makes a command's standard output and error.
+    /// Makes a command's standard output and error, except for those that are among its `terminal` descriptors.
     pub fn open(
         &mut self,
         command: CommandId,
         output: &protocol::Output,
-    ) -> io::Result<[(RawFd, OwnedFd); 2]> {
-        let mut open = |stream| {
-            let (reader, writer) = io::pipe()?;
-            let lines = output.prefix.clone().map(|prefix| (prefix, Vec::new()));
-            let is_captured = output.is_captured;
-            self.pipes.push(Pipe {
-                command,
-                stream,
-                reader,
-                is_captured,
-                lines,
-                allowance: 0,
-                is_wide: false,
-            });
-            io::Result::Ok(OwnedFd::from(writer))
-        };
-        let stdout = open(Stream::Stdout)?;
-        let stderr = if output.is_joined { stdout.try_clone()? } else { open(Stream::Stderr)? };
-        Ok([(1, stdout), (2, stderr)])
+        terminal: &[RawFd],
+    ) -> io::Result<Vec<(RawFd, OwnedFd)>> {
+        let mut writers: Vec<(RawFd, OwnedFd)> = Vec::new();
+        for (number, stream) in [(1, Stream::Stdout), (2, Stream::Stderr)] {
+            match writers.first() {
+                _ if terminal.contains(&number) => {}
+                Some((_, stdout)) if output.is_joined => writers.push((number, stdout.try_clone()?)),
+                _ => {
+                    let ((reader, writer), is_captured) = (io::pipe()?, output.is_captured);
+                    let lines = output.prefix.clone().map(|prefix| (prefix, Vec::new()));
+                    let pipe =
+                        Pipe { command, stream, reader, is_captured, lines, allowance: 0, is_wide: false };
+                    self.pipes.extend((is_captured || !self.closed.contains(&stream)).then_some(pipe));
+                    writers.push((number, writer.into()));
+                }
+            }
+        }
+        Ok(writers)
+    }
+
+    /// From now on, a command that writes to `stream` finds that it has no reader.
+    pub fn close_stream(&mut self, stream: Stream, outbox: &mut Outbox) {
+        self.closed.push(stream);
+        let closed = self.pipes.extract_if(.., |pipe| pipe.stream == stream && !pipe.is_captured);
+        closed.for_each(|mut pipe| pipe.drain(&mut self.log, outbox));
+    }
+
+    /// From now on, keeps what is logged to `streams` for [`Self::take_mirrored`].
+    pub fn mirror(&mut self, streams: Vec<Stream>) {
+        self.log.iter_mut().for_each(|log| log.mirrored.0.clone_from(&streams));
+    }
+
+    pub fn take_mirrored(&mut self) -> Vec<u8> {
+        self.log.as_mut().map(|log| std::mem::take(&mut log.mirrored.1)).unwrap_or_default()
+    }
+
+    pub fn log_terminal(&mut self, stream: Stream, bytes: &[u8], outbox: &mut Outbox) {
+        self.log.iter_mut().for_each(|log| log.store(stream, bytes, outbox));
+    }
+
+    /// The position in the log of whatever comes next.
+    pub fn end(&self) -> u64 {
+        self.log.as_ref().map_or(0, |log| log.writer.end())
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.log.as_ref().is_some_and(|log| log.blocked.is_some())
     }
 
     /// Whether anything can still write to the pipes of a command, or of any.
@@ -106,10 +139,9 @@ impl Output {
         self.pipes.iter().any(|pipe| pipe.is_of(command))
     }
 
-    /// One for each pipe.
-    pub fn interests(&self, outbox: &Outbox) -> impl Iterator<Item = Interest<'_>> + use<'_> {
-        let (is_full, is_blocked) =
-            (outbox.is_full(), self.log.as_ref().is_some_and(|it| it.blocked.is_some()));
+    /// One for each pipe. `is_held` if a caller has to catch up first.
+    pub fn interests(&self, outbox: &Outbox, is_held: bool) -> impl Iterator<Item = Interest<'_>> + use<'_> {
+        let (is_full, is_blocked) = (outbox.is_full(), is_held || self.is_blocked());
         let has_room =
             move |pipe: &&Pipe| !is_full && (!is_blocked || pipe.is_captured || pipe.allowance > 0);
         self.pipes
@@ -198,6 +230,13 @@ impl Output {
 
 impl Sink {
     fn append(&mut self, stream: Stream, bytes: &[u8], outbox: &mut Outbox) {
+        if self.mirrored.0.contains(&stream) {
+            self.mirrored.1.extend(bytes);
+        }
+        self.store(stream, bytes, outbox);
+    }
+
+    fn store(&mut self, stream: Stream, bytes: &[u8], outbox: &mut Outbox) {
         let Some(&last) = bytes.last() else { return };
         self.is_mid_line[stream as usize] = last != b'\n';
         self.writer.append(stream, bytes, |chunk| {

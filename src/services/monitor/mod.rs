@@ -15,6 +15,7 @@ use super::starting::FOREGROUND_HINT;
 use crate::config::project::environment::directory;
 use crate::config::project::service::{RestartPolicy, Service};
 use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
+use crate::contract::terminal::STANDARD_STREAMS;
 use crate::contract::{Context, Error, Failure, FailureCode, Span};
 use crate::hooks;
 use crate::output::LiveLog;
@@ -229,7 +230,8 @@ impl<'a> Monitor<'a> {
         }
         files::create_private_dir(&self.files.data).cannot("create its directory")?;
         let launch = Launch::new(self.definition.run.argv(), self.cwd().into(), env.clone(), *attributes);
-        Ok(self.keeper.start(launch, &[]).cannot("start a keeper")?)
+        let terminal = self.definition.has_terminal().then(|| STANDARD_STREAMS.into());
+        Ok(self.keeper.start(Launch { terminal, ..launch }, &[]).cannot("start a keeper")?)
     }
 
     fn has_exited(&self, id: CommandId) -> bool {
