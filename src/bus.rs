@@ -37,6 +37,16 @@ pub enum Update {
 pub struct Bus {
     listeners: Mutex<HashMap<Topic, Vec<Arc<Listener>>>>,
     closed: OnceLock<StopDaemon>,
+    published: Mutex<Published>,
+}
+
+/// What has been published since [`Bus::take_published`].
+#[derive(Default)]
+pub struct Published {
+    /// The sequence number of the latest event, or 0.
+    pub latest: u64,
+    /// The operations that ended while a caller was watching them.
+    pub ended_in_view: Vec<OperationId>,
 }
 
 struct Listener {
@@ -81,6 +91,12 @@ impl Bus {
         if events.is_empty() {
             return;
         }
+        let mut published = self.published.lock();
+        published.latest = events.last().map_or(0, |event| event.sequence);
+        published
+            .ended_in_view
+            .extend(operations.values().filter(|it| it.state.is_terminal()).map(|it| it.id));
+        drop(published);
         let mut subjects = Vec::from_iter(events.iter().filter_map(|event| event.operation_id));
         subjects.dedup();
         for id in subjects {
@@ -90,6 +106,11 @@ impl Bus {
         }
         let events: Arc<[Event]> = events.into();
         self.listeners(Topic::Everything).iter().for_each(|listener| listener.send(&events));
+    }
+
+    /// For the one listener that sends notifications.
+    pub fn take_published(&self) -> Published {
+        std::mem::take(&mut self.published.lock())
     }
 
     /// Wakes every listener, although there is no new event.

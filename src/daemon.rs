@@ -162,6 +162,7 @@ impl Daemon {
             engine.begin_stop(StopDaemon { drain: true, restart: false });
             lifecycle.request(StopDaemon::default());
         }
+        crate::notify::start(&engine.host)?;
         engine.host.services.adopt(mode == Mode::StopAtOnce)?;
         engine.recover()?;
         engine.host.keepers.prepare_spare();

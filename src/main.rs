@@ -17,12 +17,13 @@
 //! | [`bus`] | waking those who wait for committed events | why they wait |
 //! | [`output`] | captured logs | the database |
 //! | [`process`] | keepers: the one way to start, watch, stop and adopt a process tree | the database |
-//! | [`services`] | the supervisor: states, readiness, restarts, ports | any kind of operation |
+//! | [`services`] | the supervisor: states, readiness, health, restarts, ports | any kind of operation |
 //! | [`git`] | repositories, worktrees, candidates, diffs | operations and tasks |
 //! | [`isolation`] | keeping commands in a task's worktree away from other checkouts | operations and tasks |
 //! | [`executor`] | what each kind of operation does | who waits for it |
 //! | [`engine`] | admission, gates, workers, recovery | any kind but retry |
 //! | [`fleet`] | which workers and integrations to submit next | how they run |
+//! | [`notify`] | running the user's command for events that no one is watching | how work is done |
 //! | [`api`] | typed queries and mutations, authorisation | HTTP |
 //! | [`http`] | listeners and routers | any kind of operation |
 //! | [`daemon`] | the order of starting and stopping | |
@@ -71,6 +72,7 @@ mod hooks;
 mod http;
 mod isolation;
 mod mcp;
+mod notify;
 mod output;
 mod platform;
 mod process;

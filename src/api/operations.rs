@@ -28,7 +28,13 @@ impl Answer for ListOperations {
         let cursors = Cursors::new("op list", project.clone().unwrap_or_default().bytes());
         let before = cursors.position(self.after.as_deref(), NEWEST)?;
         let (states, label) = (&self.state[..], self.label.as_deref());
-        let filter = Filter { project: project.as_ref(), states, label, work_only: self.work_only };
+        let filter = Filter {
+            project: project.as_ref(),
+            states,
+            label,
+            work_only: self.work_only,
+            unmended: self.unmended,
+        };
         api.read_page(caller, self.wait, |db| {
             let found = db.select(&filter, before, limit + 1)?.into_iter();
             let rows = found.map(|(number, id)| Ok((number, api.engine.describe(db, id)?)));
@@ -59,6 +65,10 @@ impl Answer for ReadStates {
             api.host.store.read(|db| self.ids.iter().map(|&id| db.state_of(id)).collect::<Result<Vec<_>>>())
         };
         let deadline = self.wait.unwrap_or_default().deadline();
+        // `notify` leaves out what a caller is watching.
+        let is_notifying = self.wait.is_some() && api.host.settings.current().notify.is_some();
+        let _watches =
+            Vec::from_iter(self.ids.iter().filter(|_| is_notifying).map(|&id| api.watch(caller, id)));
         loop {
             let (states, wait) = (read()?, Span::until(deadline));
             let has_an_end = |states: &Vec<State>| states.iter().any(|state| state.is_terminal());

@@ -12,7 +12,18 @@ use crate::platform::manager;
 use crate::platform::process::own_program;
 
 /// All that the daemon keeps of its starter's environment, which would otherwise stay readable for its whole life.
-const INHERITED: [&str; 5] = ["PATH", "HOME", "USER", "LANG", hooks::VARIABLE];
+/// The `notify` command needs those that lead to the desktop.
+const INHERITED: &[&str] = &[
+    "PATH",
+    "HOME",
+    "USER",
+    "LANG",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XDG_RUNTIME_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
+    hooks::VARIABLE,
+];
 
 /// Returns once a daemon is accepting connections.
 pub(super) fn start(home: &Home) -> Result<(), CallError> {
@@ -20,7 +31,7 @@ pub(super) fn start(home: &Home) -> Result<(), CallError> {
     manager::start(home);
     let mut command = Command::new(own_program().cannot("find coyard's own program")?);
     command.args(["daemon", "serve", "--detach"]).env_clear();
-    command.envs(INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command
         .env(Home::VARIABLE, home.root())
         .envs(home::settings_file().map(|path| (home::SETTINGS_VARIABLE, path)));

@@ -5,7 +5,8 @@ use crate::commands::args::{Param, args, flag, operand, switch};
 use crate::commands::session::{Reply, Session, TerminalArgs};
 use crate::commands::table::{ALL_PROJECTS, Command, Effect, Paging, Run, Waiting};
 use crate::console::views;
-use crate::contract::control::{Cancel, Cancelled, RetryOperation};
+use crate::contract::command::Batched;
+use crate::contract::control::{Cancel, Cancelled, RetryBatch, RetryOperation};
 use crate::contract::operation::{ListOperations, ShowOperation, Shown};
 use crate::contract::request::{Nothing, Receipt};
 use crate::contract::shape::Shape;
@@ -16,6 +17,16 @@ pub const OPERATION: Param = operand("OP", "An operation's ID, or a unique endin
 pub const ANY_OPERATION: Param = OPERATION.help("An operation's ID, a unique ending of it, or `last`");
 pub const ALL: Param = switch("Every operation that is queued or running").short('a');
 
+/// What `op retry` gives for one operation, and for a label.
+#[derive(serde::Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum OneOrBatch {
+    One(Receipt<Nothing>),
+    Batch(Receipt<Batched>),
+}
+
 pub const COMMANDS: &[Command] = &[
     Command {
         name: "op list",
@@ -24,6 +35,7 @@ pub const COMMANDS: &[Command] = &[
         examples: &[
             ("coyard op list", "This project's latest operations"),
             ("coyard op list --state failed --all-projects", "What failed, anywhere"),
+            ("coyard op list --label sweep --state failed --unmended", "What still fails after retries"),
         ],
         effect: Effect::Reads,
         data: Shape::of::<Page<Operation>>(),
@@ -57,16 +69,18 @@ pub const COMMANDS: &[Command] = &[
         summary: "Make another attempt at an operation that did not succeed",
         about: "The new attempt has the original request, plan and environment, and does not repeat finished steps. If \
                 another attempt is already under way or has succeeded, you get that one, so two retries at once \
-                run once.",
+                run once.\n\n\
+                With --label it prints the new attempts' IDs and returns at once, unless --wait is given.",
         examples: &[
             ("coyard op retry Q69G5FAV", "Try a failed command again"),
+            ("coyard op retry --label sweep", "Try each failure of a batch again"),
             (
                 "coyard op retry --rerun Q69G5FAV",
                 "Repeat one that a crash interrupted, having checked that it is safe",
             ),
         ],
         effect: Effect::RunsCommand,
-        data: Shape::of::<Receipt<Nothing>>(),
+        data: Shape::of::<OneOrBatch>(),
         run: &Run(retry),
     },
 ];
@@ -81,6 +95,7 @@ args! {
 
     struct ListArgs {
         filters: Filters,
+        unmended: bool = switch("Leave out those that a later attempt has mended"),
         paging: Paging,
     }
 
@@ -97,7 +112,8 @@ args! {
     }
 
     pub struct RetryArgs {
-        operation: String = OPERATION,
+        operation: Option<String> = OPERATION.exclusive(),
+        label: Option<String> = flag("TEXT", "Retry each failure with this label, as a batch").short('l').exclusive(),
         rerun: bool = switch("Repeat interrupted work even though its effect is unknown"),
         current_env: bool = switch("Use your present environment; the original is erased after a day"),
         no_input: bool = switch("Run without the input or descriptors that the original was given"),
@@ -136,8 +152,9 @@ pub fn lookup(session: &Session, reference: String, all_projects: bool) -> Resul
     Ok(ShowOperation { id: reference, project, wait: None })
 }
 
-fn list(session: &Session, ListArgs { filters, paging }: ListArgs) -> Result<Reply> {
-    let query = ListOperations { after: paging.after, limit: paging.limit, ..filters.into_query(session)? };
+fn list(session: &Session, ListArgs { filters, unmended, paging }: ListArgs) -> Result<Reply> {
+    let query =
+        ListOperations { unmended, after: paging.after, limit: paging.limit, ..filters.into_query(session)? };
     session.show(&query, |screen, page| {
         if page.items.is_empty() && screen.is_terminal() {
             screen.line("No operations here. `coyard run -- COMMAND` makes one.");
@@ -190,7 +207,16 @@ fn cancel(session: &Session, args: CancelArgs) -> Result<Reply> {
 }
 
 fn retry(session: &Session, args: RetryArgs) -> Result<Reply> {
-    let RetryArgs { operation, rerun, current_env, no_input, waiting, terminal } = args;
+    let RetryArgs { operation, label, rerun, current_env, no_input, waiting, terminal } = args;
+    if let Some(label) = label {
+        return super::run::submit_batch(
+            session,
+            &RetryBatch { label, rerun, current_env, no_input },
+            waiting,
+        );
+    }
+    let missing = || Error::invalid("say which operation: by its ID, or with --label").argument("operation");
+    let operation = operation.ok_or_else(missing)?;
     let request = RetryOperation { operation_id: operation, rerun, current_env, no_input };
     session
         .perform_then(&request, waiting, terminal, |receipt| super::tasks::reply_to_retry(session, receipt))

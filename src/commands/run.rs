@@ -1,17 +1,19 @@
 //! `run` and `batch`.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 
 use super::wait;
-use crate::commands::args::{args, flag, operand, rest, switch};
+use crate::commands::args::{Kind, Param, Value, args, flag, operand, rest, switch};
 use crate::commands::session::{Reply, Session, TerminalArgs};
 use crate::commands::table::{Command, Effect, Run, Waiting};
 use crate::console::{say, views};
 use crate::contract::command::{Batched, RunBatch, RunCommand, Schedule, scheduled};
+use crate::contract::due::Due;
 use crate::contract::request::{LARGEST_BODY, Nothing, Receipt};
 use crate::contract::shape::Shape;
-use crate::contract::{Code, Error, OsText, Result, Span, fields};
+use crate::contract::{Code, Error, OsText, Request, Result, Span, fields};
 use crate::platform::files;
 
 pub const COMMANDS: &[Command] = &[
@@ -28,6 +30,7 @@ pub const COMMANDS: &[Command] = &[
             ("coyard run -- make test", "Wait for the project's turn, then act like `make test`"),
             ("coyard run --key deploy-4f2a91c -- ./deploy.sh", "Deploy once, however often this is repeated"),
             ("coyard run --detach --label nightly --timeout 2h -- make all", "Queue it and return at once"),
+            ("coyard run --detach --at 02:00 -- make all", "Run it tonight, if the daemon is running then"),
         ],
         effect: Effect::RunsCommand,
         data: Shape::of::<Receipt<Nothing>>(),
@@ -57,6 +60,7 @@ args! {
     pub struct ScheduleArgs {
         label: Option<String> = flag("TEXT", "Tag it, to list, await or cancel it with others").short('l'),
         after: Vec<String> = flag("OP", "Run only once this operation has succeeded; may be repeated"),
+        at: Option<Due> = flag("TIME", "Run no earlier than 02:00, \"2027-03-01 09:00\" or +20m, in local time"),
         timeout: Option<Span> = flag("DURATION", "Stop it after it has run this long (exit 124)"),
         if_idle: bool = switch("Refuse (exit 5), recording nothing, unless it can start at once"),
         gate: Vec<String> =
@@ -79,25 +83,53 @@ args! {
     }
 }
 
-impl From<ScheduleArgs> for Schedule {
-    fn from(ScheduleArgs { label, after, timeout, if_idle, gate, parallel }: ScheduleArgs) -> Self {
-        Self { label, after, timeout, if_idle, gates: gate, parallel }
+impl ScheduleArgs {
+    pub fn into_schedule(self, session: &Session) -> Schedule {
+        let Self { label, after, at, timeout, if_idle, gate, parallel } = self;
+        if at.is_some() && !session.json {
+            say(
+                "--at needs a running daemon: after a stop or a reboot, the work waits for the next coyard command; \
+                 `coyard daemon unit` starts one at login",
+            );
+        }
+        Schedule { label, after, at, timeout, if_idle, gates: gate, parallel }
+    }
+}
+
+impl Value for Due {
+    const KIND: Kind = Kind::Text;
+
+    fn from_word(_: &Param, word: &OsStr) -> Result<Self> {
+        word.to_string_lossy().parse()
     }
 }
 
 fn run(session: &Session, args: RunArgs) -> Result<Reply> {
-    let request =
-        scheduled!(RunCommand { argv: args.argv, cwd: Some(session.cwd()?.into()) }, args.schedule.into());
+    let request = scheduled!(
+        RunCommand { argv: args.argv, cwd: Some(session.cwd()?.into()) },
+        args.schedule.into_schedule(session)
+    );
     session.perform_then(&request, args.waiting, args.terminal, |receipt| session.reply(receipt, |_| {}))
 }
 
 fn batch(session: &Session, BatchArgs { file, waiting, schedule }: BatchArgs) -> Result<Reply> {
     let commands = read_commands(&file)?;
-    let request =
-        scheduled!(RunBatch { commands: commands, cwd: Some(session.cwd()?.into()) }, schedule.into());
+    let request = scheduled!(
+        RunBatch { commands: commands, cwd: Some(session.cwd()?.into()) },
+        schedule.into_schedule(session)
+    );
+    submit_batch(session, &request, waiting)
+}
+
+/// Submits a request that queues many operations, and prints their IDs.
+pub fn submit_batch(
+    session: &Session,
+    request: &impl Request<Result = Batched>,
+    waiting: Waiting,
+) -> Result<Reply> {
     let waits = waiting.wait.is_some() && !waiting.detach;
     // Told of the wait, the daemon refuses one that could never end before it queues anything.
-    let receipt = session.submit_within(&request, waits.then(|| session.deadline(waiting.wait)))?;
+    let receipt = session.submit_within(request, waits.then(|| session.deadline(waiting.wait)))?;
     let Batched { operation_ids } =
         fields::from_json(receipt.result.as_ref().unwrap_or(&Default::default()))?;
     if waits {
@@ -107,6 +139,7 @@ fn batch(session: &Session, BatchArgs { file, waiting, schedule }: BatchArgs) ->
         if receipt.replayed {
             say("this batch was already accepted; it does not run again");
         }
+        operation_ids.is_empty().then(|| say("there was nothing to queue"));
         match screen.is_terminal() && operation_ids.len() > 20 {
             true => screen.line(format!("accepted {}", views::count(operation_ids.len(), "operation"))),
             false => operation_ids.iter().for_each(|id| screen.line(id.to_string())),

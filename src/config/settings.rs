@@ -9,9 +9,10 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
+use super::project::values::Script;
 use super::providers::Provider;
 use super::source::Source;
-use crate::contract::text::check_name;
+use crate::contract::text::{check_name, suggestion};
 use crate::contract::{Result, Span, json_schema};
 
 #[derive(Debug, Clone, Deserialize)]
@@ -33,6 +34,9 @@ pub struct Settings {
     pub providers: BTreeMap<String, Provider>,
     /// The browser UI's port on 127.0.0.1. By default, the one last used if it is free, and otherwise any.
     pub ui_port: Option<u16>,
+    /// A command to run when work that no one is waiting for ends, a service fails or a task needs attention. It gets
+    /// the event as JSON on standard input, and one line in $COYARD_SUMMARY.
+    pub notify: Option<Script>,
     /// Where the worktrees of tasks go, from each repository's root, such as "..". By default, in the data directory.
     pub worktrees: Option<String>,
 }
@@ -47,6 +51,7 @@ impl Default for Settings {
             gates: BTreeMap::new(),
             providers: BTreeMap::new(),
             ui_port: None,
+            notify: None,
             worktrees: None,
         }
     }
@@ -56,6 +61,16 @@ impl Settings {
     pub fn read(path: Option<&Path>) -> Result<Self> {
         let source = path.map(Source::read).transpose()?.flatten();
         source.map_or_else(|| Ok(Self::default()), |source| source.parse())
+    }
+
+    /// Refuses a gate that is not declared, but is spelled nearly like one that is.
+    pub fn check_gate(&self, gate: &str) -> Result<()> {
+        let hint = suggestion(gate, self.gates.keys().map(|name| name.0.as_str()));
+        if hint.is_empty() || self.gates.contains_key(&GateName(gate.to_ascii_lowercase())) {
+            return Ok(());
+        }
+        let message = format!("the settings declare no gate {gate:?}{hint} If not, add it under [gates]");
+        Err(crate::contract::Error::invalid(message).argument("gate"))
     }
 
     /// The names of a gate's slots. A gate that the settings leave out has one.

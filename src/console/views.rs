@@ -101,6 +101,9 @@ pub fn step_style(state: StepState) -> Style {
 /// Its state, with the reason for a failure.
 pub fn outcome(operation: &Operation) -> Cell {
     let state = operation.state;
+    if operation.mended_by.is_some() {
+        return Style::Dim.on(format!("{state}, mended"));
+    }
     state_style(state).on(
         match (operation.failure.as_ref().map(|failure| failure.code), operation.exit_code) {
             _ if state == State::Running && operation.cancel_requested => "running (cancelling)".to_owned(),
@@ -162,9 +165,12 @@ pub fn operation(screen: &mut Screen, operation: &Operation) {
         ),
         ("asked by", Some((&operation.actor).into())),
         ("accepted", Some(moment(operation.created_at))),
+        ("due", operation.due_at.map(|time| clock(time).into())),
         ("started", operation.started_at.map(moment)),
         ("finished", operation.finished_at.map(moment)),
         ("took", operation.started_at.map(|_| took(operation.started_at, operation.finished_at).into())),
+        ("CPU time", operation.cpu_time.map(|time| duration(time.0).into())),
+        ("peak memory", operation.peak_memory_bytes.map(|bytes| size(bytes).into())),
         (
             "output",
             (operation.output_bytes > 0).then(|| format!("{}{lost}", size(operation.output_bytes)).into()),
@@ -177,6 +183,7 @@ pub fn operation(screen: &mut Screen, operation: &Operation) {
             operation.continued_by.map_or("retried by", |_| "continued by"),
             operation.retried_by.map(|id| id.to_string().into()),
         ),
+        ("mended by", operation.mended_by.map(|id| id.to_string().into())),
     ]);
     // A command's only step is the operation itself.
     if operation.plan.is_some() && !operation.steps.is_empty() {

@@ -21,6 +21,9 @@ macro_rules! scheduled_request {
             /// Operations that must succeed first.
             #[serde(default, skip_serializing_if = "is_default")]
             pub after: Vec<String>,
+            /// It is in no queue before this time.
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub at: Option<$crate::contract::due::Due>,
             /// How long it may run.
             #[serde(default, skip_serializing_if = "is_default")]
             pub timeout: Option<Span>,
@@ -40,6 +43,7 @@ macro_rules! scheduled_request {
                 $crate::contract::command::Schedule {
                     label: self.label.clone(),
                     after: self.after.clone(),
+                    at: self.at,
                     timeout: self.timeout,
                     if_idle: self.if_idle,
                     gates: self.gates.clone(),
@@ -56,6 +60,7 @@ pub(crate) use scheduled_request;
 pub struct Schedule {
     pub label: Option<String>,
     pub after: Vec<String>,
+    pub at: Option<super::due::Due>,
     pub timeout: Option<Span>,
     pub if_idle: bool,
     pub gates: Vec<String>,
@@ -65,8 +70,8 @@ pub struct Schedule {
 /// Builds a [`scheduled_request`] from its own fields and a [`Schedule`].
 macro_rules! scheduled {
     ($name:ident { $($field:ident: $value:expr),* $(,)? }, $schedule:expr) => {{
-        let $crate::contract::command::Schedule { label, after, timeout, if_idle, gates, parallel } = $schedule;
-        $name { $($field: $value,)* label, after, timeout, if_idle, gates, parallel }
+        let $crate::contract::command::Schedule { label, after, at, timeout, if_idle, gates, parallel } = $schedule;
+        $name { $($field: $value,)* label, after, at, timeout, if_idle, gates, parallel }
     }};
 }
 pub(crate) use scheduled;

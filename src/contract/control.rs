@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::request::Nothing;
+use super::command::Batched;
+use super::request::{Nothing, request};
 use super::{OperationId, Request, State, is_default};
 
 /// Cancels the operations named, or the active ones that the filters select.
@@ -64,6 +65,18 @@ pub struct RetryOperation {
 impl Request for RetryOperation {
     const KIND: &str = "operation.retry";
     type Result = Nothing;
+}
+
+request! {
+    /// Makes another attempt at each of the project's operations with this label that failed or only partly
+    /// succeeded, and has not been retried. If any of them cannot be, none is.
+    RetryBatch, "operation.retry_batch" -> Batched {
+        label: String;
+        /// These three are as in `operation.retry`.
+        rerun: bool,
+        current_env: bool,
+        no_input: bool,
+    }
 }
 
 /// Moves a queued operation to the front.

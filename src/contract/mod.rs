@@ -5,6 +5,7 @@ pub mod browser;
 pub mod command;
 pub mod control;
 pub mod daemon;
+pub mod due;
 pub mod envelope;
 pub mod error;
 pub mod escapes;

@@ -125,6 +125,9 @@ pub struct Operation {
     pub result: Option<Value>,
     pub retry_of: Option<OperationId>,
     pub retried_by: Option<OperationId>,
+    /// The later attempt that succeeded.
+    #[serde(default)]
+    pub mended_by: Option<OperationId>,
     /// The attempt that was running when its daemon went, and whose work this one took over.
     #[serde(default)]
     pub continues: Option<OperationId>,
@@ -212,6 +215,8 @@ pub struct ListOperations {
     pub label: Option<String>,
     /// Leave out record operations.
     pub work_only: bool,
+    /// Leave out those that have a `mended_by`.
+    pub unmended: bool,
     pub after: Option<String>,
     pub limit: Option<usize>,
     /// Seconds to wait for the list to have an item.

@@ -46,7 +46,7 @@ proptest! {
         limit: Option<usize>,
         work_only: bool,
     ) {
-        let query = ListOperations { project: Some(project), label: Some(label), state, limit, work_only, after: None, wait: None };
+        let query = ListOperations { project: Some(project), label: Some(label), state, limit, work_only, unmended: !work_only, after: None, wait: None };
         let target = fields::to_target(ListOperations::PATH, &query);
         let read = fields::from_target::<ListOperations>(ListOperations::PATH, &target).unwrap().unwrap();
         prop_assert_eq!(to_json(&read), to_json(&query));

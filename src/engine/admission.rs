@@ -230,12 +230,6 @@ impl Admission {
         Err(conflict.with_retry(Retry::NewId))
     }
 
-    /// Notes what the new operation, which is of this `kind`, has of its caller's descriptors and terminal.
-    pub(super) fn set_streams(&self, tx: &Tx, kind: &Kind, has_input: bool) -> Result<()> {
-        let lent = Input::numbers(self.input.as_ref().filter(|_| has_input));
-        tx.set_streams(self.call.id, &lent, self.terminal.as_deref().filter(|_| kind.policy.takes_terminal))
-    }
-
     /// Writes the operation. Returns the one that answers the request, and whether that may not wait.
     fn accept(&self, tx: &Tx, plan: &Plan, environment: &Packed) -> Result<(OperationId, bool)> {
         let Call { id, project, actor, .. } = &self.call;
@@ -259,7 +253,12 @@ impl Admission {
                     &Accepted { title: &work.title, label: work.schedule.label.as_deref(), ..accepted },
                     &enqueued,
                 )?;
-                self.set_streams(tx, self.kind, enqueued.has_input)?;
+                let lent = Input::numbers(self.input.as_ref().filter(|_| enqueued.has_input));
+                tx.set_streams(
+                    *id,
+                    &lent,
+                    self.terminal.as_deref().filter(|_| self.kind.policy.takes_terminal),
+                )?;
                 work.on_accept.iter().try_for_each(|write| write(tx, &self.call))?;
                 Ok((*id, work.schedule.if_idle))
             }

@@ -33,7 +33,7 @@ impl Batch {
         let work = Enqueued { needs, plan: None, environment, has_input: false, retry_of: None };
         let mut first =
             self.members.first().filter(|_| part.start > 0).map(|&id| tx.ticket(id)).transpose()?;
-        let mut schedule = Schedule { if_idle: false, ..self.request.schedule() };
+        let mut schedule = Schedule { if_idle: false, at: None, ..self.request.schedule() };
         for (line, &id) in self.request.commands.iter().zip(&self.members).skip(part.start).take(part.len()) {
             if first.is_some() {
                 schedule.after.clear();
@@ -64,7 +64,7 @@ impl Batch {
 impl Recorder for RunBatch {
     const POLICY: Policy = Policy::for_role(Role::Worker);
 
-    fn plan(self, _: &Host, call: &mut Call) -> Result<Record<Batched>> {
+    fn plan(self, host: &Host, call: &mut Call) -> Result<Record<Batched>> {
         let count = self.commands.len();
         if count == 0 {
             return Err(Error::invalid("the batch holds no commands").argument("commands"));
@@ -72,6 +72,7 @@ impl Recorder for RunBatch {
         check_queue_length(count)?;
         check_directories(call, self.cwd.as_ref())?;
         let (if_idle, packed) = (self.if_idle, call.inheritance.pack());
+        let not_before = super::schedule::resolve(&self.schedule(), host, call)?;
         let members = self.commands.iter().map(|_| OperationId::generate()).collect();
         let batch = Batch {
             id: call.id,
@@ -82,6 +83,7 @@ impl Recorder for RunBatch {
         };
         let write = move |tx: &Tx, call: &Call| {
             let needs = needs(tx, &batch.request.schedule(), &call.project)?;
+            let needs = Needs { due_at: needs.due_at.max(not_before), ..needs };
             let part = tx.first_part(call.id, Effect::Queues, &batch.members)?;
             batch.enqueue(tx, part, &needs, tx.store_environment(&packed)?)?;
             Ok(Batched { operation_ids: batch.members.clone() })

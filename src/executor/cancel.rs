@@ -52,7 +52,7 @@ impl Cancel {
         }
         for &state in State::ACTIVE.iter().filter(|&&state| self.has_filter() && self.selects(state)) {
             let (project, label) = (self.scope(call), self.label.as_deref());
-            let filter = Filter { project, states: &[state], label, work_only: true };
+            let filter = Filter { project, states: &[state], label, work_only: true, ..Filter::default() };
             for (_, id) in db.select(&filter, NEWEST, NEWEST as usize)? {
                 found.extend(is_own(id)?.then_some((id, state)));
             }

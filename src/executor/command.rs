@@ -28,13 +28,15 @@ pub fn shell(line: impl Into<OsText>) -> Vec<OsText> {
 impl Executor for RunCommand {
     const POLICY: Policy = Policy::for_role(Role::Worker).with_terminal();
 
-    fn plan(&self, _: &Host, call: &mut Call) -> Result<Work> {
+    fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
         if self.argv.first().is_none_or(|program| program.bytes().is_empty()) {
             return Err(Error::invalid("`argv` must start with the program to run").argument("argv"));
         }
         check_directories(call, self.cwd.as_ref())?;
         let title = self.argv.iter().take(100).map(OsText::quoted).collect::<Vec<_>>().join(" ");
-        Ok(Work { takes_input: true, ..Work::new(title, self.schedule()) })
+        let schedule = self.schedule();
+        let not_before = super::schedule::resolve(&schedule, host, call)?;
+        Ok(Work { takes_input: true, not_before, ..Work::new(title, schedule) })
     }
 
     fn started(tx: &Tx, operation: &Operation) -> Result<()> {

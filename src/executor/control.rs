@@ -32,7 +32,8 @@ impl Recorder for Promote {
 impl Recorder for Pause {
     const POLICY: Policy = Policy::for_role(Role::Operator).in_browser().essential();
 
-    fn plan(self, _: &Host, _: &mut Call) -> Result<Record<QueueSet>> {
+    fn plan(self, host: &Host, _: &mut Call) -> Result<Record<QueueSet>> {
+        self.gate.iter().try_for_each(|gate| host.settings.current().check_gate(gate))?;
         set_queue(self.gate, true)
     }
 }

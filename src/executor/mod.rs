@@ -13,7 +13,9 @@ pub mod host;
 mod init;
 pub mod kind;
 mod moves;
+pub mod retry;
 pub mod run;
+mod schedule;
 mod services;
 pub mod survivors;
 pub mod tasks;
@@ -24,7 +26,7 @@ pub use self::host::Host;
 pub use self::kind::{Call, Executor, Kind, Policy, Record, Recorder, Work};
 pub use self::run::{Halt, Run};
 use crate::contract::command::{RunBatch, RunCommand};
-use crate::contract::control::{Cancel, Pause, Promote, Resume, RetryOperation};
+use crate::contract::control::{Cancel, Pause, Promote, Resume, RetryBatch, RetryOperation};
 use crate::contract::text::{clip, suggestion};
 use crate::contract::{Error, Result};
 
@@ -33,6 +35,7 @@ const KERNEL: &[Kind] = &[
     Kind::record::<RunBatch>(),
     Kind::record::<Cancel>(),
     Kind::retry::<RetryOperation>(),
+    Kind::record::<RetryBatch>(),
     Kind::record::<Promote>(),
     Kind::record::<Pause>(),
     Kind::record::<Resume>(),

@@ -118,7 +118,12 @@ fn check_reach(offer: &Offer, session: &Session, values: &Values) -> Result<()> 
     }
     check_project(offer, session)?;
     if session.command.name == "op retry" {
-        let lookup = operations::lookup(session, RetryArgs::parse(values)?.operation, false)?;
+        // A label could stand for any kind of operation.
+        let Some(reference) = RetryArgs::parse(values)?.operation else {
+            return Err(Error::invalid("this tool retries one operation, by its `operation_id`")
+                .argument("operation"));
+        };
+        let lookup = operations::lookup(session, reference, false)?;
         let operation = session.query(&lookup)?.operation;
         // A kind that no tool submits, and an action with arguments, may hold a command line.
         let tool = TOOLS.iter().find(|tool| tool.kind == Some(&operation.kind));

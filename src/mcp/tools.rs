@@ -70,6 +70,7 @@ impl Offer {
         command.params().into_iter().filter(move |param| match param.name {
             "project" => TOOLS.iter().any(|tool| tool.command == command.name && tool.takes_directory),
             // Bytes are the name of a file to read, or arguments for a program.
+            "label" if command.name == "op retry" => false,
             name => !WITHHELD.contains(&name) && (param.kind != Kind::Bytes || self.0.allows_run),
         })
     }

@@ -8,6 +8,7 @@
 //! it exits, and its [`status`] file says how each command ended.
 
 mod channels;
+mod check;
 mod handle;
 pub mod keeper;
 mod link;

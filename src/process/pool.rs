@@ -213,7 +213,6 @@ impl Keepers {
     }
 
     /// The CPU time so far, and the present memory, of the live processes of the tree called `name`.
-    #[expect(dead_code, reason = "`ps` is about to show it")]
     pub fn usage(&self, name: &str) -> Option<Usage> {
         let link = self.link_of(name)?;
         Some(Tree::find(Evidence { reaper: Some(link.identity), ..Evidence::default() }).usage())

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::contract::FailureCode;
+use crate::contract::{FailureCode, Timestamp};
 use crate::platform::poll::Waker;
 use crate::store::environments::Inheritance;
 use crate::store::services::{Instance, Status};
@@ -48,6 +49,15 @@ pub struct Handle {
     goal: Mutex<Goal>,
     report: Mutex<Report>,
     watchers: Mutex<Vec<Weak<Waker>>>,
+    cpu: Mutex<CpuSample>,
+}
+
+#[derive(Default)]
+struct CpuSample {
+    at: Timestamp,
+    used: Duration,
+    /// Between the sample before and this one.
+    percent: Option<f64>,
 }
 
 impl Handle {
@@ -73,7 +83,26 @@ impl Handle {
             goal: Goal::Run.into(),
             report: report.into(),
             watchers: Mutex::default(),
+            cpu: Mutex::default(),
         })
+    }
+
+    pub fn reset_usage(&self, started_at: Timestamp) {
+        *self.cpu.lock() = CpuSample { at: started_at, ..CpuSample::default() };
+    }
+
+    /// Its share of one core since the last sample, given the CPU time that it has `used` in all.
+    pub fn cpu_percent(&self, used: Duration) -> f64 {
+        let (mut last, now) = (self.cpu.lock(), Timestamp::now());
+        let elapsed = now.since(last.at).as_secs_f64();
+        // The system counts CPU time in ticks, too coarse for a shorter interval.
+        if let Some(percent) = last.percent.filter(|_| elapsed < 1.0) {
+            return percent;
+        }
+        let percent =
+            (1000.0 * used.saturating_sub(last.used).as_secs_f64() / elapsed.max(0.1)).round() / 10.0;
+        *last = CpuSample { at: now, used, percent: Some(percent) };
+        percent
     }
 
     pub fn goal(&self) -> Goal {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::files::keeper_name;
 use super::revision::Revision;
 use super::{Supervisor, ports};
 use crate::config::project::ProjectFile;
@@ -71,7 +72,15 @@ impl Supervisor {
             let changed = handle.as_ref().zip(declared.as_ref()).is_some_and(|(handle, (file, revision))| {
                 file.services.get(&record.instance.name).is_some_and(|it| revision.outdates(handle, it))
             });
-            Service { changed, orphaned, ..record.describe() }
+            let usage = record.status.pid.and_then(|_| self.keepers.usage(&keeper_name(&record.instance.id)));
+            let cpu_percent = handle.zip(usage).map(|(handle, usage)| handle.cpu_percent(usage.cpu));
+            Service {
+                changed,
+                orphaned,
+                cpu_percent,
+                memory_bytes: usage.map(|it| it.memory),
+                ..record.describe()
+            }
         };
         records.iter().map(describe).collect()
     }

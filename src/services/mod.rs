@@ -1,10 +1,9 @@
-//! The supervisor of services: their states, readiness, restarts and ports. It knows no kind of operation.
+//! The supervisor of services: their states, readiness, health, restarts and ports. It knows no kind of operation.
 //!
 //! Each service that is up has a [`monitor`] thread, which outlives the operation that started it. An operation only
 //! decides the order, and hears of progress as a [`Requester`]. That a service is to start is on disk before it does.
 //! Its later states are handed to the writer without waiting, and commit no later than the operation that saw them.
 
-mod check;
 pub mod files;
 mod handle;
 mod listing;

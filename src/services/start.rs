@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::files::Files;
-use super::handle::Goal;
+use super::handle::{Goal, Handle};
 use super::listing::unmet_need;
 use super::monitor::Origin;
 use super::revision::Revision;
@@ -59,7 +59,8 @@ impl Supervisor {
         let caller = sequence.requester.inheritance();
         // Stopping one service can move its port, which changes the others.
         loop {
-            let records = self.records(project)?;
+            // In this order, a service that has no handle has a record that says how it ended.
+            let (handles, records) = (self.handles_in(project), self.records(project)?);
             let ports = ports::reserve_variables(&self.store, project, &plan.project)?;
             let mut env = plan.project.apply(&caller.env, &ports)?;
             let revision = Revision::new(&plan.project, &caller.env, ports)?;
@@ -70,7 +71,12 @@ impl Supervisor {
             }
             if replaced.is_empty() {
                 revision.save_in(&mut env);
-                sequence.prepare(&records, &Inheritance { env, attributes: caller.attributes }, &revision)?;
+                sequence.prepare(
+                    &records,
+                    &handles,
+                    &Inheritance { env, attributes: caller.attributes },
+                    &revision,
+                )?;
                 return sequence.complete();
             }
             self.stop(sequence.requester, project, |name| replaced.contains(&name))?;
@@ -92,49 +98,28 @@ impl StartSequence<'_> {
     fn replaces(&self, record: &ServiceRecord, revision: &Revision) -> bool {
         use ServiceState::{Restarting, Stopping, Unhealthy, Waiting};
         let Some(declared) = self.plan.services.get(&record.instance.name) else { return false };
-        let has_changed =
-            self.supervisor.handle(&record.instance).is_some_and(|it| revision.outdates(&it, declared));
-        matches!(record.status.state, Waiting | Restarting | Stopping)
-            || self.mode == Mode::Update
-                && !self.requester.has_begun(&record.instance.name)
-                && (has_changed || record.status.state == Unhealthy)
+        let handle = self.supervisor.handle(&record.instance);
+        let has_changed = handle.as_ref().is_some_and(|it| revision.outdates(it, declared));
+        let is_stale = matches!(record.status.state, Restarting | Stopping)
+            || self.mode == Mode::Update && (has_changed || record.status.state == Unhealthy);
+        record.status.state == Waiting && handle.is_none()
+            || is_stale && !self.requester.has_begun(&record.instance.name)
     }
 
     /// Decides what each service needs, and records all that are to start in one write.
     fn prepare(
         &mut self,
         records: &[ServiceRecord],
+        handles: &[Arc<Handle>],
         shared: &Inheritance,
         revision: &Revision,
     ) -> Result<()> {
-        let (requester, mut admissions) = (&*self.requester, Vec::new());
+        let mut admissions = Vec::new();
         for name in self.plan.in_order() {
             let record = records.iter().find(|record| record.instance.name == *name);
-            let handle = record.and_then(|record| self.supervisor.handle(&record.instance));
-            let skip = |why| {
-                requester.note_step(name, StepState::Skipped, Some(why));
-                Stage::Ready(None)
-            };
-            let stage = match handle.map(|handle| (handle.report(), handle)) {
-                Some((report, _)) if report.status.state.has_been_ready() => skip("already running"),
-                Some((report, handle)) => {
-                    requester.note_step(name, StepState::Running, Some(STARTING));
-                    Stage::Starting(Starting::watch(requester.waker(), handle, report.crashes))
-                }
-                // It has ended since an earlier daemon started it for this operation.
-                None if let Some(Status { state, message, .. }) = record.map(|it| &it.status)
-                    && *state != ServiceState::Stopped
-                    && requester.has_begun(name) =>
-                {
-                    if self.plan.services[name].oneshot && *state == ServiceState::Exited {
-                        requester.note_step(name, StepState::Succeeded, None);
-                        Stage::Ready(None)
-                    } else {
-                        let message = message.clone().unwrap_or_default();
-                        self.fail(name, Failure { code: FailureCode::NotReady, message })
-                    }
-                }
-                None if record.is_some_and(|record| self.is_done(record)) => skip("already done"),
+            let handle = handles.iter().find(|handle| handle.instance.name == *name);
+            let stage = match record.and_then(|record| self.keep(record, handle)) {
+                Some(stage) => stage,
                 None => {
                     let port = revision.ports.get(&port_variable(name)).and_then(|port| port.parse().ok());
                     let launch = self.launch(name, port, shared)?;
@@ -153,6 +138,36 @@ impl StartSequence<'_> {
                 .iter()
                 .try_for_each(|(instance, status, packed)| tx.admit_service(instance, status, packed))
         })
+    }
+
+    /// The stage of a service that has been started before, unless it has to be started anew.
+    fn keep(&self, record: &ServiceRecord, handle: Option<&Arc<Handle>>) -> Option<Stage> {
+        let (name, Status { state, message, .. }) = (&record.instance.name, &record.status);
+        // An earlier daemon may have started it for this same operation.
+        let has_begun = self.requester.has_begun(name);
+        let ready = |state, why| {
+            self.requester.note_step(name, state, why);
+            Some(Stage::Ready(None))
+        };
+        match handle.filter(|_| state.is_active()) {
+            Some(_) if state.has_been_ready() && !has_begun => {
+                ready(StepState::Skipped, Some("already running"))
+            }
+            Some(handle) => {
+                self.requester.note_step(name, StepState::Running, Some(STARTING));
+                let crashes = handle.report().crashes;
+                Some(Stage::Starting(Starting::watch(self.requester.waker(), Arc::clone(handle), crashes)))
+            }
+            None if has_begun && *state == ServiceState::Exited && record.instance.definition.oneshot => {
+                ready(StepState::Succeeded, None)
+            }
+            None if has_begun && *state != ServiceState::Stopped => {
+                let message = message.clone().unwrap_or_default();
+                Some(self.fail(name, Failure { code: FailureCode::NotReady, message }))
+            }
+            None if self.is_done(record) => ready(StepState::Skipped, Some("already done")),
+            None => None,
+        }
     }
 
     /// Whether it is a one-shot that need not run again.

@@ -40,6 +40,7 @@ impl Starting {
                 failed(FailureCode::StillRunning, "some process has outlasted SIGKILL".to_owned())
             }
             _ if crashes > self.crashes => failed(code, format!("{why}, and is being restarted")),
+            ServiceState::Unhealthy => failed(code, why),
             ServiceState::Running if self.watched_until.is_none_or(|at| Instant::now() >= at) => Some(Ok(())),
             ServiceState::Exited if is_finished && self.handle.instance.definition.oneshot => Some(Ok(())),
             ServiceState::Exited if is_finished => failed(code, format!("{why}; {FOREGROUND_HINT}")),

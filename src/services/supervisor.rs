@@ -121,6 +121,10 @@ impl Supervisor {
         self.handles.lock().get(&instance.id).cloned()
     }
 
+    pub(super) fn handles_in(&self, project: &OsText) -> Vec<Arc<Handle>> {
+        self.handles.lock().values().filter(|it| it.instance.project == *project).cloned().collect()
+    }
+
     pub(super) fn needs_of(&self, instance: &Instance) -> Vec<Arc<Handle>> {
         self.handles.lock().values().filter(|it| instance.needs(&it.instance)).cloned().collect()
     }

@@ -34,7 +34,15 @@ pub struct Filter<'a> {
     pub states: &'a [State],
     pub label: Option<&'a str>,
     pub work_only: bool,
+    pub unmended: bool,
 }
+
+/// The later attempt that succeeded, of the current row of `operations`.
+const MENDED_BY: &str = "CASE WHEN operations.state NOT IN ('queued', 'running', 'succeeded') THEN (
+    WITH RECURSIVE chain (id, state) AS (
+        SELECT operations.id, operations.state
+        UNION ALL SELECT next.id, next.state FROM chain JOIN operations next ON next.retry_of = chain.id
+    ) SELECT id FROM chain WHERE state = 'succeeded') END";
 
 pub(super) fn reversed(id: impl ToString) -> String {
     id.to_string().chars().rev().collect()
@@ -74,6 +82,7 @@ fn operation(row: &Row) -> rusqlite::Result<Operation> {
         result: json(row, 16)?,
         retry_of: row.get(17)?,
         retried_by: row.get(18)?,
+        mended_by: if row.get("is_continued")? { None } else { row.get("mended_by")? },
         continues: if row.get("is_continuation")? { row.get(17)? } else { None },
         continued_by: if row.get("is_continued")? { row.get(18)? } else { None },
         cpu_time: row.get::<_, Option<u64>>("cpu_time")?.map(|micros| Span(Duration::from_micros(micros))),
@@ -125,8 +134,8 @@ impl Db<'_> {
                           output_bytes, output_lost, created_at, started_at, finished_at,
                           terminal IS NOT NULL AS has_terminal,
                           due_at, (SELECT first.request -> 'after' FROM operations first
-                                   WHERE first.number = operations.batch + 1) AS shared_after, {FORMER_PATH} AS former_path,
-                          cpu_time, peak_memory, operations.number IN (SELECT operation FROM continued) AS is_continued,
+                                   WHERE first.number = operations.batch + 1 AND first.retry_of IS NULL) AS shared_after, {FORMER_PATH} AS former_path,
+                          {MENDED_BY} AS mended_by, cpu_time, peak_memory, operations.number IN (SELECT operation FROM continued) AS is_continued,
                           EXISTS (SELECT 1 FROM continued WHERE operation < operations.number AND latest = coalesce(
                               (SELECT latest FROM continued WHERE operation = operations.number), operations.number
                           )) AS is_continuation
@@ -193,14 +202,23 @@ impl Db<'_> {
         };
         let sql = format!(
             "SELECT number, id FROM operations {source} AND state = ?1 AND number < ?2 AND NOT (?6 AND record)
-             AND number NOT IN (SELECT operation FROM continued) ORDER BY number DESC LIMIT ?3"
+             AND number NOT IN (SELECT operation FROM continued) AND (NOT ?7 OR {MENDED_BY} IS NULL)
+             ORDER BY number DESC LIMIT ?3"
         );
         // Each state is one ordered range of an index, so the cost does not grow with history.
         let mut found = Vec::new();
         for state in
             State::ALL.iter().filter(|state| filter.states.is_empty() || filter.states.contains(state))
         {
-            let values = params![state, before.min(NEWEST), limit, project, filter.label, filter.work_only];
+            let values = params![
+                state,
+                before.min(NEWEST),
+                limit,
+                project,
+                filter.label,
+                filter.work_only,
+                filter.unmended
+            ];
             found.extend(self.all(&sql, values, |row| Ok((row.get(0)?, row.get(1)?)))?);
         }
         found.sort_unstable_by(|a, b| b.cmp(a));
@@ -240,7 +258,6 @@ impl Db<'_> {
     }
 
     /// The batch that queued `id`, and whether all that it queued has ended.
-    #[allow(dead_code)]
     pub fn batch_of(&self, id: OperationId) -> Result<Option<(OperationId, bool)>> {
         let sql = "SELECT id, NOT EXISTS (SELECT 1 FROM operations INDEXED BY operations_by_project
                        WHERE project = it.project AND state IN ('queued', 'running') AND number > it.number AND batch = it.number)

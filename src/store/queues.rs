@@ -204,7 +204,7 @@ impl Db<'_> {
     fn tickets(&self, condition: &str, params: impl Params) -> Result<Vec<(Ticket, Vec<String>)>> {
         let sql = format!(
             "SELECT id, coalesce(rank, number), project, lane, turn, gates, has_input, due_at, uncounted, slots,
-                    iif(dependencies = '[]', batch + 1, number)
+                    iif(dependencies = '[]' AND retry_of IS NULL, batch + 1, number)
              FROM operations WHERE {condition}"
         );
         let rows = self.all(&sql, params, |row| {

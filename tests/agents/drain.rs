@@ -30,7 +30,8 @@ grep -qsx $task $task || echo $task >> $task
 submit"#;
 
 fn backlog() -> Vec<String> {
-    let kinds = [("clash", 8), ("hangs", 2), ("never", 1), ("chain", 15), ("flaky", 2), ("wrong", 3), ("plain", 19)];
+    let kinds =
+        [("clash", 8), ("hangs", 2), ("never", 1), ("chain", 15), ("flaky", 2), ("wrong", 3), ("plain", 19)];
     let task = |kind: &str, number: usize| match kind {
         "chain" if !number.is_multiple_of(5) => format!("chain-{number}\nafter = ['chain-{}']", number - 1),
         _ => format!("{kind}-{number}"),
@@ -45,7 +46,9 @@ fn kill_repeatedly(sandbox: &Sandbox, is_done: &AtomicBool) -> usize {
         random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         sandbox.daemon();
         let head = text(&sandbox.get("/api/v1/events?tail=1").data()["next_cursor"]).parse::<u64>().unwrap();
-        let page = sandbox.get(&format!("/api/v1/events?after={}&limit=1&wait=2", head + (random >> 33) % 100)).data();
+        let page = sandbox
+            .get(&format!("/api/v1/events?after={}&limit=1&wait=2", head + (random >> 33) % 100))
+            .data();
         if page["items"][0].is_object() {
             sandbox.kill_daemon();
             kills += 1;
@@ -70,7 +73,10 @@ fn fifty_tasks_drain_under_random_kills() {
         (status, killer.join().unwrap())
     });
     let summary = sandbox.coyard(["fleet", "status"]).ok().printed("49 landed, 1 for attention").stdout();
-    assert!(backlog.len() == 50 && status == Some(5) && kills >= 10, "{status:?} after {kills} kills: {summary}");
+    assert!(
+        backlog.len() == 50 && status == Some(5) && kills >= 10,
+        "{status:?} after {kills} kills: {summary}"
+    );
     needs_attention(&sandbox, "never-0", "attempts_used", "came back");
 
     let git = |line: &str| sandbox.shell(line).ok().stdout();

@@ -279,7 +279,10 @@ fn a_task_whose_setup_used_its_attempts_can_be_recovered() {
 fn a_submission_ends_a_pause_for_the_provider() {
     let sandbox = repository("");
     let mut latch = sandbox.latch("slow");
-    declare_worker(&sandbox, &format!("case $task$n in slow1) {};; ?1) exit 1;; esac; touch $task; submit", latch.wait()));
+    declare_worker(
+        &sandbox,
+        &format!("case $task$n in slow1) {};; ?1) exit 1;; esac; touch $task; submit", latch.wait()),
+    );
     import(&sandbox, &["slow", "a", "b", "c"]);
     start(&sandbox, "--agents 4").ok();
     sandbox.event(|event| event["type"] == "fleet.paused");

@@ -134,3 +134,20 @@ fn output_has_times_and_can_start_at_one() {
     let timed = sandbox.coyard(["logs", "--timestamps"]).ok();
     assert_eq!([&timed.stdout()[23..], &timed.stderr()[23..]], [" out\n", " err\n"]);
 }
+
+#[test]
+fn a_restart_in_mid_line_is_marked_on_a_line_of_its_own() {
+    let sandbox = project(&service(
+        "a",
+        "printf unfinished; exec sleep 1000",
+        "ready.output = 'unfinished'\nrestart = 'always'",
+    ));
+    sandbox.shell("coyard up && coyard restart").ok();
+    let then = sandbox.now();
+    sandbox.process("a").signal(libc::SIGKILL);
+    sandbox.enters("a", "running", then);
+    let log = sandbox.coyard(["logs", "-s", "a"]).ok().stdout();
+    let lines = Vec::from_iter(log.lines().filter(|line| !line.starts_with("coyard: it was killed")));
+    let again = "coyard: started again";
+    assert_eq!(lines, ["unfinished", "coyard: stopped", again, "unfinished", again, "unfinished"]);
+}

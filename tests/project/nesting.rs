@@ -1,6 +1,7 @@
 //! Actions that need services, or run other actions.
 
 use crate::helpers::{project, steady, steps, text};
+use crate::support::Sandbox;
 
 #[test]
 fn an_action_brings_up_what_it_and_its_steps_need() {
@@ -51,4 +52,52 @@ fn nesting_cannot_multiply_steps_without_bound() {
     };
     let sandbox = project(&format!("[actions]\n{}a80.run = 'true'", (0..80).map(level).collect::<String>()));
     sandbox.coyard(["config", "check"]).run().exits(3).said("at most 200 steps");
+}
+
+#[test]
+fn actions_side_by_side_are_labelled_all_reported_and_resumed() {
+    let sandbox = Sandbox::new();
+    let mut latches = ["unit", "types"].map(|name| sandbox.latch(name));
+    sandbox.declare(&format!(
+        r#"[actions]
+        unit.run = "echo one; test -e mended && exit; {}; exit 3"
+        types.steps = [{{ name = "a", run = "echo two; {}" }}, {{ name = "b", run = "test -e mended", retries = 1 }}]
+        ci.steps = [{{ action = ["unit", "types"] }}, {{ name = "end", run = "echo end" }}]"#,
+        latches[0].wait(),
+        latches[1].wait()
+    ));
+    let ci = sandbox.coyard(["do", "ci"]).spawn();
+    latches.iter_mut().for_each(|latch| _ = latch.reached());
+    sandbox.kill_daemon();
+    latches.iter_mut().for_each(|latch| latch.release());
+    let output = ci.finish().exits(3).said("step `unit`: exited with status 3; step `types/b`: exited");
+    let mut lines = Vec::from_iter(output.stdout().lines().map(str::to_owned));
+    lines.sort();
+    assert_eq!(lines, ["types | two", "unit  | one"]);
+
+    sandbox.write("mended", "");
+    let retried = sandbox.coyard(["op", "retry", text(&sandbox.operation("last")["id"])]).ok();
+    assert_eq!(retried.stdout(), "unit  | one\nend\n");
+}
+
+#[test]
+fn a_nested_actions_time_limit_spares_the_one_beside_it_and_a_cancel_stops_both() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("other");
+    sandbox.declare(&format!(
+        r#"[actions]
+        slow = {{ run = "sleep 1000", timeout = "50ms" }}
+        other.run = "echo $$ > pid; {}"
+        ci.steps = [{{ action = ["slow", "other"] }}]"#,
+        latch.wait()
+    ));
+    let mut ci = sandbox.coyard(["do", "ci"]).spawn();
+    latch.reached();
+    ci.says("its action timed out after 50ms");
+    let other = sandbox.process_in("pid");
+    assert!(other.is_alive());
+    sandbox.coyard(["op", "cancel", "--all"]).ok();
+    ci.finish();
+    assert!(!other.is_alive());
+    assert_eq!(steps(&sandbox.operation("last")), ["slow:failed", "other:cancelled"]);
 }

@@ -168,3 +168,16 @@ fn up_reports_a_server_as_ready_with_its_address() {
         !output.printed(&address).said(&format!("[web] ready at {address}")).stderr().contains("succeeded")
     );
 }
+
+#[test]
+fn a_server_that_listens_only_on_ipv6_is_ready() {
+    for check in ["port = true", "http = '/coyard.toml'"] {
+        let sandbox = project(&service(
+            "web",
+            &format!("{} ipv6", *SERVER),
+            &format!("port = 'auto'\nready = {{ {check} }}"),
+        ));
+        let web = sandbox.coyard(["up"]).data()["services"][0].take();
+        assert_eq!(web["link"], format!("http://localhost:{}/", web["port"]));
+    }
+}

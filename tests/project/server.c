@@ -1,4 +1,4 @@
-/* A web server for tests. On 127.0.0.1:$PORT it answers 200 if the path names a file that exists, and else 503. */
+/* A web server for tests. On $PORT of 127.0.0.1, or with an argument of ::1, it answers 200 if the path names a file that exists, and else 503. */
 #include <arpa/inet.h>
 #include <signal.h>
 #include <stdio.h>
@@ -6,13 +6,17 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-int main(void) {
-    int on = 1, listener = socket(AF_INET, SOCK_STREAM, 0);
+int main(int argc, char **argv) {
+    (void)argv;
+    int on = 1, listener = socket(argc > 1 ? AF_INET6 : AF_INET, SOCK_STREAM, 0);
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(atoi(getenv("PORT")))};
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = address.sin_port, .sin6_addr = in6addr_loopback};
     signal(SIGPIPE, SIG_IGN);
     setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    if (bind(listener, (struct sockaddr *)&address, sizeof address) || listen(listener, 16)) {
+    int failed = argc > 1 ? bind(listener, (struct sockaddr *)&v6, sizeof v6)
+                          : bind(listener, (struct sockaddr *)&address, sizeof address);
+    if (failed || listen(listener, 16)) {
         perror("server");
         return 1;
     }

@@ -311,3 +311,55 @@ fn stop_and_start_are_taken_for_down_and_up() {
     sandbox.coyard(["stop", "api"]).run().exits(2).said("did you mean `down api`?");
     sandbox.coyard(["start"]).run().exits(2).said("did you mean `up`?");
 }
+
+#[test]
+fn a_stop_command_runs_in_place_of_the_signal_unless_it_fails() {
+    let script = "trap 'echo signal >> order; exit' TERM; trap 'echo command >> order; exit' USR1; echo $$ > pid; sleep 1000 & echo ready; wait";
+    for (stop, order) in [
+        ("stop = 'kill -USR1 $(cat pid)'", "command"),
+        ("stop = 'echo no docker; exit 1'", "signal"),
+        ("stop = 'sleep 1000'\nstop_timeout = '100ms'", ""),
+    ] {
+        let sandbox = project(&service("a", script, &format!("ready.output = 'ready'\n{stop}")));
+        sandbox.shell("coyard up && coyard daemon restart && coyard down").ok();
+        assert_eq!(take_order(&sandbox), order);
+        assert!(!sandbox.process_in("pid").is_alive());
+        assert_eq!(
+            sandbox.coyard(["logs", "-s", "a"]).ok().stdout().contains("printed: no docker"),
+            order == "signal"
+        );
+    }
+}
+
+#[test]
+fn ps_and_op_show_count_the_cpu_and_memory_of_a_whole_tree() {
+    let hold = "x=$(head -c 20000000 /dev/zero | tr '\\0' x)";
+    let sandbox = project(&service(
+        "a",
+        &format!("({hold}; echo ready; sleep 1000; :) & wait"),
+        "ready.output = 'ready'",
+    ));
+    sandbox.coyard(["up"]).ok();
+    let service = sandbox.service("a");
+    assert!(
+        service["memory_bytes"].as_u64() > Some(20_000_000) && service["cpu_percent"].as_f64() > Some(0.0),
+        "{service}"
+    );
+    sandbox.coyard(["ps"]).ok().printed("MiB").printed("%");
+    sandbox.coyard(["run", "--", "sh", "-c", hold]).ok();
+    assert!(sandbox.operation("last")["peak_memory_bytes"].as_u64() > Some(20_000_000));
+    sandbox.coyard(["op", "show", "last"]).ok().printed("CPU time").printed("peak memory");
+}
+
+#[test]
+fn service_changes_go_one_at_a_time_even_with_now() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("start");
+    sandbox.declare(&(steady("a", &latch.wait(), "") + &steady("b", "", "")));
+    sandbox.begin(&["up", "--now", "a"]);
+    latch.reached();
+    let second = sandbox.begin(&["up", "--now", "b"]);
+    assert_eq!(sandbox.operation(&second)["state"], "queued");
+    latch.release();
+    sandbox.coyard(["op", "wait", &second]).ok();
+}

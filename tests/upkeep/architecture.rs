@@ -26,13 +26,17 @@ const IMPORTS: &[(&str, &[&str])] = &[
         &["isolation", "git", "services", "process", "store", "bus", "output", "config", "platform"],
     ),
     ("engine", &["executor", "process", "store", "bus", "output", "config", "platform"]),
+    ("notify", &["executor", "process", "store", "bus", "config", "platform"]),
     ("fleet", &["engine", "executor", "store", "bus", "platform"]),
     (
         "api",
         &["fleet", "engine", "git", "executor", "services", "store", "bus", "output", "config", "platform"],
     ),
     ("http", &["api", "bus", "embedded", "platform"]),
-    ("daemon", &["http", "api", "fleet", "engine", "executor", "process", "store", "config", "platform"]),
+    (
+        "daemon",
+        &["http", "api", "fleet", "notify", "engine", "executor", "process", "store", "config", "platform"],
+    ),
     ("client", &["platform"]),
     ("console", &["platform"]),
     ("commands", &["isolation", "client", "console", "config", "platform"]),

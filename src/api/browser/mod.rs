@@ -6,8 +6,8 @@ mod search;
 
 use super::{Api, Route, auth, optional_project};
 use crate::contract::browser::{
-    Invite, ListFailures, ListProjects, ListTaskProjects, SearchLog, ShowCurrentPlan, ShowLatestLines, ShowProjectFile,
-    ShowTimeline,
+    Invite, ListFailures, ListProjects, ListTaskProjects, SearchLog, ShowCurrentPlan, ShowLatestLines,
+    ShowProjectFile, ShowTimeline,
 };
 use crate::contract::control::RetryOperation;
 use crate::contract::event::Event;

@@ -3,8 +3,8 @@
 use crate::api::{Answer, Api, Caller};
 use crate::bus::Topic;
 use crate::contract::browser::{
-    Bar, ListTaskProjects, TaskProjects, Failures, LatestLine, LatestLines, ListFailures, ListProjects, ProjectFailures, Projects,
-    ShowLatestLines, ShowTimeline, Timeline,
+    Bar, Failures, LatestLine, LatestLines, ListFailures, ListProjects, ListTaskProjects, ProjectFailures,
+    Projects, ShowLatestLines, ShowTimeline, TaskProjects, Timeline,
 };
 use crate::contract::page::{MAX_ITEMS, fingerprint};
 use crate::contract::{Operation, OperationId, OsText, Result, State, Timestamp, to_json};

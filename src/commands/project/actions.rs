@@ -74,7 +74,7 @@ args! {
 
 fn run(session: &Session, DoArgs { action, args, waiting, terminal, schedule }: DoArgs) -> Result<Reply> {
     let Some(action) = action else { return list(session) };
-    let request = scheduled!(RunAction { action: action, args: args }, schedule.into());
+    let request = scheduled!(RunAction { action: action, args: args }, schedule.into_schedule(session));
     session.perform_then(&request, waiting, terminal, |receipt| session.reply(receipt, |_| {}))
 }
 

@@ -221,6 +221,9 @@ impl Session {
 
     fn reply_detached(&self, receipt: &Receipt) -> Result<Reply> {
         self.reply(receipt, |screen| {
+            let due_at = receipt.operation.due_at.filter(|_| receipt.operation.started_at.is_none());
+            due_at
+                .inspect(|&time| say(format_args!("due at {:.19}", crate::console::views::local_time(time))));
             if receipt.replayed {
                 say(format_args!("already accepted, and now {}", receipt.operation.state));
             } else if screen.is_terminal() {

@@ -40,7 +40,8 @@ pub struct Service {
     /// By default, SIGTERM.
     #[serde(default)]
     pub stop_signal: Signal,
-    /// How long it has between that command or signal and SIGKILL. By default, the `cancel_grace` setting.
+    /// How long it has between that command or signal and SIGKILL. By default, 30s with `stop`, and otherwise
+    /// the `cancel_grace` setting.
     pub stop_timeout: Option<Span>,
     /// With `false`, it gets pipes and no input in place of a terminal.
     #[serde(default, skip_serializing_if = "Option::is_none")]

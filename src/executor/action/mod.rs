@@ -1,11 +1,13 @@
 //! `action.run`.
 
 mod arguments;
+mod attempt;
+mod execution;
 mod plan;
 mod steps;
 
+pub use self::execution::{History, Site, earlier_steps};
 pub use self::plan::ActionPlan;
-pub use self::steps::{History, Site, earlier_steps};
 use super::command::check_directories;
 use super::kind::needs_rerun;
 use super::{Call, Executor, Halt, Host, Kind, Policy, Run, Work};
@@ -25,7 +27,7 @@ const NEEDS_PREFIX: &str = "up ";
 impl Executor for RunAction {
     const POLICY: Policy = Policy::for_role(Role::Worker).with_terminal().in_browser();
 
-    fn plan(&self, _: &Host, call: &mut Call) -> Result<Work> {
+    fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
         if call.actor.door == Door::Browser && !self.args.is_empty() {
             return Err(Error::denied("the browser cannot give an action arguments").argument("args"));
         }
@@ -39,7 +41,8 @@ impl Executor for RunAction {
         let (gates, parallel) =
             ([&self.gates[..], &plan.gates].concat(), file.action(&self.action)?.parallel);
         let schedule = Schedule { gates, parallel: parallel || self.parallel, ..self.schedule() };
-        Ok(Work { plan: Some(to_json(&plan)), takes_input: true, ..Work::new(title, schedule) })
+        let not_before = super::schedule::resolve(&schedule, host, call)?;
+        Ok(Work { not_before, plan: Some(to_json(&plan)), takes_input: true, ..Work::new(title, schedule) })
     }
 
     fn execute(self, run: &mut Run) -> Result<Nothing, Halt> {

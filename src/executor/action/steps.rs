@@ -1,238 +1,163 @@
-//! Running an action's steps: in order, with their retries, and without repeating what an earlier attempt did.
+//! Running an action's steps: in order, or side by side in nested actions.
+//!
+//! One thread drives them all. It advances each running action as far as it can go, and then sleeps until a command
+//! exits or a pause ends.
 
-use std::collections::HashMap;
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::slice;
+use std::time::Instant;
 
-use super::plan::{CommandStep as Step, PlannedStep, Sequence};
-use super::{ActionPlan, NEEDS_PREFIX, arguments};
-use crate::config::project::environment::directory;
-use crate::config::project::values::Script;
-use crate::contract::operation::StepState;
-use crate::contract::{Context, Environment, Failure, FailureCode, OperationId, OsText, Result, Span};
-use crate::executor::run::Command;
-use crate::executor::services;
+use super::attempt::{Attempt, Exited, Stopped};
+use super::execution::{Context, Scope};
+use super::plan::{PlannedStep, Sequence};
+use crate::contract::Failure;
+use crate::executor::run::Timeout;
 use crate::executor::{Halt, Run};
-use crate::hooks;
-use crate::platform::stdio::Descriptors;
-use crate::services::{Mode, ports};
-use crate::store::Db;
+use crate::process::CommandId;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+type Outcome = Result<(), Stopped>;
 
-/// Where an action runs.
-#[derive(Clone, Copy)]
-pub struct Site<'a> {
-    /// Stands for the project's root.
-    pub directory: &'a Path,
-    /// Whose ports it sees.
-    pub project: &'a OsText,
-    /// Goes before the name of each step.
-    pub prefix: &'a str,
-}
-
-pub type History = HashMap<String, StepState>;
-
-/// The latest state of each step in the chain of attempts that ends with `attempt`.
-pub fn earlier_steps(db: &Db, mut attempt: Option<OperationId>) -> Result<History> {
-    let mut states = History::new();
-    while let Some(id) = attempt {
-        let operation = db.operation(id)?;
-        for step in operation.steps {
-            states.entry(step.name).or_insert(step.state);
-        }
-        attempt = operation.retry_of;
-    }
-    Ok(states)
-}
-
-impl ActionPlan {
-    /// Runs every step, as part of any operation. The services that it needs are stopped afterwards, or the next run
-    /// there would find them serving older code.
-    pub fn run(&self, run: &mut Run, site: Site) -> Result<(), Halt> {
-        let outcome = self.execute(run, site, &[], History::new());
-        let stop = |needs: &crate::services::Plan| {
-            services::stop(run, site.project, |it| needs.services.contains_key(it))
-        };
-        outcome.and(self.needs.as_ref().map_or(Ok(()), stop))
-    }
-
-    /// Runs the steps that earlier attempts at this operation left undone.
-    pub(super) fn resume(&self, run: &mut Run, args: &[OsText]) -> Result<(), Halt> {
-        let (project, previous) = (&run.operation().project, run.operation().retry_of);
-        let earlier =
-            previous.map(|_| run.host().store.read(|db| earlier_steps(db, previous))).transpose()?;
-        self.execute(
-            run,
-            Site { directory: project.path(), project, prefix: "" },
-            args,
-            earlier.unwrap_or_default(),
-        )
-    }
-
-    fn execute(&self, run: &mut Run, site: Site, args: &[OsText], earlier: History) -> Result<(), Halt> {
-        if let Some(needs) = &self.needs {
-            let prefix = format!("{}{NEEDS_PREFIX}", site.prefix);
-            services::start(run, site.project, needs, Mode::Update, &prefix).map_err(|halt| match halt {
-                Halt::Partial(failure) => Halt::Failed(failure),
-                other => other,
-            })?;
-        }
-        let ports = ports::reserve_variables(&run.host().store, site.project, &self.project)?;
-        let env = self.project.apply(run.env(), &ports)?;
-        let is_one_command = self.sequence.commands().len() == 1;
-        Execution { is_one_command, site, args, earlier, input: run.take_input() }.run_all(
-            run,
-            &self.sequence,
-            env,
-        )
-    }
-}
-
-struct Execution<'a> {
-    is_one_command: bool,
-    site: Site<'a>,
-    args: &'a [OsText],
-    earlier: History,
-    /// Shared by the steps, as by the commands of a script.
-    input: Option<Descriptors>,
-}
-
-impl Execution<'_> {
-    fn run_all(&self, run: &mut Run, sequence: &Sequence, mut env: Environment) -> Result<(), Halt> {
-        sequence.env.apply(&mut env)?;
-        run.within(sequence.timeout, |run| self.run_steps(run, &sequence.steps, &env))
-    }
-
-    fn run_steps(&self, run: &mut Run, steps: &[PlannedStep], env: &Environment) -> Result<(), Halt> {
-        let mut tolerated = Vec::new();
-        for step in steps {
-            let (outcome, continues) = match step {
-                PlannedStep::Command(step) => {
-                    let outcome = self.run_step(run, step, env).map_err(|halt| match halt {
-                        Halt::Failed(Failure { code, message }) => {
-                            Halt::failed(code, format!("step `{}`: {message}", self.name(step)))
-                        }
-                        other => other,
-                    });
-                    (outcome, step.continue_on_error)
-                }
-                PlannedStep::Actions { actions, env: own, continue_on_error } => {
-                    let mut env = env.clone();
-                    own.apply(&mut env)?;
-                    (actions.iter().try_for_each(|it| self.run_all(run, it, env.clone())), *continue_on_error)
-                }
-            };
-            match outcome {
-                Err(Halt::Partial(failure)) => tolerated.push(failure),
-                Err(Halt::Failed(failure)) if continues && !run.has_leftovers() && run.check().is_ok() => {
-                    tolerated.push(failure)
-                }
-                other => other?,
-            }
-        }
-        let Some(code) = tolerated.first().map(|failure| failure.code) else { return Ok(()) };
-        // No one command's status stands for a partial success.
-        run.set_exit_code(None);
-        let message = Vec::from_iter(tolerated.into_iter().map(|failure| failure.message)).join("; ");
-        Err(Halt::Partial(Failure { code, message }))
-    }
-
-    fn name(&self, step: &Step) -> String {
-        format!("{}{}", self.site.prefix, step.name)
-    }
-
-    fn run_step(&self, run: &mut Run, step: &Step, env: &Environment) -> Result<(), Halt> {
-        let name = self.name(step);
-        if let Some(reason) = self.reason_to_skip(run, step, env)? {
-            return Ok(run.mark(&name, StepState::Skipped, Some(reason))?);
-        }
-        let (mut retries, mut pause) = (step.retries, FIRST_PAUSE);
-        loop {
-            hooks::point("action.before_step");
-            let outcome = run.step(&name, |run| {
-                let input = self.input.as_ref().map(Descriptors::try_clone).transpose();
-                let argv = arguments::argv(&step.run, self.is_one_command, self.args);
-                self.command(run, step, env, &argv, input.cannot("pass on standard input")?)
-                    .map_err(|halt| without_shell_name(halt, &step.run))
+pub(super) fn run_all(
+    run: &mut Run,
+    context: &Context,
+    sequence: &Sequence,
+    scope: Scope,
+) -> Result<(), Halt> {
+    let (mut root, mut exited) = (Branch::new(sequence, scope)?, None);
+    loop {
+        if let Some(outcome) = root.advance(run, context, exited.as_ref()) {
+            return outcome.map_err(|Stopped { halt, exit_code }| {
+                run.set_exit_code(exit_code);
+                halt
             });
-            hooks::point("action.after_step");
-            match &outcome {
-                Err(Halt::Failed(failure)) if has_exited(run, failure) && retries > 0 => {}
-                _ => return outcome,
-            }
-            run.say(format_args!("[{name}] trying again in {}", Span(pause)));
-            run.pause(Instant::now() + pause)?;
-            (retries, pause) = (retries - 1, (pause * 2).min(LONGEST_PAUSE));
         }
-    }
-
-    fn reason_to_skip(
-        &self,
-        run: &mut Run,
-        step: &Step,
-        env: &Environment,
-    ) -> Result<Option<&'static str>, Halt> {
-        let done_if = match (self.earlier.get(&step.name), &step.done_if) {
-            (Some(StepState::Succeeded | StepState::Skipped), _) => {
-                return Ok(Some("an earlier attempt did it"));
-            }
-            (Some(_), Some(done_if)) => done_if,
-            _ => return Ok(None),
-        };
-        match self.command(run, step, env, &arguments::argv(done_if, false, self.args), None) {
-            Ok(()) => Ok(Some("its `done_if` says that it is done")),
-            // 126 and 127 are the shell's for a check that could not run, which is no evidence either way.
-            Err(Halt::Failed(failure))
-                if has_exited(run, &failure) && !matches!(run.exit_code(), Some(126 | 127)) =>
-            {
-                Ok(None)
-            }
-            Err(halt) => Err(match without_shell_name(halt, done_if) {
-                Halt::Failed(Failure { code, message }) => Halt::failed(
-                    code,
-                    format!("its `done_if` gave no answer, so it was not repeated: {message}"),
-                ),
-                other => other,
+        let attempts = root.attempts();
+        let ids: Vec<CommandId> = attempts.iter().filter_map(|attempt| attempt.command()).collect();
+        let until: Option<Instant> = attempts.iter().filter_map(|attempt| attempt.paused_until()).min();
+        exited = match until {
+            // If the pause is cut short, the attempt finds out why.
+            Some(until) if ids.is_empty() => run.pause(until).ok().and(None),
+            _ => run.wait_any(&ids, until).map(|(id, outcome)| Exited {
+                id,
+                outcome,
+                exit_code: run.exit_code(),
             }),
+        };
+    }
+}
+
+/// One action that is running.
+struct Branch<'a> {
+    scope: Scope,
+    upcoming: slice::Iter<'a, PlannedStep>,
+    current: Option<Current<'a>>,
+    /// The failures of steps with `continue_on_error`.
+    tolerated: Vec<Failure>,
+}
+
+enum Current<'a> {
+    Command(Attempt<'a>),
+    /// Each with its outcome, once it has one.
+    Actions {
+        branches: Vec<(Branch<'a>, Option<Outcome>)>,
+        continue_on_error: bool,
+    },
+}
+
+impl<'a> Branch<'a> {
+    fn new(sequence: &'a Sequence, mut scope: Scope) -> Result<Self, Halt> {
+        sequence.env.apply(&mut scope.env)?;
+        Ok(Self { scope, upcoming: sequence.steps.iter(), current: None, tolerated: Vec::new() })
+    }
+
+    /// Starts all that can start, given the command that has just exited. `None` until the action has ended.
+    fn advance(&mut self, run: &mut Run, context: &Context, exited: Option<&Exited>) -> Option<Outcome> {
+        loop {
+            let (outcomes, continue_on_error) = match &mut self.current {
+                Some(Current::Command(attempt)) => (
+                    vec![attempt.advance(run, context, &self.scope, exited)?],
+                    attempt.step.continue_on_error,
+                ),
+                // A failure does not stop the actions beside it, so that one run reports them all.
+                Some(Current::Actions { branches, continue_on_error }) => {
+                    for (branch, outcome) in branches.iter_mut().filter(|(_, outcome)| outcome.is_none()) {
+                        *outcome = branch.advance(run, context, exited);
+                    }
+                    (
+                        branches.iter().map(|(_, outcome)| outcome.clone()).collect::<Option<_>>()?,
+                        *continue_on_error,
+                    )
+                }
+                None => (Vec::new(), false),
+            };
+            let may_go_on =
+                continue_on_error && !run.has_leftovers() && run.check().is_ok() && !self.scope.is_late();
+            if let Err(stopped) = self.tolerate(outcomes, may_go_on) {
+                return Some(Err(stopped));
+            }
+            match self.upcoming.next().map(|step| self.begin(step)) {
+                Some(Ok(current)) => self.current = Some(current),
+                Some(Err(halt)) => return Some(Err(halt.into())),
+                None => {
+                    return Some(combine(&self.tolerated).map_or(Ok(()), |it| Err(Halt::Partial(it).into())));
+                }
+            }
         }
     }
 
-    fn command(
-        &self,
-        run: &mut Run,
-        step: &Step,
-        env: &Environment,
-        argv: &[OsText],
-        stdin: Option<Descriptors>,
-    ) -> Result<(), Halt> {
-        let (cwd, mut env) = (directory(self.site.directory, step.cwd.as_ref()), env.clone());
-        env.set("PWD", &cwd);
-        step.env.apply(&mut env)?;
-        crate::isolation::confine(&mut env, self.site.directory)?;
-        let name = self.name(step);
-        run.command(Command {
-            env: Some(&env),
-            timeout: step.timeout,
-            stdin,
-            key: Some(&name),
-            ..Command::new(argv, &cwd)
+    fn begin(&self, step: &'a PlannedStep) -> Result<Current<'a>, Halt> {
+        let (actions, env, continue_on_error) = match step {
+            PlannedStep::Command(step) => return Ok(Current::Command(Attempt::new(step))),
+            PlannedStep::Actions { actions, env, continue_on_error } => (actions, env, *continue_on_error),
+        };
+        let width = actions.iter().map(|action| action.name.chars().count()).max().unwrap_or(0);
+        let branch = |action: &'a Sequence| {
+            let mut scope = self.scope.clone();
+            env.apply(&mut scope.env)?;
+            scope.label = (actions.len() > 1).then(|| format!("{:width$} | ", action.name)).or(scope.label);
+            scope.timeout =
+                scope.timeout.into_iter().chain(action.timeout.map(Timeout::start)).min_by_key(|it| it.at);
+            Ok((Self::new(action, scope)?, None))
+        };
+        Ok(Current::Actions {
+            branches: actions.iter().map(branch).collect::<Result<_, Halt>>()?,
+            continue_on_error,
         })
     }
-}
 
-/// Whether the latest command failed by itself. A shell reports a child that was killed as 128 plus the signal.
-fn has_exited(run: &Run, failure: &Failure) -> bool {
-    failure.code == FailureCode::ExitNonzero && !matches!(run.exit_code(), Some(129..=159))
-}
-
-/// Users did not write the `sh` that runs their script, so a failure does not name it.
-fn without_shell_name(mut halt: Halt, script: &Script) -> Halt {
-    if let (Halt::Failed(failure), Script::Shell(_)) = (&mut halt, script)
-        && let Some(rest) = failure.message.strip_prefix("sh ")
-    {
-        failure.message = rest.to_owned();
+    /// Fails unless the action goes on after these outcomes of one step. The first failure gives the exit status.
+    fn tolerate(&mut self, outcomes: Vec<Outcome>, continue_on_error: bool) -> Outcome {
+        let (mut failures, mut exit_codes) = (Vec::new(), Vec::new());
+        for stopped in outcomes.into_iter().filter_map(Result::err) {
+            match stopped.halt {
+                Halt::Partial(failure) => self.tolerated.push(failure),
+                Halt::Failed(failure) if continue_on_error => self.tolerated.push(failure),
+                Halt::Failed(failure) => {
+                    failures.push(failure);
+                    exit_codes.push(stopped.exit_code);
+                }
+                Halt::Cancelled => return Err(stopped),
+            }
+        }
+        let exit_code = exit_codes.first().copied().flatten();
+        combine(&failures).map_or(Ok(()), |failure| Err(Stopped { halt: Halt::Failed(failure), exit_code }))
     }
-    halt
+
+    /// The commands that are under way.
+    fn attempts(&self) -> Vec<&Attempt<'a>> {
+        match &self.current {
+            Some(Current::Command(attempt)) => vec![attempt],
+            Some(Current::Actions { branches, .. }) => branches
+                .iter()
+                .filter(|(_, outcome)| outcome.is_none())
+                .flat_map(|(it, _)| it.attempts())
+                .collect(),
+            None => Vec::new(),
+        }
+    }
+}
+
+/// One failure with the first one's code and every message.
+fn combine(failures: &[Failure]) -> Option<Failure> {
+    let message = Vec::from_iter(failures.iter().map(|failure| failure.message.as_str())).join("; ");
+    Some(Failure { code: failures.first()?.code, message })
 }

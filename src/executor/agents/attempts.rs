@@ -55,7 +55,11 @@ pub fn end(tx: &Tx, attempt: &Attempt, spawn: &Operation) -> Result<()> {
     if !failed_at_once {
         tx.forget_failures_at_once(project, false)?;
         // A worker from before the pause has shown that the provider works.
-        if task.state == TaskState::Submitted && has_submitted && pause == Some(PauseCode::ProviderFailing) && record.fleet.state == FleetState::Paused {
+        if task.state == TaskState::Submitted
+            && has_submitted
+            && pause == Some(PauseCode::ProviderFailing)
+            && record.fleet.state == FleetState::Paused
+        {
             (record.fleet.state, record.fleet.pause) = (FleetState::Running, None);
             tx.save_fleet(&record, attempt.spawn)?;
         }

@@ -272,9 +272,18 @@ impl<'a> Run<'a> {
         name: &str,
         body: impl FnOnce(&mut Self) -> Result<T, Halt>,
     ) -> Result<T, Halt> {
-        self.check()?;
-        self.mark(name, StepState::Running, None)?;
+        self.begin_step(name)?;
         let outcome = body(self);
+        self.end_step(name, outcome)
+    }
+
+    pub fn begin_step(&self, name: &str) -> Result<(), Halt> {
+        self.check()?;
+        Ok(self.mark(name, StepState::Running, None)?)
+    }
+
+    /// Records `outcome` as the step's, and returns it.
+    pub fn end_step<T>(&self, name: &str, outcome: Result<T, Halt>) -> Result<T, Halt> {
         // The step is recorded as interrupted when the operation ends.
         self.interruption.clone().map_or(Ok(()), Err)?;
         let state = match outcome {

@@ -94,6 +94,11 @@ impl Requester for Steps<'_, '_> {
     fn note_step(&self, step: &str, state: StepState, message: Option<&str>) {
         let (id, offset) = (self.id(), self.run.printed());
         let (name, message) = (self.name(step), message.map(str::to_owned));
+        // A continuation comes to steps that have been recorded already.
+        let recorded = self.run.operation().steps.iter().find(|it| it.name == name).map(|it| it.state);
+        if recorded.is_some_and(|it| it == state || it != StepState::Running && state != StepState::Failed) {
+            return;
+        }
         self.run.host().store.write_behind(move |tx| tx.step(id, &name, state, message.as_deref(), offset));
     }
 

@@ -7,8 +7,8 @@ use super::{
 use crate::contract::agent::AgentState;
 use crate::contract::request::Role;
 use crate::contract::task::{
-    Assignment, AssignmentState, AttentionCode, CancelTask, Closure, GiveUpTask, RecoverTask, RejectTask, Task, TaskChanged,
-    TaskState,
+    Assignment, AssignmentState, AttentionCode, CancelTask, Closure, GiveUpTask, RecoverTask, RejectTask,
+    Task, TaskChanged, TaskState,
 };
 use crate::contract::{Error, Result};
 use crate::executor::{Call, Host, Policy, Record, Recorder};
@@ -88,7 +88,9 @@ impl Recorder for RecoverTask {
     fn plan(self, host: &Host, call: &mut Call) -> Result<Record<TaskChanged>> {
         on_task(host, call, &self.task_id, ["recover", "recovered"], |tx, call, task, held| {
             // Its workers failed before they had a worktree.
-            if held.is_none() && task.attention.as_ref().is_some_and(|it| it.code == AttentionCode::AttemptsUsed) {
+            if held.is_none()
+                && task.attention.as_ref().is_some_and(|it| it.code == AttentionCode::AttemptsUsed)
+            {
                 return tx.redirect_task(task.id, call.id);
             }
             let held = held.filter(|it| task.state == TaskState::Assigned || it.is_resumable());

@@ -11,16 +11,16 @@ impl Monitor<'_> {
         match self.keeper.records().pop() {
             // It never started, or the machine has restarted since.
             None if !self.keeper.is_lost() => End::Stopped,
-            _ if was_asked_to_stop => self.conclude(None, Some(End::Stopped)),
+            record if was_asked_to_stop => self.conclude(record.map(|it| it.id), Some(End::Stopped)),
             None => self.conclude(None, None),
             Some(record) if record.exit.is_some() || self.keeper.is_lost() => {
                 self.was_ready = self.status.state != ServiceState::Starting
-                    || self.lookout().is_some_and(|mut lookout| lookout.finds());
+                    || self.search_for_ready_text().is_some_and(|mut search| search.check().is_ok());
                 self.conclude(Some(record.id), None)
             }
             Some(record) => {
                 let pid = record.leader.map(|leader| leader.pid);
-                self.was_ready = self.status.state == ServiceState::Running && self.status.pid == pid;
+                self.was_ready = self.status.state.has_been_ready() && self.status.pid == pid;
                 self.status.pid = pid;
                 if !self.was_ready {
                     self.enter(ServiceState::Starting);
@@ -42,7 +42,7 @@ impl Monitor<'_> {
                 if self.handle.goal() != Goal::Run {
                     return End::Stopped;
                 }
-                self.keeper.say("starting it again, since coyard has been upgraded");
+                self.keeper.say("stopped, since coyard has been upgraded");
                 self.run_once()
             }
             _ => self.unseen_end("it ended after the daemon that started it"),

@@ -1,8 +1,10 @@
 //! The thread that monitors one service. It alone has that service's keeper start and stop processes.
 
 mod adoption;
-mod lookout;
-mod readiness;
+mod health;
+mod probe;
+mod stopping;
+mod text_search;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use super::handle::{Goal, Handle};
 use super::starting::FOREGROUND_HINT;
 use crate::config::project::environment::directory;
 use crate::config::project::service::{RestartPolicy, Service};
+use crate::config::project::values::Script;
 use crate::contract::service::{SERVICE_VARIABLE, ServiceState};
 use crate::contract::terminal::STANDARD_STREAMS;
 use crate::contract::{Context, Error, Failure, FailureCode, Span};
@@ -21,8 +24,7 @@ use crate::hooks;
 use crate::output::LiveLog;
 use crate::platform::files;
 use crate::platform::service::is_port_taken;
-use crate::platform::tree::Stopping;
-use crate::process::{Assignment, CommandId, Keeper, Launch, Purpose, Stop, orphans};
+use crate::process::{Assignment, CommandId, Keeper, Launch, Purpose, orphans};
 use crate::store::Tx;
 use crate::store::environments::Inheritance;
 use crate::store::services::Status;
@@ -98,7 +100,7 @@ impl<'a> Monitor<'a> {
             log,
             keeper: supervisor.keepers.open(assignment, &handle.waker),
             was_ready: false,
-            has_been_ready: status.state == ServiceState::Running || status.restarts > STARTUP_RESTARTS,
+            has_been_ready: status.state.has_been_ready() || status.restarts > STARTUP_RESTARTS,
             status,
         }
     }
@@ -148,7 +150,10 @@ impl<'a> Monitor<'a> {
 
     fn finish(mut self, end: End) {
         let (state, why) = self.record_end(end);
-        why.inspect(|why| self.keeper.say(why));
+        // This also ends a line that the service left open, which the next one's keeper could not know of.
+        if why.is_some() || self.log.log().end() > 0 {
+            self.keeper.say(why.as_deref().unwrap_or("stopped"));
+        }
         self.keeper.release();
         self.log.finish();
         let (key, bytes) = (self.handle.instance.key(), self.log.log().disk_bytes());
@@ -203,6 +208,9 @@ impl<'a> Monitor<'a> {
 
     /// Starts a process, and returns when nothing of it is left.
     fn run_once(&mut self) -> End {
+        if self.log.log().end() > 0 {
+            self.keeper.say("started again");
+        }
         (self.status.log_offset, self.status.end_unseen, self.was_ready) =
             (self.log.log().end(), false, false);
         hooks::point("service.before_spawn");
@@ -221,17 +229,24 @@ impl<'a> Monitor<'a> {
     }
 
     fn spawn(&mut self) -> Result<CommandId, End> {
-        let lost = || End::Fatal(not_ready("its environment is no longer stored; use `coyard up`"));
-        let Inheritance { env, attributes } = self.handle.inheritance.as_ref().ok_or_else(lost)?;
+        if self.handle.inheritance.is_none() {
+            return Err(End::Fatal(not_ready("its environment is no longer stored; use `coyard up`")));
+        }
         if let Some(port) = self.handle.instance.port.filter(|&port| is_port_taken(port)) {
             let why =
                 failure(FailureCode::PortInUse, format!("its port {port} is in use by another program"));
             return Err(if self.has_been_ready { End::Failed(why) } else { End::Fatal(why) });
         }
         files::create_private_dir(&self.files.data).cannot("create its directory")?;
-        let launch = Launch::new(self.definition.run.argv(), self.cwd().into(), env.clone(), *attributes);
+        let launch = self.launch(&self.definition.run);
         let terminal = self.definition.has_terminal().then(|| STANDARD_STREAMS.into());
         Ok(self.keeper.start(Launch { terminal, ..launch }, &[]).cannot("start a keeper")?)
+    }
+
+    /// `script`, in the service's directory and environment.
+    fn launch(&self, script: &Script) -> Launch {
+        let Inheritance { env, attributes } = self.handle.inheritance.clone().unwrap_or_default();
+        Launch::new(script.argv(), self.cwd().into(), env, attributes)
     }
 
     fn has_exited(&self, id: CommandId) -> bool {
@@ -241,13 +256,9 @@ impl<'a> Monitor<'a> {
     /// Returns when nothing of the process `id` is left.
     fn supervise(&mut self, id: CommandId) -> End {
         let is_starting = self.status.pid.is_some() && !self.was_ready;
-        let mut interruption = if is_starting { self.await_readiness(id).err() } else { None };
-        while interruption.is_none() && !self.has_exited(id) {
-            match self.handle.goal() {
-                Goal::Run => _ = self.handle.waker.wait(None),
-                _ => interruption = Some(End::Stopped),
-            }
-        }
+        self.keeper.record(id).inspect(|record| self.handle.reset_usage(record.started_at));
+        let ready = if is_starting { self.await_readiness(id) } else { Ok(()) };
+        let interruption = ready.and_then(|()| self.await_exit(id)).err();
         self.conclude(Some(id), interruption)
     }
 
@@ -257,7 +268,7 @@ impl<'a> Monitor<'a> {
         // Or the next daemon would take the stopping of leftovers for a stop that someone asked for.
         self.status.end_unseen =
             self.handle.goal() == Goal::Run && !matches!(interruption, Some(End::Stopped));
-        if !self.stop_tree() {
+        if !self.stop_tree(id) {
             return End::Stopped;
         }
         self.status.end_unseen = false;
@@ -273,46 +284,6 @@ impl<'a> Monitor<'a> {
             }
             (None, Some(Err(why))) if self.has_been_ready && self.cwd().is_dir() => End::Failed(why),
             (None, Some(Err(why))) => End::Fatal(why),
-        }
-    }
-
-    /// Stops every process of the service. False if they are left to the next daemon instead.
-    fn stop_tree(&mut self) -> bool {
-        let signal = Some(self.definition.stop_signal.0);
-        let grace = self.definition.stop_timeout.unwrap_or(self.supervisor.settings.current().cancel_grace);
-        if self.handle.goal() != Goal::Detach && !self.keeper.is_empty() {
-            self.enter(ServiceState::Stopping);
-            hooks::point("service.before_signal");
-        }
-        // A keeper that cannot inherit orphans looks for them only when it is told to stop them.
-        let (mut told, mut orphans) = (None, None::<Stopping>);
-        loop {
-            let grace = match self.handle.goal() {
-                Goal::Detach => return false,
-                Goal::Kill => Span::default(),
-                Goal::Run | Goal::Stop => grace,
-            };
-            if told.replace(grace) != Some(grace) {
-                self.keeper.stop(Stop { command: None, signal, grace: grace.0 });
-            }
-            if self.keeper.is_lost() {
-                let stopping = orphans.get_or_insert_with(|| self.keeper.orphans().stop(signal, grace));
-                stopping.shorten(grace);
-                if stopping.is_done() {
-                    self.keeper.forget();
-                }
-            }
-            if self.keeper.is_empty() {
-                hooks::point("service.after_exit");
-                return true;
-            }
-            if self.keeper.is_stuck() || orphans.as_ref().is_some_and(|it| it.is_stuck()) {
-                self.handle.update(|report| report.is_stuck = true);
-            }
-            match &orphans {
-                Some(stopping) => stopping.sleep(&self.handle.waker),
-                None => _ = self.handle.waker.wait(None),
-            }
         }
     }
 }

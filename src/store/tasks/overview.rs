@@ -13,7 +13,12 @@ impl Db<'_> {
                      EXISTS (SELECT 1 FROM fleets WHERE project = it.number AND state != 'stopped') has_fleet
                    FROM projects it WHERE ready OR needy OR has_fleet ORDER BY path";
         self.all(sql, [], |row| {
-            Ok(TaskProject { project: row.get(0)?, ready: row.get(1)?, attention: row.get(2)?, has_fleet: row.get(3)? })
+            Ok(TaskProject {
+                project: row.get(0)?,
+                ready: row.get(1)?,
+                attention: row.get(2)?,
+                has_fleet: row.get(3)?,
+            })
         })
     }
 }
