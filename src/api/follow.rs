@@ -80,6 +80,9 @@ impl Api {
             None => offer,
         };
         let attachment = if admitted.id == proposed { early } else { attach(admitted.id) };
+        if admitted.replayed {
+            self.host.stored_log(admitted.id)?;
+        }
         Ok(Following::new(admitted, attachment, wait, explains, offer))
     }
 
@@ -91,8 +94,8 @@ impl Api {
         Lent { input, channel }: Lent,
     ) -> Result<Following<'_>> {
         let id = self.find(&watch.id, watch.project)?;
-        let reader = (watch.format != Some(Format::Notices)).then(|| {
-            let log = self.host.logs.open(id);
+        let log = (watch.format != Some(Format::Notices)).then(|| self.host.stored_log(id)).transpose()?;
+        let reader = log.map(|log| {
             let start =
                 watch.offset.or_else(|| watch.tail.map(|lines| log.start_of_tail(lines))).unwrap_or(0);
             log.read_from(start).follow(&caller.waiter.waker, watch.attached)

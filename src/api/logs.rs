@@ -16,7 +16,7 @@ impl Api {
     pub(super) fn output_tail(&self, operation: &Operation) -> Option<String> {
         (operation.state.is_terminal() && !operation.record).then(|| match operation.output_bytes {
             0 => String::new(),
-            _ => self.host.logs.open(operation.id).last_text(TAIL_BYTES),
+            _ => self.host.stored_log(operation.id).map(|log| log.last_text(TAIL_BYTES)).unwrap_or_default(),
         })
     }
 
@@ -30,7 +30,7 @@ impl Api {
         topic: Topic,
         final_size: impl Fn() -> Result<Option<u64>>,
     ) -> Result<LogPage> {
-        let log = self.host.logs.open(name);
+        let log = self.host.stored_log(name)?;
         let cursors = Cursors::new("logs", log.name());
         let start = starting_point(&log, &cursors, query)?;
         let items = page::limit(query.limit.or(Some(page::MAX_ITEMS)))?;

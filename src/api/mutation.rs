@@ -100,6 +100,9 @@ impl Api {
 
     pub(super) fn receipt(&self, operation: Operation, replayed: bool) -> Receipt {
         let result = operation.result.as_ref().and_then(|result| result.as_object().cloned());
-        Receipt { output_tail: self.output_tail(&operation), operation, replayed, result }
+        let printed = if replayed { operation.output_bytes } else { 0 };
+        let log = (printed > 0).then(|| self.host.stored_log(operation.id).ok()).flatten();
+        let dropped_bytes = log.map_or(printed, |log| log.dropped_of(printed));
+        Receipt { output_tail: self.output_tail(&operation), dropped_bytes, operation, replayed, result }
     }
 }

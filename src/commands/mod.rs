@@ -4,6 +4,7 @@
 pub mod agents;
 pub mod args;
 mod attach;
+mod clean;
 mod daemon;
 mod journal;
 pub mod logs;
@@ -24,7 +25,7 @@ use self::table::Command;
 /// The commands, under the headings of the help.
 pub const SECTIONS: &[(&str, &[&[Command]])] = &[
     ("Run", &[run::COMMANDS, attach::COMMANDS]),
-    ("Operations", &[operations::COMMANDS, wait::COMMANDS, queue::COMMANDS]),
+    ("Operations", &[operations::COMMANDS, wait::COMMANDS, queue::COMMANDS, &[clean::ERASE]]),
     ("Observe", &[status::COMMANDS, logs::COMMANDS, journal::COMMANDS, ui::COMMANDS]),
     ("Project", project::COMMANDS),
     ("Tasks", tasks::COMMANDS),

@@ -23,7 +23,7 @@ pub struct Settings {
     pub max_running: NonZeroUsize,
     /// How long a cancelled command has between SIGTERM and SIGKILL. By default, 5s.
     pub cancel_grace: Span,
-    /// How much of its newest output each operation or service keeps. By default, 256MiB.
+    /// How much of its newest output each operation or service keeps, up to a quarter of `max_output_total`. By default, 256MiB.
     pub max_output: Size,
     /// How much output is kept in all. By default, 2GiB.
     pub max_output_total: Size,
@@ -71,6 +71,16 @@ impl Settings {
         }
         let message = format!("the settings declare no gate {gate:?}{hint} If not, add it under [gates]");
         Err(crate::contract::Error::invalid(message).argument("gate"))
+    }
+
+    /// The most output that one project or service keeps while others need the space.
+    pub fn output_share(&self) -> u64 {
+        self.max_output_total.0 / 4
+    }
+
+    /// The disk space for one log that is being written, and for all of those, which leaves a share for ended work.
+    pub fn live_output_caps(&self) -> (u64, u64) {
+        (self.max_output.0.min(self.output_share()), self.max_output_total.0 - self.output_share())
     }
 
     /// The names of a gate's slots. A gate that the settings leave out has one.

@@ -33,6 +33,7 @@ pub mod terminal;
 mod tests;
 pub mod text;
 pub mod time;
+pub mod upkeep;
 
 pub use error::{Code, Context, Error, Result};
 pub use id::OperationId;

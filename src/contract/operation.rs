@@ -75,6 +75,18 @@ words! {
     }
 }
 
+impl StepState {
+    /// What becomes of a running step when its operation ends like this.
+    pub fn at_end(state: State, failure: Option<FailureCode>) -> Self {
+        match (state, failure) {
+            (_, Some(FailureCode::DaemonRestarted | FailureCode::ExecutorPanicked)) => Self::Interrupted,
+            (State::Succeeded, _) => Self::Succeeded,
+            (State::Cancelled, _) => Self::Cancelled,
+            _ => Self::Failed,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Step {
@@ -144,6 +156,9 @@ pub struct Operation {
     pub output_bytes: u64,
     /// Some of its output could not be written to disk.
     pub output_lost: bool,
+    /// `op erase` has removed its command line and output, or for a batch one of its lines.
+    #[serde(default)]
+    pub erased: bool,
     pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,

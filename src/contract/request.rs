@@ -124,6 +124,9 @@ pub struct Receipt<R = Map<String, Value>> {
     /// The last 4 KiB that the operation printed, once it has ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_tail: Option<String>,
+    /// In a replay, how much of what the operation printed is no longer kept.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub dropped_bytes: u64,
     #[serde(flatten)]
     pub result: Option<R>,
 }

@@ -122,7 +122,7 @@ impl Engine {
         let Prepared { plan, environment, directory } = prepared;
         let call = &admission.call;
         let (id, if_idle, replayed) = match tx.prior_request(&call.project, &admission.key, call.id)? {
-            Some(prior) => (admission.replay_of(prior)?, false, true),
+            Some(prior) => (admission.replay_of(tx, prior)?, false, true),
             None => {
                 self.check_open(tx, admission)?;
                 expected::check_records(tx, &admission.expected, &call.project)?;
@@ -207,7 +207,7 @@ impl Admission {
     }
 
     /// The operation that answered `prior`, if this is the same request again.
-    fn replay_of(&self, prior: PriorRequest) -> Result<OperationId> {
+    fn replay_of(&self, tx: &Tx, prior: PriorRequest) -> Result<OperationId> {
         let differences = [
             ("kind", prior.kind != self.kind.name),
             ("project", prior.project != self.call.project),
@@ -225,6 +225,13 @@ impl Admission {
             prior.answer,
             prior.answer.short()
         );
+        let message = match tx.attempt(prior.answer)?.erased {
+            true => format!(
+                "the {used} was already used for {}, which has been erased; it does not run again",
+                prior.answer
+            ),
+            false => message,
+        };
         let conflict =
             Error::conflict(message).with("existing_operation_id", prior.answer).with("differs", field);
         Err(conflict.with_retry(Retry::NewId))

@@ -17,13 +17,12 @@ impl Engine {
             return;
         }
         keeper.release();
-        let bytes = self.host.logs.open(id).disk_bytes();
-        if self
-            .write_until_stored(waker, move |tx| tx.keep_log(id, bytes, tx.state_of(id)? != State::Succeeded))
-        {
+        let log = self.host.logs.open(id);
+        let kept = self.host.log_to_keep(&log);
+        let to_record = kept.clone();
+        if self.write_until_stored(waker, move |tx| tx.keep_operation_log(id, &to_record)) {
+            self.host.log_kept(&log, &kept);
             keeper.forget();
-            drop(keeper);
-            self.host.prune_logs();
         }
     }
 

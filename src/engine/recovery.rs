@@ -111,7 +111,7 @@ impl Engine {
             let failed = Ending::failed(FailureCode::DaemonRestarted, message);
             let ending = Ending { output_bytes, has_leftovers: true, ..failed };
             tx.end(ticket.id, contract::State::Running, &ending, &Actor::daemon())?;
-            tx.keep_log(tx.first_id(ticket.id)?, disk_bytes, true)?;
+            tx.keep_operation_log(tx.first_id(ticket.id)?, &KeptLog::Files(disk_bytes))?;
             report.failed += 1;
             found.push((ticket.id, contract::State::Running, RecoveryAction::Failed));
         }

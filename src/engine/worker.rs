@@ -16,6 +16,7 @@ use crate::platform::poll::Waker;
 use crate::platform::stdio::Descriptors;
 use crate::platform::threads;
 use crate::store::environments::{Inheritance, Packed};
+use crate::store::kept_logs::KeptLog;
 use crate::store::{Db, Tx};
 
 /// How long callers have to lend their standard input again.
@@ -104,20 +105,22 @@ impl Engine {
         let (ending, mut keeper) = run.end(outcome);
         let (has_leftovers, has_background) =
             (ending.has_leftovers, !ending.has_leftovers && !keeper.is_empty());
-        let disk_bytes = if has_background { 0 } else { log.disk_bytes() };
+        let kept = Arc::new(if has_background { KeptLog::Files(0) } else { host.log_to_keep(&log) });
+        let to_record = Arc::clone(&kept);
         // What starts next should see any slots that have been added meanwhile.
         host.settings.refresh().ok();
         hooks::point("executor.before_end");
         let is_recorded = self.write_until_stored(&control.waker, move |tx| {
-            tx.keep_log(first_id, disk_bytes, ending.state != contract::State::Succeeded)?;
+            tx.keep_operation_log(first_id, &to_record)?;
             tx.end(id, contract::State::Running, &ending, &Actor::daemon()).map(drop)
         });
+        if is_recorded {
+            host.log_kept(&log, &kept);
+        }
         if is_recorded && !has_leftovers && !has_background {
             keeper.forget();
         }
-        if disk_bytes > 0 {
-            host.prune_logs();
-        }
+
         self.report_progress(|state| _ = state.controls.remove(&id));
         if is_recorded && has_background {
             self.follow_background(first_id, keeper, &control.waker);

@@ -44,7 +44,7 @@ impl Executor for RunCommand {
             from_json::<Self>(&operation.request).ok().and_then(|request| request.argv.into_iter().next());
         let name =
             program.as_ref().and_then(|program| program.path().file_name()).unwrap_or("command".as_ref());
-        tx.first_step(operation.id, &name.to_string_lossy())
+        tx.only_step(operation.id, &name.to_string_lossy())
     }
 
     fn execute(self, run: &mut Run) -> Result<Nothing, Halt> {

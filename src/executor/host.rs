@@ -4,8 +4,8 @@ use std::sync::{Arc, Weak};
 
 use super::survivors::marker;
 use crate::config::settings::SettingsFile;
-use crate::contract::{OperationId, Result};
-use crate::output::{Caps, LiveLog, Logs};
+use crate::contract::OperationId;
+use crate::output::{LiveLog, Logs};
 use crate::platform::home::Home;
 use crate::platform::poll::Waker;
 use crate::platform::tree::Tree;
@@ -42,13 +42,6 @@ impl Host {
         })
     }
 
-    /// Starts or continues the log of this name, within the caps of the settings.
-    pub fn live_log(self: &Arc<Self>, name: impl ToString) -> Arc<LiveLog> {
-        let (settings, host) = (self.settings.current(), Arc::clone(self));
-        let (each, total) = (settings.max_output.0, settings.max_output_total.0);
-        LiveLog::new(self.logs.open(name), Caps { each, total, reclaim: Box::new(move || host.prune_logs()) })
-    }
-
     /// An operation's keeper, whichever daemon gave it one.
     pub fn keeper_of(&self, id: OperationId, log: &Arc<LiveLog>, waker: &Arc<Waker>) -> Keeper {
         let (name, marker, log) = (id.to_string(), Some(marker(id)), Some(Arc::clone(log)));
@@ -58,31 +51,5 @@ impl Host {
     /// All that an operation started and that is still alive, with or without its keeper.
     pub fn processes_of(&self, id: OperationId) -> Tree {
         orphans::find(&self.home, &id.to_string(), Some(marker(id)))
-    }
-
-    /// Deletes the logs of ended work, old successes first, until all logs fit within their cap.
-    pub fn prune_logs(&self) {
-        while self.prune_some_logs().unwrap_or(false) {}
-    }
-
-    fn prune_some_logs(&self) -> Result<bool> {
-        let room = self.settings.current().max_output_total.0.saturating_sub(self.logs.live_bytes());
-        let (mut excess, candidates) =
-            self.store.read(|db| match db.kept_log_bytes()?.saturating_sub(room) {
-                0 => Ok((0, Vec::new())),
-                excess => Ok((excess, db.expendable_logs(256)?)),
-            })?;
-        let mut pruned = Vec::new();
-        for (name, bytes) in candidates {
-            if excess > 0 && self.logs.prune(&name) {
-                excess = excess.saturating_sub(bytes);
-                pruned.push(name);
-            }
-        }
-        if pruned.is_empty() {
-            return Ok(false);
-        }
-        self.store.write(move |tx| pruned.iter().try_for_each(|name| tx.forget_log(name)))?;
-        Ok(excess > 0)
     }
 }

@@ -6,12 +6,15 @@ pub mod action;
 pub mod agents;
 mod batch;
 mod cancel;
+mod clean;
 pub mod command;
 mod control;
 mod deferred;
+mod erase;
 pub mod host;
 mod init;
 pub mod kind;
+mod logs;
 mod moves;
 pub mod retry;
 pub mod run;
@@ -28,6 +31,7 @@ pub use self::run::{Halt, Run};
 use crate::contract::command::{RunBatch, RunCommand};
 use crate::contract::control::{Cancel, Pause, Promote, Resume, RetryBatch, RetryOperation};
 use crate::contract::text::{clip, suggestion};
+use crate::contract::upkeep::{Clean, Erase};
 use crate::contract::{Error, Result};
 
 const KERNEL: &[Kind] = &[
@@ -39,6 +43,8 @@ const KERNEL: &[Kind] = &[
     Kind::record::<Promote>(),
     Kind::record::<Pause>(),
     Kind::record::<Resume>(),
+    Kind::work::<Erase>(),
+    Kind::work::<Clean>(),
 ];
 
 const KINDS: &[&[Kind]] = &[KERNEL, action::KINDS, services::KINDS, tasks::KINDS, agents::KINDS];

@@ -37,6 +37,9 @@ pub fn may_retry(actor: &Actor, operation: &Operation) -> Result<bool> {
 impl NextAttempt<'_> {
     /// `last` is the end of its chain, and did not succeed.
     pub fn enqueue(&self, tx: &Tx, last: &Operation) -> Result<()> {
+        if last.erased {
+            return Err(Error::conflict(format!("{} has been erased, so it cannot be repeated", last.id)));
+        }
         let ticket = tx.ticket(last.id)?;
         let lacking = |what: &str, flag: &str| {
             let message = format!("{} {what} --{}", last.named(), flag.replace('_', "-"));
@@ -122,7 +125,7 @@ impl Recorder for RetryBatch {
             // Oldest first, so that each comes after the new attempts of its dependencies.
             for (_, id) in tx.select(&failed, NEWEST, NEWEST as usize)?.into_iter().rev() {
                 let last = tx.operation(id)?;
-                if last.retried_by.is_some() || !may_retry(&call.actor, &last)? {
+                if last.retried_by.is_some() || last.erased || !may_retry(&call.actor, &last)? {
                     continue;
                 }
                 if environment.is_none() {

@@ -35,7 +35,7 @@ pub use self::lock::PathLock;
 pub use self::runner::{Direct, Invocation, Output, Runner};
 pub use self::upstream::Upstream;
 pub use self::workspace::{CACHE_TAG, Caches, Workspace};
-pub use self::worktree::Start;
+pub use self::worktree::{Start, delete_tree};
 use crate::contract::text::clip;
 use crate::contract::{self, Failure, FailureCode, OsText};
 

@@ -91,7 +91,7 @@ impl Checkout {
     }
 }
 
-pub(super) fn delete_tree(path: &Path) -> std::io::Result<()> {
+pub fn delete_tree(path: &Path) -> std::io::Result<()> {
     fs::remove_dir_all(path).or_else(|_| {
         make_writable(path);
         fs::remove_dir_all(path)

@@ -15,7 +15,7 @@ const UNSTORED_BYTES: usize = 1 << 20;
 pub struct Caps {
     /// Disk space for this log.
     pub each: u64,
-    /// Disk space for all logs.
+    /// Disk space for all logs that are being written.
     pub total: u64,
     /// Prunes logs that are no longer being written, until they fit beside those that are.
     pub reclaim: Box<dyn Fn() + Send + Sync>,
@@ -57,7 +57,9 @@ impl LiveLog {
     }
 
     fn limit_beside(&self, others: u64) -> Limit {
-        let bytes = self.caps.each.min(self.caps.total.saturating_sub(others));
+        // However much the others have, it may have an equal part, and they shrink to theirs as they are written to.
+        let equal_part = self.caps.total / self.log.logs.live_count.load(Relaxed).max(1);
+        let bytes = self.caps.each.min(self.caps.total.saturating_sub(others).max(equal_part));
         Limit { bytes, is_disk_full: self.log.logs.disk_full.load(Relaxed) }
     }
 
@@ -92,6 +94,10 @@ impl LiveLog {
 
     /// Updates this log's share of the live total, and returns that total.
     fn count(&self, account: &mut Account, bytes: u64) -> u64 {
+        self.log
+            .logs
+            .live_count
+            .fetch_add(u64::from(bytes > 0).wrapping_sub((account.counted > 0).into()), Relaxed);
         let change = bytes.wrapping_sub(std::mem::replace(&mut account.counted, bytes));
         self.log.logs.live_bytes.fetch_add(change, Relaxed).wrapping_add(change)
     }

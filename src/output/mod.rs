@@ -7,6 +7,7 @@
 mod live;
 mod reader;
 mod segment;
+mod short;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -58,6 +59,8 @@ pub struct Logs {
     aliases: Mutex<HashMap<String, String>>,
     /// The disk space of the logs that are being written.
     live_bytes: AtomicU64,
+    /// How many of those have any.
+    live_count: AtomicU64,
     /// While this is set, what space there is belongs to the database.
     disk_full: Arc<AtomicBool>,
 }
@@ -69,6 +72,7 @@ impl Logs {
             open: Mutex::default(),
             aliases: Mutex::default(),
             live_bytes: 0.into(),
+            live_count: 0.into(),
             disk_full,
         })
     }
@@ -97,15 +101,28 @@ impl Logs {
     /// Deletes a log that no one is writing, unless an attached caller has yet to read it.
     pub fn prune(&self, name: &str) -> bool {
         let open = self.open.lock().get(name).and_then(Weak::upgrade);
+        if open.is_some_and(|log| {
+            let contents = log.contents.lock();
+            contents.is_held_before(contents.end)
+        }) {
+            return false;
+        }
+        self.erase(name).inspect_err(|cause| crate::log!("cannot delete the log {name}: {cause}")).ok();
+        true
+    }
+
+    /// Deletes a log, whoever has yet to read it.
+    pub fn erase(&self, name: &str) -> std::io::Result<()> {
+        let open = self.open.lock().get(name).and_then(Weak::upgrade);
         if let Some(log) = open {
             let mut contents = log.contents.lock();
-            if contents.is_held_before(contents.end) {
-                return false;
-            }
             contents.segments.clear();
+            contents.unstored.clear();
         }
-        fs::remove_dir_all(self.root.join(name)).ok();
-        true
+        fs::remove_dir_all(self.root.join(name)).or_else(|cause| match cause.kind() {
+            std::io::ErrorKind::NotFound => Ok(()),
+            _ => Err(cause),
+        })
     }
 
     pub fn live_bytes(&self) -> u64 {
@@ -123,7 +140,7 @@ pub struct Log {
 #[derive(Default)]
 struct Contents {
     segments: VecDeque<Segment>,
-    /// The newest chunks that did not reach the disk.
+    /// The newest chunks that did not reach the disk, or all of a short log.
     unstored: VecDeque<Chunk>,
     end: u64,
     followers: Vec<Arc<Follower>>,
@@ -162,6 +179,14 @@ impl Log {
 
     pub fn is_joined(&self) -> bool {
         self.contents.lock().is_joined
+    }
+
+    /// How many of the first `printed` bytes come before or after what is kept.
+    pub fn dropped_of(&self, printed: u64) -> u64 {
+        let contents = self.contents.lock();
+        let (on_disk, in_memory) = (contents.segments.front(), contents.unstored.front());
+        let first = on_disk.map(|it| it.start).into_iter().chain(in_memory.map(|it| it.position)).min();
+        printed - first.map_or(0, |first| contents.end.min(printed).saturating_sub(first))
     }
 
     pub fn disk_bytes(&self) -> u64 {

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -73,19 +73,21 @@ impl Segment {
     }
 
     pub fn frames(self, directory: &Path) -> io::Result<Frames> {
-        let file = BufReader::new(File::open(self.path(directory))?);
-        Ok(Frames { file, segment: self.start, position: self.start })
+        Ok(Frames::new(File::open(self.path(directory))?, self.start))
     }
 }
 
-pub struct Frames {
-    file: BufReader<File>,
+pub struct Frames<R = File> {
+    file: BufReader<R>,
     pub segment: u64,
     /// The position of the next frame.
     pub position: u64,
 }
 
-impl Frames {
+impl<R: Read + Seek> Frames<R> {
+    pub fn new(source: R, start: u64) -> Self {
+        Self { file: BufReader::new(source), segment: start, position: start }
+    }
     fn head(&mut self) -> io::Result<(Stream, usize, Timestamp)> {
         let mut head = [0; HEAD];
         self.file.read_exact(&mut head)?;

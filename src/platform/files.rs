@@ -26,6 +26,19 @@ pub fn entries(directory: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten()
 }
 
+/// The disk space of `path` and all below it. Links are not followed, and what cannot be read counts as empty.
+pub fn disk_usage(path: &Path) -> u64 {
+    let (mut bytes, mut unvisited) = (0, vec![path.to_owned()]);
+    while let Some(path) = unvisited.pop() {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        bytes += found.blocks() * 512;
+        if found.is_dir() {
+            unvisited.extend(entries(&path).map(|entry| entry.path()));
+        }
+    }
+    bytes
+}
+
 /// Whether this user has the permission, which a directory can give too.
 pub fn is_executable(path: &Path) -> bool {
     rustix::fs::access(path, Access::EXEC_OK).is_ok()

@@ -136,7 +136,7 @@ impl Supervisor {
 
     pub(super) fn live_log(self: &Arc<Self>, instance: &Instance) -> Arc<LiveLog> {
         let (settings, supervisor) = (self.settings.current(), Arc::clone(self));
-        let (each, total) = (settings.max_output.0, settings.max_output_total.0);
+        let (each, total) = settings.live_output_caps();
         let reclaim = Box::new(move || (supervisor.prune_logs)());
         LiveLog::new(self.logs.open(instance.key()), Caps { each, total, reclaim })
     }
@@ -174,7 +174,7 @@ impl Supervisor {
     pub(super) fn mark_ended(&self, instance: &Instance, status: Status) {
         let (instance, bytes) = (instance.clone(), self.logs.open(instance.key()).disk_bytes());
         self.store.write_behind(move |tx| {
-            tx.keep_log(instance.key(), bytes, false)?;
+            tx.keep_service_log(&instance.key(), bytes)?;
             tx.set_service_status(&instance, &status)
         });
     }

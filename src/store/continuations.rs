@@ -69,6 +69,10 @@ impl Tx<'_> {
              SELECT ?2, ordinal, name, state, message, output_offset, occurred_at FROM steps WHERE operation = ?1",
             numbers,
         )?;
+        self.run(
+            "INSERT INTO step_messages SELECT ?2, ordinal, text FROM step_messages WHERE operation = ?1",
+            numbers,
+        )?;
         self.run("UPDATE environment_holds SET holder = ? WHERE holder = ?", [new, id])?;
 
         let message = format!("the daemon stopped while it was running; it goes on as {new}");

@@ -3,13 +3,50 @@
 use std::collections::HashMap;
 
 use rusqlite::{Row, params};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Map, Value};
 
 use super::projects::ProjectId;
-use super::sql::NEWEST;
+use super::sql::{Json, NEWEST, json};
+use super::transitions::Subject;
 use super::{Db, Tx};
 use crate::contract::event::{AuditEntry, Event, Payload};
-use crate::contract::{OperationId, OsText, Result, State};
+use crate::contract::fields::to_fields;
+use crate::contract::text::clip;
+use crate::contract::{OperationId, OsText, Result, State, is_default};
+
+/// What each audited event says of its operation. It is not stored with the event, so that it can be erased.
+#[derive(Serialize)]
+pub(super) struct Summary {
+    pub kind: String,
+    title: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    record: bool,
+}
+
+impl Summary {
+    pub fn new(kind: String, title: &str, label: Option<String>, record: bool) -> Self {
+        Self { kind, title: clip(title, 80), label, record }
+    }
+
+    /// Reads the four columns from `first` on.
+    pub fn read(row: &Row, first: usize) -> rusqlite::Result<Self> {
+        Ok(Self::new(
+            row.get(first)?,
+            &row.get::<_, String>(first + 1)?,
+            row.get(first + 2)?,
+            row.get(first + 3)?,
+        ))
+    }
+
+    fn with(&self, stored: &impl Serialize) -> Payload {
+        let mut fields = to_fields(stored);
+        fields.extend(to_fields(self));
+        Payload::of(&fields)
+    }
+}
 
 /// Narrows `events` to the project in parameter 1, if there is one.
 fn within(project: Option<&OsText>) -> &'static str {
@@ -19,6 +56,8 @@ fn within(project: Option<&OsText>) -> &'static str {
     }
 }
 
+const INSERT: &str =
+    "INSERT INTO events (type, occurred_at, project, operation_id, payload) VALUES (?, ?, ?, ?, ?)";
 const AUDIT: &str = "SELECT events.sequence, occurred_at, path, id, kind, title, action, audit.actor, door";
 
 fn audit_entry(row: &Row) -> rusqlite::Result<(u64, AuditEntry)> {
@@ -36,8 +75,9 @@ impl Db<'_> {
     /// Oldest first.
     pub fn events(&self, project: Option<&OsText>, after: u64, limit: usize) -> Result<Vec<Event>> {
         let sql = format!(
-            "SELECT sequence, type, occurred_at, path, operation_id, payload
-             FROM events CROSS JOIN projects ON number = project
+            "SELECT sequence, type, occurred_at, path, coalesce(operation_id, id), payload, operation, kind, title, label, record
+             FROM events CROSS JOIN projects ON projects.number = events.project
+             LEFT JOIN audit USING (sequence) LEFT JOIN operations ON operations.number = audit.operation
              WHERE {} AND sequence > ?2 ORDER BY sequence LIMIT ?3",
             within(project)
         );
@@ -49,7 +89,10 @@ impl Db<'_> {
                 occurred_at,
                 project,
                 operation_id: row.get(4)?,
-                payload: row.get(5)?,
+                payload: match row.get::<_, Option<u64>>(6)? {
+                    Some(_) => Summary::read(row, 7)?.with(&json::<Map<String, Value>>(row, 5)?),
+                    None => row.get(5)?,
+                },
             })
         })
     }
@@ -124,19 +167,33 @@ impl Tx<'_> {
         operation_id: Option<OperationId>,
         payload: Payload,
     ) -> Result<u64> {
-        let sql =
-            "INSERT INTO events (type, occurred_at, project, operation_id, payload) VALUES (?, ?, ?, ?, ?)";
-        let occurred_at = self.now();
-        self.run(sql, params![kind, occurred_at, project_id, operation_id, payload.0.get()])?;
-        let (sequence, project) = (self.inserted_number(), project.clone());
-        self.pending.borrow_mut().events.push(Event {
-            sequence,
-            kind,
-            occurred_at,
-            project,
-            operation_id,
-            payload,
-        });
-        Ok(sequence)
+        self.run(INSERT, params![kind, self.now(), project_id, operation_id, payload.0.get()])?;
+        Ok(self.publish(project, kind, operation_id, payload))
+    }
+
+    /// Adds an event that its audit entry must then tie to `subject`.
+    pub(super) fn journal_about(
+        &self,
+        subject: &Subject,
+        kind: String,
+        fields: &impl Serialize,
+    ) -> Result<u64> {
+        let (project_id, project) = &subject.project;
+        self.run(INSERT, params![kind, self.now(), project_id, None::<OperationId>, Json(fields)])?;
+        Ok(self.publish(project, kind, Some(subject.id), subject.summary.with(fields)))
+    }
+
+    /// Has the event that was just inserted published with the commit, and returns its sequence number.
+    fn publish(
+        &self,
+        project: &OsText,
+        kind: String,
+        operation_id: Option<OperationId>,
+        payload: Payload,
+    ) -> u64 {
+        let (sequence, occurred_at, project) = (self.inserted_number(), self.now(), project.clone());
+        let event = Event { sequence, kind, occurred_at, project, operation_id, payload };
+        self.pending.borrow_mut().events.push(event);
+        sequence
     }
 }

@@ -8,9 +8,10 @@ mod continuations;
 pub mod deferred;
 mod ended;
 pub mod environments;
+mod erasure;
 pub mod fleets;
 mod journal;
-mod kept_logs;
+pub mod kept_logs;
 mod moves;
 mod open;
 pub mod operations;
@@ -118,6 +119,13 @@ impl Store {
             }
         };
         log_failure(self.send(write::new(change, |_, ()| Ok(()), log_failure)));
+    }
+
+    /// Rewrites the database's files, so that they hold nothing that has been deleted. Writes wait meanwhile.
+    pub fn compact(&self) -> Result<()> {
+        let (caller, answer) = bounded(1);
+        self.writes.send(Message::Compact(caller)).map_err(|_| closed(&self.bus))?;
+        answer.recv().map_err(|_| closed(&self.bus))?
     }
 
     fn send(&self, write: Box<dyn Write>) -> Result<()> {

@@ -45,6 +45,13 @@ impl Db<'_> {
         self.all("SELECT number, path FROM projects WHERE identity = ?", [directory], |row| row.try_into())
     }
 
+    /// Where the project is now that was last at `path`, if it has left.
+    pub fn moved_from(&self, path: &OsText) -> Result<Option<OsText>> {
+        let sql = "SELECT projects.path FROM former_paths JOIN projects ON number = project
+                   WHERE former_paths.path = ? ORDER BY former_paths.rowid DESC";
+        self.value(sql, [path])
+    }
+
     /// Everywhere that a project has been.
     pub fn paths_of(&self, project: ProjectId) -> Result<Vec<OsText>> {
         let sql = "SELECT path FROM projects WHERE number = ?1 UNION SELECT path FROM former_paths WHERE project = ?1";

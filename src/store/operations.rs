@@ -11,6 +11,7 @@ use super::moves::{FORMER_PATH, relocate, relocate_request};
 use super::projects::ProjectId;
 use super::queues::Lock;
 use super::sql::{Json, NEWEST, json};
+use super::steps::only_step;
 use crate::contract::control::RetryOperation;
 use crate::contract::{Error, Failure, Operation, OperationId, OsText, Request, Result, Span, State, id};
 
@@ -74,6 +75,7 @@ fn operation(row: &Row) -> rusqlite::Result<Operation> {
         gates: json::<Vec<String>>(row, 11)?.into_iter().filter(|gate| !Lock::is_lock(gate)).collect(),
         due_at: row.get("due_at")?,
         has_terminal: row.get("has_terminal")?,
+        erased: row.get("erased")?,
         waiting_for: None,
         cancel_requested: row.get(12)?,
         exit_code: row.get(13)?,
@@ -133,7 +135,7 @@ impl Db<'_> {
                           (SELECT later.id FROM operations later WHERE later.retry_of = operations.id),
                           output_bytes, output_lost, created_at, started_at, finished_at,
                           terminal IS NOT NULL AS has_terminal,
-                          due_at, (SELECT first.request -> 'after' FROM operations first
+                          due_at, erased, only_step, (SELECT first.request -> 'after' FROM operations first
                                    WHERE first.number = operations.batch + 1 AND first.retry_of IS NULL) AS shared_after, {FORMER_PATH} AS former_path,
                           {MENDED_BY} AS mended_by, cpu_time, peak_memory, operations.number IN (SELECT operation FROM continued) AS is_continued,
                           EXISTS (SELECT 1 FROM continued WHERE operation < operations.number AND latest = coalesce(
@@ -141,8 +143,10 @@ impl Db<'_> {
                           )) AS is_continuation
                    FROM operations JOIN projects ON projects.number = project WHERE operations.number = ?")
         });
-        let found = self.first(&SQL, [number], operation)?.ok_or_else(|| missing(number))?;
-        Ok(Operation { steps: self.steps(number)?, ..found })
+        let read = |row: &Row| Ok((operation(row)?, row.get::<_, Option<String>>("only_step")?));
+        let (found, name) = self.first(&SQL, [number], read)?.ok_or_else(|| missing(number))?;
+        let steps = name.map_or_else(|| self.steps(number), |name| Ok(vec![only_step(&found, name)]))?;
+        Ok(Operation { steps, ..found })
     }
 
     pub fn state_of(&self, id: OperationId) -> Result<State> {

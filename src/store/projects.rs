@@ -32,6 +32,10 @@ impl Db<'_> {
         Ok(self.value("SELECT path FROM projects WHERE number = ?", [project])?.unwrap_or_default())
     }
 
+    pub fn project_paths(&self) -> Result<Vec<OsText>> {
+        self.column("SELECT path FROM projects ORDER BY path", ())
+    }
+
     pub fn recent_projects(&self, limit: usize) -> Result<Vec<ProjectId>> {
         self.column("SELECT number FROM projects ORDER BY used_at DESC LIMIT ?", [limit])
     }

@@ -6,17 +6,30 @@ use serde_json::json;
 use super::{Db, Tx};
 use crate::contract::event::{Payload, STEP};
 use crate::contract::operation::{Step, StepState};
-use crate::contract::{OperationId, Result};
+use crate::contract::{Operation, OperationId, Result};
+
+/// The step that [`Tx::only_step`] named.
+pub(super) fn only_step(operation: &Operation, name: String) -> Step {
+    let Operation { state, started_at, finished_at, output_bytes: output_offset, ref failure, .. } =
+        *operation;
+    let state = match state.is_terminal() {
+        true => StepState::at_end(state, failure.as_ref().map(|failure| failure.code)),
+        false => StepState::Running,
+    };
+    Step { name, state, attempts: 1, message: None, output_offset, started_at, finished_at }
+}
 
 impl Db<'_> {
     pub fn steps_of(&self, id: OperationId) -> Result<Vec<Step>> {
-        self.steps(self.number_of(id)?)
+        let number = self.number_of(id)?;
+        let steps = self.steps(number)?;
+        if steps.is_empty() { Ok(self.operation_numbered(number)?.steps) } else { Ok(steps) }
     }
 
     /// Each step's latest state, in the order in which they first appeared.
     pub(super) fn steps(&self, operation: u64) -> Result<Vec<Step>> {
-        let sql = "SELECT name, state, message, output_offset, occurred_at FROM steps
-                   WHERE operation = ? ORDER BY ordinal";
+        let sql = "SELECT name, state, coalesce(text, message), output_offset, occurred_at
+                   FROM steps LEFT JOIN step_messages USING (operation, ordinal) WHERE operation = ? ORDER BY ordinal";
         let records = self.all(sql, [operation], |row| {
             let (name, state, message, output_offset) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
             let (is_start, at) = (state == StepState::Running, row.get(4)?);
@@ -55,9 +68,12 @@ impl Tx<'_> {
         message: Option<&str>,
         offset: u64,
     ) -> Result<()> {
-        let sql = "INSERT INTO steps (operation, ordinal, name, state, message, output_offset, occurred_at)
-                   VALUES (?1, (SELECT coalesce(max(ordinal), 0) + 1 FROM steps WHERE operation = ?1), ?, ?, ?, ?, ?)";
-        self.run(sql, params![operation, name, state, message, offset, self.now()]).map(drop)
+        let sql = "SELECT coalesce(max(ordinal), 0) + 1 FROM steps WHERE operation = ?";
+        let ordinal: Option<u64> = self.value(sql, [operation])?;
+        let sql = "INSERT INTO steps (operation, ordinal, name, state, output_offset, occurred_at) VALUES (?, ?, ?, ?, ?, ?)";
+        self.run(sql, params![operation, ordinal, name, state, offset, self.now()])?;
+        let sql = "INSERT INTO step_messages (operation, ordinal, text) VALUES (?, ?, ?)";
+        message.map_or(Ok(()), |text| self.run(sql, params![operation, ordinal, text]).map(drop))
     }
 
     /// Records and journals a step's new state. `offset` is how much the operation has printed.
@@ -75,9 +91,10 @@ impl Tx<'_> {
         self.journal_in(&subject.project, STEP.into(), Some(subject.id), Payload::of(&payload)).map(drop)
     }
 
-    /// Records the step that starts with its operation, whose own event says as much.
-    pub fn first_step(&self, id: OperationId, name: &str) -> Result<()> {
-        self.append_step(self.number_of(id)?, name, StepState::Running, None, 0)
+    /// Names the one step of a running operation that has no other. It starts and ends with the operation.
+    pub fn only_step(&self, id: OperationId, name: &str) -> Result<()> {
+        self.run("UPDATE operations SET only_step = ? WHERE number = ?", params![name, self.number_of(id)?])
+            .map(drop)
     }
 
     /// Ends the steps that are still running when their operation ends.

@@ -8,15 +8,16 @@ use serde_json::{Map, Value};
 
 use super::Tx;
 use super::environments::EnvironmentId;
+use super::journal::Summary;
 use super::operations::{PriorRequest, reversed};
 use super::projects::ProjectId;
 use super::queues::{Change, Dependencies, LaneId, Needs, Ticket};
 use super::sql::Json;
-use crate::contract::event::Payload;
+
 use crate::contract::operation::StepState;
 use crate::contract::request::Actor;
 use crate::contract::text::clip;
-use crate::contract::{Error, Failure, FailureCode, OperationId, OsText, Result, State, is_default};
+use crate::contract::{Error, Failure, FailureCode, OperationId, OsText, Result, State};
 use crate::platform::tree::Usage;
 
 /// How long the environment of an operation that did not succeed is kept for a retry.
@@ -84,23 +85,14 @@ pub(super) struct Subject {
     pub number: u64,
     pub id: OperationId,
     pub project: (ProjectId, OsText),
-    pub kind: String,
-    title: String,
-    label: Option<String>,
-    record: bool,
+    pub summary: Summary,
     pub state: State,
 }
 
-/// The payload of those events.
+/// The part of those events' payload that is stored.
 #[derive(Serialize)]
-struct EventFields<'a> {
-    kind: &'a str,
-    title: &'a str,
+struct Transition {
     state: State,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    label: Option<&'a str>,
-    #[serde(skip_serializing_if = "is_default")]
-    record: bool,
     #[serde(flatten)]
     outcome: Option<Outcome>,
 }
@@ -115,14 +107,17 @@ struct Outcome {
 
 impl Tx<'_> {
     pub(super) fn subject(&self, id: OperationId) -> Result<Subject> {
-        let sql = "SELECT operations.number, project, path, kind, title, label, record, state, id
+        self.subject_numbered(self.number_of(id)?)
+    }
+
+    pub(super) fn subject_numbered(&self, number: u64) -> Result<Subject> {
+        let sql = "SELECT id, project, path, state, kind, title, label, record
                    FROM operations JOIN projects ON projects.number = project WHERE operations.number = ?";
-        let found = self.first(sql, [self.number_of(id)?], |row| {
-            let (number, project, kind) = (row.get(0)?, (row.get(1)?, row.get(2)?), row.get(3)?);
-            let (title, label, record, state) = (row.get(4)?, row.get(5)?, row.get(6)?, row.get(7)?);
-            Ok(Subject { number, id: row.get(8)?, project, kind, title, label, record, state })
+        let found = self.first(sql, [number], |row| {
+            let (id, project, state) = (row.get(0)?, (row.get(1)?, row.get(2)?), row.get(3)?);
+            Ok(Subject { number, id, project, state, summary: Summary::read(row, 4)? })
         })?;
-        found.ok_or_else(|| Error::not_found(format!("there is no operation {id}")))
+        found.ok_or_else(|| Error::internal(format!("there is no operation numbered {number}")))
     }
 
     /// Journals `operation.ACTION` and audits it.
@@ -137,12 +132,8 @@ impl Tx<'_> {
         by: &Actor,
         outcome: Option<Outcome>,
     ) -> Result<()> {
-        let Subject { kind, state, label, record, .. } = subject;
-        let (title, label) = (&clip(&subject.title, 80), label.as_deref());
-        let payload =
-            Payload::of(&EventFields { kind, title, state: *state, label, record: *record, outcome });
-        let sequence =
-            self.journal_in(&subject.project, format!("operation.{action}"), Some(subject.id), payload)?;
+        let transition = Transition { state: subject.state, outcome };
+        let sequence = self.journal_about(subject, format!("operation.{action}"), &transition)?;
         let sql = "INSERT INTO audit (operation, sequence, action, actor, door) VALUES (?, ?, ?, ?, ?)";
         self.run(sql, params![subject.number, sequence, action, by.name, by.door]).map(drop)
     }
@@ -189,8 +180,8 @@ impl Tx<'_> {
         )?;
         let (number, project, label) =
             (self.inserted_number(), (project_id, project.clone()), label.map(Into::into));
-        let subject =
-            Subject { number, id, project, kind: kind.into(), title, label, record, state: State::Queued };
+        let summary = Summary::new(kind.into(), &title, label, record);
+        let subject = Subject { number, id, project, summary, state: State::Queued };
         self.announce(&subject, "queued", actor)?;
         Ok(subject)
     }
@@ -279,12 +270,7 @@ impl Tx<'_> {
         if subject.state != from {
             return Ok(false);
         }
-        let step_state = match (ending.state, ending.failure.as_ref().map(|failure| failure.code)) {
-            (_, Some(FailureCode::DaemonRestarted | FailureCode::ExecutorPanicked)) => StepState::Interrupted,
-            (State::Succeeded, _) => StepState::Succeeded,
-            (State::Cancelled, _) => StepState::Cancelled,
-            _ => StepState::Failed,
-        };
+        let step_state = StepState::at_end(ending.state, ending.failure.as_ref().map(|failure| failure.code));
         self.close_steps(subject.number, step_state, ending.output_bytes)?;
         match ending.state {
             State::Succeeded => self.release_environment(id)?,
@@ -293,7 +279,7 @@ impl Tx<'_> {
         if ending.has_leftovers {
             self.run("INSERT INTO leftovers (operation) VALUES (?)", [subject.number])?;
         }
-        let (kind, state, has_leftovers) = (subject.kind.clone(), ending.state, ending.has_leftovers);
+        let (kind, state, has_leftovers) = (subject.summary.kind.clone(), ending.state, ending.has_leftovers);
         self.finish(subject, ending, by)?;
         self.changed(Change::Ended { id, kind, state, has_leftovers });
         Ok(true)

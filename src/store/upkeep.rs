@@ -142,7 +142,7 @@ impl Snapshot {
         for entry in schema.query_map((), |row| <(bool, String, String)>::try_from(row))? {
             let (is_table, name, definition) = entry?;
             copy.execute_batch(&definition)?;
-            if is_table && !LOCAL_TABLES.contains(&name.as_str()) {
+            if is_table && !LOCAL_TABLES.contains(&name.as_str()) && name != "short_logs" {
                 self.copy_rows(&name, &copy)?;
             }
         }
@@ -163,11 +163,29 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Gives the database at `path` the short logs of the operations that it has too.
+    fn copy_short_logs(&self, path: &Path) -> Result<()> {
+        let mut copy = Connection::open_with_flags(uri(path, "mode=rw"), OpenFlags::default())?;
+        let copy = copy.transaction()?;
+        let mut select = self
+            .connection
+            .prepare("SELECT id_reversed, frames FROM short_logs JOIN operations ON number = operation")?;
+        for log in select.query_map((), |row| <(String, Vec<u8>)>::try_from(row))? {
+            copy.prepare_cached(
+                "INSERT INTO short_logs SELECT number, ?2 FROM operations WHERE id_reversed = ?1",
+            )?
+            .execute(log?)?;
+        }
+        Ok(copy.commit()?)
+    }
+
     /// Makes a copy of it the database of `home`, whose lock the caller holds. Returns where the old one now is.
     pub fn install(&self, home: &Home) -> Result<Option<PathBuf>> {
         let database = home.database();
         let aside = home.root().join(format!("replaced-{}.db", Timestamp::now().0));
         self.copy_to(&database, |draft| {
+            // A backup holds no output. This fails if the old database is too damaged, or either is of an earlier format.
+            Self::of_file(&database).and_then(|old| old.copy_short_logs(draft)).ok();
             // The old database keeps its name until the new one takes it: a daemon that found none would start
             // an empty history. Its WAL must be gone by then, or it would be replayed into the new one.
             let ([old, wal, shm], [old_aside, wal_aside, _]) =

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use rusqlite::Connection;
 
 use super::reserve::Reserve;
@@ -25,6 +25,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) enum Message {
     Write(Box<dyn Write>),
+    Compact(Sender<Result<()>>),
     Close,
 }
 
@@ -96,6 +97,7 @@ impl Writer {
             for message in first.into_iter().chain(self.inbox.try_iter()).take(LARGEST_GROUP) {
                 match message {
                     Message::Write(write) => group.push(write),
+                    Message::Compact(caller) => _ = caller.send(self.compact()),
                     Message::Close => self.is_open = false,
                 }
             }
@@ -181,15 +183,29 @@ impl Writer {
         Ok(pending.changes)
     }
 
+    fn empty_wal(&self) -> Result<()> {
+        match (Db { connection: &self.connection }).value("PRAGMA wal_checkpoint(TRUNCATE)", ())? {
+            Some(true) => Err(Error::unavailable("another program is reading the database")),
+            _ => Ok(()),
+        }
+    }
+
+    /// `secure_delete` alone would miss the copies that SQLite leaves in a page's free space when it moves rows.
+    fn compact(&self) -> Result<()> {
+        self.begin()?
+            .erase_unheld_environments()
+            .and_then(|_| Ok(self.connection.execute_batch("COMMIT; VACUUM")?))
+            .inspect_err(|_| _ = self.connection.execute_batch("ROLLBACK"))?;
+        self.empty_wal()
+    }
+
     /// Deletes the environments that nothing holds, then empties the WAL, whose old frames still have them.
     fn erase_secrets(&mut self) {
         let erased = contained(|| {
             let tx = self.begin()?;
             let next_expiry = tx.erase_unheld_environments()?;
             tx.run("COMMIT", ())?;
-            if tx.value("PRAGMA wal_checkpoint(TRUNCATE)", ())? == Some(true) {
-                return Err(Error::unavailable("another program is reading the database"));
-            }
+            self.empty_wal()?;
             // The first write to an empty WAL costs an extra fsync, and a write that lengthens it makes the file system
             // commit too. Do both now, not while a caller waits.
             if self.is_idle && self.reserve.is_intact() {

@@ -6,6 +6,7 @@
 mod support;
 
 mod agents;
+mod fairness;
 mod fleet;
 mod floor;
 mod harness;
@@ -29,6 +30,7 @@ const GROUPS: &[Group] = &[
     ("keepers", keepers::run),
     ("throughput", throughput::run),
     ("terminal", terminal::run),
+    ("fairness", fairness::run),
     ("history", history::run),
     ("services", services::run),
     ("tasks", tasks::run),

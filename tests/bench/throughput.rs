@@ -10,7 +10,7 @@ use crate::support::http::{Response, request};
 use crate::support::{Sandbox, json};
 
 pub fn run(report: &mut Report) {
-    batches(report, "200 jobs in one project", 1, 200, 0.7);
+    batches(report, "200 jobs in one project", 1, 200, 1.0);
     batches(report, "8 projects × 50 jobs", 8, 50, 0.5);
     acceptances(report);
     output(report);

@@ -8,6 +8,7 @@ mod cancelling;
 mod continuation;
 mod daemon;
 mod envelopes;
+mod erasing;
 mod fairness;
 mod helpers;
 mod http;

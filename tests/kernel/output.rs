@@ -170,19 +170,37 @@ fn a_follower_that_stalls_holds_nothing_back() {
 }
 
 #[test]
-fn old_successes_are_pruned_first_and_a_replay_says_so() {
+fn the_oldest_output_goes_first_and_a_replay_without_it_is_no_success() {
     let sandbox = Sandbox::new();
     sandbox.settings("max_output_total = '1MiB'");
     sandbox.write("text", "x".repeat(200_000));
-    let run = |key: &str, status: i32| {
-        sandbox.sh(&["--key", key], &format!("cat text; exit {status}")).run().exits(status)
-    };
-    run("the-failure", 3);
-    (0..8).for_each(|number| _ = run(&format!("success-{number}"), 0));
+    let run = |key: &str, status: i32| sandbox.sh(&["--key", key], &format!("cat text; exit {status}"));
+    (0..5).for_each(|number| _ = run(&format!("failure-{number}"), 3).run().exits(3));
+    run("the-success", 0).ok();
     sandbox.coyard(["daemon", "restart"]).ok();
     assert!(log_bytes(&sandbox) <= 1 << 20);
-    assert_eq!(run("success-0", 0).said("pruned").stdout(), "");
-    assert_eq!([run("the-failure", 3).out.len(), run("success-7", 0).out.len()], [200_000; 2]);
+    assert_eq!(run("the-success", 0).ok().out.len(), 200_000);
+    assert_eq!(run("failure-0", 3).run().exits(3).said("pruned").stdout(), "");
+
+    (0..5).for_each(|number| _ = run(&format!("success-{number}"), 0).ok());
+    sandbox.coyard(["daemon", "restart"]).ok();
+    assert_eq!(run("the-success", 0).run().exits(4).said("succeeded and has not run again").stdout(), "");
+    assert_eq!(run("the-success", 0).error(4)["details"]["dropped_bytes"], 200_000);
+}
+
+#[test]
+fn a_project_or_a_service_that_is_over_its_share_prunes_its_own() {
+    let sandbox = Sandbox::new();
+    sandbox.settings("max_output_total = '1MiB'");
+    let quiet = sandbox.directory("quiet");
+    let kept = || sandbox.sh(&["--key", "the-oldest"], "seq 30000").cwd(&quiet).ok().stdout();
+    let all = kept();
+    (0..8).for_each(|_| _ = sandbox.sh(&[], "seq 30000").ok());
+    let service = format!("[services.chatty]\nrun = \"\"\"{COUNT}; echo done; exec sleep 300\"\"\"");
+    sandbox.write("coyard.toml", service + "\nready = { output = 'done' }");
+    sandbox.shell("coyard up && coyard down && coyard daemon restart").ok();
+    assert!(kept() == all);
+    assert!(log_bytes(&sandbox) <= 1 << 20);
 }
 
 #[test]

@@ -51,11 +51,11 @@ fn they_are_found_in_order_and_read_as_editors_save_them() {
 }
 
 #[test]
-fn the_running_limit_makes_other_projects_wait_their_turn() {
+fn the_running_limit_counts_every_project() {
     let sandbox = Sandbox::new();
     sandbox.settings("max_running = 2");
-    let mut held = ["a", "b"].map(|name| sandbox.hold_in(&sandbox.directory(name), &[]));
-    let third = sandbox.detach(&[], "true");
+    let mut held = ["other", "app"].map(|name| sandbox.hold_in(&sandbox.directory(name), &[]));
+    let third = sandbox.detach(&["--parallel"], "true");
     assert_eq!(sandbox.obstacle(&third)["reason"], "running_limit");
     held[0].latch.release();
     sandbox.coyard(["op", "wait", &third]).ok();

@@ -9,7 +9,8 @@ const STATES: [&str; 6] = ["queued", "running", "succeeded", "failed", "cancelle
 
 /// The database of a stopped daemon, with one operation that has succeeded and one that is queued.
 fn stopped(sandbox: &Sandbox) -> Connection {
-    sandbox.sh(&[], "true").ok();
+    sandbox.write("coyard.toml", "[actions.pass]\nrun = 'true'");
+    sandbox.coyard(["do", "pass"]).ok();
     sandbox.coyard(["queue", "pause"]).ok();
     sandbox.detach(&["--key", "still-queued"], "true");
     sandbox.coyard(["daemon", "stop"]).ok();
@@ -47,6 +48,9 @@ fn the_database_refuses_to_rewrite_history() {
         "UPDATE operations SET exit_code = 9 WHERE state = 'succeeded'",
         "UPDATE operations SET request = '{}' WHERE state = 'queued'",
         "UPDATE operations SET idempotency_key = 'another-key' WHERE state = 'queued'",
+        "UPDATE operations SET erased = 1, request = '{}' WHERE state = 'queued'",
+        "UPDATE operations SET erased = 1, exit_code = 9 WHERE state = 'succeeded'",
+        "UPDATE events SET payload = '{}'",
         "UPDATE steps SET state = 'failed'",
         "UPDATE audit SET actor = 'someone'",
         "UPDATE events SET type = 'other'",

@@ -154,6 +154,12 @@ impl Sandbox {
         daemon.await_exit();
     }
 
+    /// The bytes that the data directory takes on disk.
+    pub fn disk_usage(&self) -> u64 {
+        let kib = self.shell("du -sk \"$COYARD_HOME\" | cut -f1").ok().stdout();
+        kib.trim().parse::<u64>().unwrap() << 10
+    }
+
     /// Whether any file in the data directory holds `secret`.
     pub fn stores(&self, secret: &str) -> bool {
         fn holds(path: &Path, secret: &[u8]) -> bool {

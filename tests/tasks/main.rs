@@ -7,6 +7,7 @@ mod batches;
 mod checkouts;
 mod checks;
 mod claiming;
+mod cleaning;
 mod closing;
 mod continuing;
 mod crashes;

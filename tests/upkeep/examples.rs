@@ -84,6 +84,7 @@ fn situation(example: &str) -> String {
         () if mentions(&["task submit", "task path", "task recover", "give-up", "assignment"]) => claimed,
         () if mentions(&["task"]) => open,
         () if mentions(&["op cancel", "op promote"]) => "coyard queue pause; id=$(coyard run -d true)".into(),
+        () if mentions(&["op erase"]) => "id=$(coyard run -d true); coyard op wait $id".into(),
         () if mentions(&["op retry"]) => {
             "id=$(coyard run -d test -e ok); coyard op wait $id || touch ok".into()
         }

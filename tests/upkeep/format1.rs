@@ -83,6 +83,15 @@ fn logs_come_back_byte_for_byte_on_their_own_streams() {
 }
 
 #[test]
+fn an_operations_command_line_and_output_can_be_erased() {
+    let yard = Yard::unpack();
+    assert!(yard.stores("streams.trace"));
+    yard.coyard(["op", "erase", &yard.id("streams")]).ok();
+    assert!(!yard.stores("streams.trace"));
+    assert_eq!(yard.coyard(["logs", &yard.id("streams")]).ok().stdout(), "");
+}
+
+#[test]
 fn every_key_replays_and_runs_nothing() {
     let yard = Yard::unpack();
     let before = yard.operations();

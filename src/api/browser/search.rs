@@ -38,7 +38,7 @@ impl Answer for SearchLog {
             }
         };
         Ok(search(
-            &api.host.logs.open(name),
+            &api.host.stored_log(name)?,
             self.text.to_ascii_lowercase().as_bytes(),
             self.offset,
             self.backward,

@@ -216,6 +216,16 @@ impl Session {
         }
         let receipt = self.follow(self.mutation(request)?, terminal, waiting.wait)?;
         self.check_status(&receipt.operation, receipt.output_tail.as_ref())?;
+        // Whoever reads a command's output must not take a part of it for all.
+        if receipt.dropped_bytes > 0 && self.command.effect == Effect::RunsCommand {
+            let message = format!(
+                "{} succeeded and has not run again, but its output is no longer kept in full",
+                receipt.operation.named()
+            );
+            return Err(Error::not_found(message)
+                .with("dropped_bytes", receipt.dropped_bytes)
+                .with("state", receipt.operation.state));
+        }
         reply(&receipt)
     }
 

@@ -1,4 +1,4 @@
-//! Commands that look after coyard itself. None is an operation, and none starts the daemon.
+//! Commands that look after coyard itself. Those here are no operations, and do not start the daemon.
 
 mod backup;
 mod completions;
@@ -13,7 +13,7 @@ use crate::contract::request::TOKEN_VARIABLE;
 use crate::contract::{Error, OsText, Result};
 
 pub const COMMANDS: &[&[Command]] =
-    &[&[doctor::COMMAND], backup::COMMANDS, &[unit::COMMAND, completions::COMMAND]];
+    &[&[doctor::COMMAND, super::clean::CLEAN], backup::COMMANDS, &[unit::COMMAND, completions::COMMAND]];
 
 /// The path that was given as `argument`.
 fn absolute(path: &OsText, argument: &str) -> Result<PathBuf> {

@@ -6,6 +6,7 @@
 mod backlog;
 mod checks;
 pub mod claim;
+pub mod cleaning;
 mod close;
 pub mod diff;
 mod follow_up;

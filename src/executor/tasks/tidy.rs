@@ -27,6 +27,19 @@ pub fn tidy(run: &mut Run, assignment: &Assignment) -> Result<Option<KeptWorktre
     Ok(reason.map(|reason| KeptWorktree { worktree, reason }))
 }
 
+/// Why the worktree would be kept. It changes nothing.
+pub fn reason_to_keep(run: &mut Run, assignment: &Assignment) -> Result<Option<String>, Halt> {
+    let main = Checkout::of(&assignment.project)?;
+    let user = run.host().store.read(|db| match db.state_of(assignment.operation_id)?.is_terminal() {
+        true => db.agent_at_work_on(assignment),
+        false => Ok(Some(assignment.operation_id.to_string())),
+    })?;
+    match user {
+        Some(user) => Ok(Some(format!("{user} is still running there"))),
+        None => work_in(run, &main, assignment),
+    }
+}
+
 fn remove_unless_needed(run: &mut Run, assignment: &Assignment) -> Result<Option<String>, Halt> {
     let launched = |db: &Db| match db.state_of(assignment.operation_id)?.is_terminal() {
         true => db.agent_at_work_on(assignment),
@@ -101,7 +114,7 @@ fn work_in(run: &mut Run, main: &Checkout, assignment: &Assignment) -> Result<Op
 /// Deletes all that git holds for an assignment, without looking at it.
 pub fn delete(run: &mut Run, main: &Checkout, assignment: &Assignment) -> Result<(), Halt> {
     let (Some(root), Some(branch)) = (&assignment.worktree, &assignment.branch) else { return Ok(()) };
-    worktree::remove(run, main, root.path())?;
+    worktree::remove(run, main, &assignment.project, root.path())?;
     if assignment.submission.is_some() {
         main.delete_ref(run, &submission_ref(assignment.id))?;
     }

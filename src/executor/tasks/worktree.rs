@@ -78,10 +78,7 @@ pub fn submission_ref(assignment: AssignmentId) -> String {
 }
 
 /// Deletes a worktree and its services, whatever it holds.
-pub fn remove(run: &mut Run, main: &Checkout, root: &Path) -> Result<(), Halt> {
-    crate::executor::services::remove_all(
-        run,
-        &main.counterpart(run.operation().project.path(), root).into(),
-    )?;
+pub fn remove(run: &mut Run, main: &Checkout, project: &OsText, root: &Path) -> Result<(), Halt> {
+    crate::executor::services::remove_all(run, &main.counterpart(project.path(), root).into())?;
     Ok(main.remove_worktree(run, root)?)
 }

@@ -157,7 +157,7 @@ impl<'a> Monitor<'a> {
         self.keeper.release();
         self.log.finish();
         let (key, bytes) = (self.handle.instance.key(), self.log.log().disk_bytes());
-        self.supervisor.store.write_behind(move |tx| tx.keep_log(&key, bytes, state == ServiceState::Failed));
+        self.supervisor.store.write_behind(move |tx| tx.keep_service_log(&key, bytes));
         self.enter(state);
         let (home, name) = (self.supervisor.home.clone(), keeper_name(&self.handle.instance.id));
         self.supervisor.store.write_behind(move |tx| {

@@ -1,5 +1,7 @@
 //! Assignments. Changing one changes its task to match, and journals both.
 
+use std::collections::BTreeMap;
+
 use rusqlite::{Params, Row, params};
 use serde_json::json;
 
@@ -10,6 +12,7 @@ use crate::contract::task::{Assignment, AssignmentId, TaskId, TaskState};
 use crate::contract::text::clip;
 use crate::contract::{OperationId, OsText, Result};
 use crate::store::operations::reversed;
+use crate::store::projects::ProjectId;
 use crate::store::sql::{Json, json};
 use crate::store::{Db, Tx};
 
@@ -109,6 +112,24 @@ impl Db<'_> {
     pub fn tasks_worked_on_by(&self, project: &OsText, owner: &str) -> Result<Vec<TaskId>> {
         let held = self.assignments_held_by(project, owner, MAX_ITEMS)?;
         Ok(held.iter().filter(|it| it.needs_work()).map(|it| it.task_id).collect())
+    }
+
+    pub fn ended_assignments_with_worktrees(&self) -> Result<Vec<Assignment>> {
+        self.assignments_where(
+            "has_ended AND worktree IS NOT NULL AND NOT worktree_removed ORDER BY it.number",
+            (),
+        )
+    }
+
+    /// Each project and base that has had a task's worktree, with where all of those were.
+    pub fn worktrees_by_base(&self) -> Result<BTreeMap<(ProjectId, OsText, String), Vec<OsText>>> {
+        let sql = "SELECT it.project, path, base, worktree FROM assignments it JOIN tasks ON tasks.number = task
+                   JOIN projects ON projects.number = it.project WHERE worktree IS NOT NULL AND base IS NOT NULL";
+        let mut found = BTreeMap::<_, Vec<_>>::new();
+        for (project, path, base, worktree) in self.all(sql, (), |row| row.try_into())? {
+            found.entry((project, path, base)).or_default().push(worktree);
+        }
+        Ok(found)
     }
 
     /// The assignment that `operation` claimed or resumed, unless another has resumed it since.

@@ -61,7 +61,7 @@ impl Claim {
         }
         let clear = |run: &mut Run| match is_new {
             true => tidy::delete(run, &main, &assignment),
-            false => worktree::remove(run, &main, root),
+            false => worktree::remove(run, &main, &run.operation().project, root),
         };
         if !is_new || run.operation().retry_of.is_some() || run.is_continuation() {
             clear(run)?;
