@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Engine;
-use crate::contract::{Context, OperationId, Result, State};
+use crate::contract::{Context, OperationId, Result};
 use crate::platform::poll::Waker;
 use crate::process::{Keeper, orphans};
 

@@ -13,6 +13,7 @@ use crate::executor::run::INPUT_LOST;
 use crate::hooks;
 use crate::platform::poll::Waker;
 use crate::store::Tx;
+use crate::store::kept_logs::KeptLog;
 use crate::store::transitions::Ending;
 
 const MOST_REPORTED: usize = 1000;

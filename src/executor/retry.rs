@@ -89,7 +89,7 @@ impl NextAttempt<'_> {
         };
         match self.batch {
             Some(batch) => _ = tx.enqueue_in_batch(batch, &accepted, &work, None)?,
-            None => _ = tx.enqueue(&accepted, &work)?,
+            None => tx.enqueue(&accepted, &work)?,
         }
         let kind = super::kind(&last.kind)?;
         tx.set_streams(self.id, lent, self.terminal.filter(|_| kind.policy.takes_terminal))?;

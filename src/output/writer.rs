@@ -123,10 +123,6 @@ impl Writer {
         (needed > released).then_some(needed)
     }
 
-    pub fn end(&self) -> u64 {
-        self.end
-    }
-
     pub fn progress(&self) -> Progress {
         let bounds = self.segments.front().copied().zip(self.segments.back().copied());
         Progress { end: self.end, bounds, has_lost: self.has_lost }

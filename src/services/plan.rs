@@ -58,7 +58,7 @@ impl Plan {
                 return Err(invalid(&format_args!("there is no directory {}", project.display())));
             }
             let (file, chain) =
-                (ProjectFile::load_or_procfile(&project)?, [chain, &[project.clone()]].concat());
+                (ProjectFile::load_or_procfile(&project)?, [chain, std::slice::from_ref(&project)].concat());
             file.service(need.name).map_err(|error| invalid(&error))?;
             let plan = Self::resolve_within(&file, &chain, &project, &[need.name.to_owned()], env)?;
             external.push(ExternalPlan { written: need.path.to_owned(), project: project.into(), plan });

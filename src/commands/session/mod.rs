@@ -18,7 +18,7 @@ pub use self::follow::TerminalArgs;
 pub use self::printer::FramePrinter;
 use super::agents::mcp::McpOptions;
 use super::args::Values;
-use super::table::{Command, Global, Identity, Invocation, Waiting};
+use super::table::{Command, Effect, Global, Identity, Invocation, Waiting};
 use crate::client::{Client, Mutation};
 use crate::console::say;
 use crate::console::screen::Screen;

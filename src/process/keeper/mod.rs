@@ -122,7 +122,7 @@ impl Server {
 
         self.job.iter_mut().for_each(|job| job.output.copy(&ready[pipes.clone()], &mut self.outbox));
         if ready[0] {
-            self.on_child.read(&mut [0; 64]).ok();
+            _ = self.on_child.read(&mut [0; 64]);
         }
         if ready[1] && self.on_termination.read(&mut [0; 64]).is_ok() {
             self.terminate();

@@ -110,8 +110,12 @@ impl Shared {
     /// False if the probe has been dropped.
     fn sleep(&self, pause: Duration) -> bool {
         let until = Span(pause).deadline();
-        while !self.is_cancelled.load(SeqCst) && self.waker.wait(Some(until)) {}
-        !self.is_cancelled.load(SeqCst)
+        while !self.is_cancelled.load(SeqCst) {
+            if !self.waker.wait(Some(until)) {
+                return true;
+            }
+        }
+        false
     }
 
     /// True if it passed.
