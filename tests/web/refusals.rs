@@ -128,9 +128,10 @@ fn the_kinds_that_a_browser_may_ask_for_are_these() {
         |kind: &&str| browser.submit(&sandbox, "some-key", kind, json!({ "unknown": 0 })).status != 403;
     let mut allowed: Vec<_> = kinds.filter(probe).collect();
     allowed.sort_unstable();
-    let expected = "action.run inbox.ack message.send operation.cancel operation.promote operation.retry \
-                    queue.pause queue.resume service.down service.restart service.up task.cancel task.close \
-                    task.create task.integrate task.recover task.reject";
+    // None of these takes a command line, returns a token, or erases or cleans anything.
+    let expected = "action.run fleet.start fleet.stop inbox.ack message.send operation.cancel operation.promote \
+                    operation.retry queue.pause queue.resume service.down service.restart service.up task.cancel \
+                    task.close task.create task.edit task.integrate task.recover task.reject";
     assert_eq!(allowed.join(" "), expected);
 }
 
