@@ -9,9 +9,9 @@ fail() {
     exit 1
 }
 
-# Installs those that are missing.
+# Installs those that are missing. Checks that run side by side take turns.
 debian_packages() {
-    local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    local package missing=() apt=(flock /var/lib/apt env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
     for package; do
         [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
     done
@@ -19,22 +19,6 @@ debian_packages() {
     ((EUID == 0)) || apt=(sudo "${apt[@]}")
     "${apt[@]}" -o Acquire::Retries=3 update
     "${apt[@]}" -o Acquire::Retries=3 install -y --no-install-recommends "${missing[@]}" >/dev/null
-}
-
-# with_rust VERSION [TARGET] -- COMMAND...: from conda-forge if there is micromamba, and otherwise from rustup.
-with_rust() {
-    local version=$1 other=
-    [[ $2 == -- ]] || { other=$2 && shift; }
-    shift 2
-    local prefix=$tools/rust-$version
-    if command -v micromamba >/dev/null; then
-        [[ -x $prefix/bin/cargo ]] ||
-            micromamba create -qy -p "$prefix" -c conda-forge "rust=$version" ${other:+"rust-std-$other=$version"}
-        PATH=$prefix/bin:$PATH CARGO_TARGET_DIR=$target/rust-$version "$@"
-    else
-        rustup toolchain install "$version" --profile minimal ${other:+--target "$other"}
-        RUSTUP_TOOLCHAIN=$version CARGO_TARGET_DIR=$target/rust-$version "$@"
-    fi
 }
 
 # Moves to an empty project in $scratch, with $COYARD on PATH and a daemon of its own. All of it goes at exit.
