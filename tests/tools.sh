@@ -2,6 +2,7 @@
 # What the test scripts share. They source it from the top of the source tree.
 
 target=${CARGO_TARGET_DIR:-$PWD/target}
+# shellcheck disable=SC2034 # Those scripts use it.
 tools=${COYARD_TOOLS:-$target/tools}
 
 fail() {
