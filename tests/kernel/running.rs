@@ -99,7 +99,8 @@ fn signals_that_the_daemon_ignores_reach_the_command() {
     for mask in ["022", "027"] {
         for (name, number) in [("USR1", libc::SIGUSR1), ("PIPE", libc::SIGPIPE)] {
             let script = format!("umask {mask}; coyard run -- sh -c 'kill -{name} $$'");
-            sandbox.shell(&script).run().exits(128 + number).said(name);
+            sandbox.shell(&script).run().exits(128 + number);
+            mentions(&sandbox.operation("last")["failure"], name);
         }
     }
     assert_eq!(sandbox.operation("last")["failure"]["code"], "SIGNALLED");
@@ -193,10 +194,9 @@ fn a_caller_whose_reader_leaves_does_not_claim_success() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let mut latch = sandbox.latch("end");
-    let mut caller = sandbox.sh(&[], &format!("while [ ! -e stop ]; do echo x; done; {}", latch.wait()));
+    let mut caller = sandbox.sh(&["--key", "only-once"], &format!("echo x; {}", latch.wait()));
     caller.command.stdout(writer);
     assert_eq!(caller.run().exits(141).stderr(), "");
-    sandbox.write("stop", "");
     latch.release();
     sandbox.coyard(["op", "wait", "last"]).ok();
 }

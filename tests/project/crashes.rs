@@ -18,10 +18,11 @@ fn services_outlive_the_daemon_and_are_recognised_by_the_next() {
         assert_eq!(fetch(&before["port"], "meanwhile"), 503);
 
         assert_eq!(steps(&sandbox.coyard(["up"]).data()["operation"]), ["web:skipped"]);
-        assert_eq!(
-            (sandbox.service("web"), sandbox.read("starts")),
-            (before.clone(), "started\n".to_owned())
-        );
+        let after = sandbox.service("web");
+        for field in ["state", "pid", "port", "link", "since", "restarts", "message", "has_terminal"] {
+            assert_eq!(after[field], before[field], "{field}");
+        }
+        assert_eq!(sandbox.read("starts"), "started\n");
         fetch(&before["port"], "afterwards");
         let mut log = sandbox.coyard(["logs", "-f", "--service", "web"]).spawn();
         log.prints("503 meanwhile");

@@ -81,8 +81,10 @@ fn a_one_shot_whose_keeper_dies_is_repeated_only_on_request() {
 #[test]
 fn services_that_0_1_0_left_running_are_replaced_in_order() {
     let needs_db = "test -e db.up || echo early >> mistakes";
-    let db = steady("db", "trap 'rm db.up; exit' TERM; touch db.up; echo ready; sleep 1000 & wait", "");
-    let sandbox = project(&(db + &steady("web", needs_db, "needs = ['db']")));
+    // As those of 0.1.0 did, they have no terminal, which would hang up on them when their keepers are killed.
+    let script = "trap 'rm db.up; exit' TERM; touch db.up; echo ready; sleep 1000 & wait";
+    let db = steady("db", script, "terminal = false");
+    let sandbox = project(&(db + &steady("web", needs_db, "needs = ['db']\nterminal = false")));
     sandbox.coyard(["up"]).ok();
     let (old, then) = (["db", "web"].map(|name| sandbox.process(name)), sandbox.now());
     sandbox.kill_daemon_and_keepers();

@@ -156,13 +156,14 @@ impl<'a> Ledger<'a> {
 
 /// Each operation's events, and its audit entries, tell the way to its state.
 fn check_journal(database: &Connection, stored: &HashMap<&str, &[String]>) {
-    let events =
-        "SELECT operation_id, substr(type, 11) FROM events WHERE type LIKE 'operation.%' ORDER BY sequence";
+    let events = "SELECT id, substr(type, 11) FROM events
+                  LEFT JOIN audit USING (sequence) LEFT JOIN operations ON number = operation
+                  WHERE type LIKE 'operation.%' AND type != 'operation.step' ORDER BY sequence";
     let audit = "SELECT id, action FROM audit JOIN operations ON number = operation ORDER BY sequence";
     for sql in [events, audit] {
         let mut paths: HashMap<String, Vec<String>> = HashMap::new();
         for row in rows(database, sql) {
-            if !["step", "cancel_requested", "promoted"].contains(&row[1].as_str()) {
+            if !["cancel_requested", "promoted"].contains(&row[1].as_str()) {
                 paths.entry(row[0].clone()).or_default().push(row[1].clone());
             }
         }
