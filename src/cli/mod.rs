@@ -48,7 +48,8 @@ fn report_failure(session: &Session, error: Error) -> u8 {
         return fail(error, true, session.operation_id());
     }
     let operation = error.details.operation.clone();
-    let child = operation.as_ref().filter(|_| effect.passes_on_status()).and_then(child_status);
+    let passes_on_status = effect.passes_on_status() && !error.details.is_batch;
+    let child = operation.as_ref().filter(|_| passes_on_status).and_then(child_status);
     let status = child.unwrap_or(error.code.exit_status());
     // A command that fails has printed its own error, and a shell says nothing of SIGPIPE.
     let is_plain_failure = |it: &Operation| {

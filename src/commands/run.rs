@@ -133,7 +133,10 @@ pub fn submit_batch(
     let Batched { operation_ids } =
         fields::from_json(receipt.result.as_ref().unwrap_or(&Default::default()))?;
     if waits {
-        wait::await_all(session, &operation_ids, waiting.wait)?;
+        wait::await_all(session, &operation_ids, waiting.wait).map_err(|mut error| {
+            error.details.is_batch = true;
+            error
+        })?;
     }
     session.reply(&receipt, |screen| {
         if receipt.replayed {

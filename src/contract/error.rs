@@ -108,6 +108,9 @@ pub struct Details {
     /// The reader of this process's output has closed it.
     #[serde(skip)]
     pub closed_pipe: bool,
+    /// `operation` is only the first of a batch that did not succeed.
+    #[serde(skip)]
+    pub is_batch: bool,
     /// Freeing disk space might help.
     #[serde(default, skip_serializing_if = "super::is_default")]
     pub storage: bool,

@@ -14,10 +14,10 @@ const STOP_COMMAND_TIMEOUT: Span = Span::seconds(30);
 impl Monitor<'_> {
     /// Stops every process of the service. False if they are left to the next daemon instead.
     pub(super) fn stop_tree(&mut self, leader: Option<CommandId>) -> bool {
-        let signal = Some(self.definition.stop_signal.0);
-        let timeout =
-            self.definition.stop_timeout.or(self.definition.stop.as_ref().map(|_| STOP_COMMAND_TIMEOUT));
-        let timeout = timeout.unwrap_or(self.supervisor.settings.current().cancel_grace);
+        let timeout = self.definition.stop_timeout.unwrap_or(match self.definition.stop {
+            Some(_) => STOP_COMMAND_TIMEOUT,
+            None => self.supervisor.settings.current().cancel_grace,
+        });
         if self.handle.goal() != Goal::Detach && !self.keeper.is_empty() {
             self.enter(ServiceState::Stopping);
             hooks::point("service.before_signal");
@@ -26,10 +26,10 @@ impl Monitor<'_> {
         // A keeper that cannot inherit orphans looks for them only when it is told to stop them.
         let (mut told, mut orphans) = (None, None::<Stopping>);
         loop {
-            let grace = match self.handle.goal() {
+            let (signal, grace) = match self.handle.goal() {
                 Goal::Detach => return false,
-                Goal::Run | Goal::Stop if is_in_time => timeout,
-                _ => Span::default(),
+                Goal::Run | Goal::Stop if is_in_time => (Some(self.definition.stop_signal.0), timeout),
+                _ => (None, Span::default()),
             };
             if told.replace(grace) != Some(grace) {
                 self.keeper.stop(Stop { command: None, signal, grace: grace.0 });
@@ -63,16 +63,14 @@ impl Monitor<'_> {
         if self.has_exited(id) || !is_patient(self) {
             return true;
         }
-        let mut command = self.supervisor.keepers.start_check(self.launch(script), &[], &self.handle.waker);
+        let started = self.supervisor.keepers.start_check(self.launch(script), &[], &self.handle.waker);
+        let Ok(mut command) = started.inspect_err(|why| self.keeper.say(why)) else { return true };
         let deadline = timeout.deadline();
         while is_patient(self) {
-            match command
-                .as_ref()
-                .map_or_else(|why| Some(Err(why.clone())), |it| it.outcome("its `stop` command"))
-            {
+            match command.outcome("its `stop` command") {
                 Some(Ok(())) if self.has_exited(id) => break,
                 Some(Err(why)) => {
-                    self.quote("stop", command.as_mut().map(|it| it.last_lines()).unwrap_or_default());
+                    self.quote("stop", command.last_lines());
                     self.keeper.say(why);
                     break;
                 }
