@@ -56,7 +56,7 @@ pub struct Service {
     pub needs: Vec<String>,
     pub oneshot: bool,
     /// It runs on a terminal, which `coyard attach` joins.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub has_terminal: bool,
     /// How often it has been started again since `up`.
     pub restarts: u32,

@@ -28,7 +28,7 @@ impl Db<'_> {
     }
 
     pub fn count_failures(&self, since: Timestamp) -> Result<Vec<(ProjectId, usize)>> {
-        let sql = format!("SELECT project, count(*) FROM {FAILED} GROUP BY project");
+        let sql = format!("SELECT project, count(*) FROM {FAILED} AND project IN (SELECT number FROM projects) GROUP BY project");
         self.all(&sql, [since], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 

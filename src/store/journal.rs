@@ -42,8 +42,8 @@ impl Summary {
     }
 
     fn with(&self, stored: &impl Serialize) -> Payload {
-        let mut fields = to_fields(stored);
-        fields.extend(to_fields(self));
+        let mut fields = to_fields(self);
+        fields.extend(to_fields(stored));
         Payload::of(&fields)
     }
 }

@@ -2,6 +2,7 @@
 
 use rusqlite::params;
 
+use super::operations::reversed;
 use super::sql::{Json, json};
 use super::{Db, Tx};
 use crate::contract::request::Actor;
@@ -10,15 +11,13 @@ use crate::contract::{OperationId, Result};
 impl Db<'_> {
     /// The numbers of the descriptors that it cannot run without.
     pub fn lent_descriptors(&self, id: OperationId) -> Result<Vec<i32>> {
-        let sql = "SELECT coalesce(descriptors, iif(has_input, '[0]', '[]')) FROM operations WHERE id = ?";
-        Ok(self.all(sql, [id], |row| json(row, 0))?.pop().unwrap_or_default())
+        let sql = "SELECT coalesce(descriptors, iif(has_input, '[0]', '[]')) FROM operations WHERE id_reversed = ?";
+        Ok(self.first(sql, [reversed(id)], |row| json(row, 0))?.unwrap_or_default())
     }
 
     pub fn terminal_descriptors(&self, id: OperationId) -> Result<Option<Vec<i32>>> {
-        Ok(self
-            .all("SELECT terminal FROM operations WHERE id = ?", [id], |row| json(row, 0))?
-            .pop()
-            .flatten())
+        let sql = "SELECT terminal FROM operations WHERE id_reversed = ?";
+        Ok(self.first(sql, [reversed(id)], |row| json(row, 0))?.flatten())
     }
 }
 
@@ -35,8 +34,8 @@ impl Tx<'_> {
     pub fn set_streams(&self, id: OperationId, lent: &[i32], terminal: Option<&[i32]>) -> Result<()> {
         let lent = Some(lent).filter(|lent| !matches!(lent, [] | [0]));
         if lent.or(terminal).is_some() {
-            let sql = "UPDATE operations SET descriptors = ?, terminal = ? WHERE id = ?";
-            self.run(sql, params![lent.map(Json), terminal.map(Json), id])?;
+            let sql = "UPDATE operations SET descriptors = ?, terminal = ? WHERE id_reversed = ?";
+            self.run(sql, params![lent.map(Json), terminal.map(Json), reversed(id)])?;
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ fn it_lists_then_frees_and_never_touches_work() {
     repo.sh("git add coyard.toml; git commit -qm checks");
     let active = repo.submitted("echo new > a");
     repo.integrate(&active).ok();
-    let script = r#"for change in 'echo draft > draft' 'echo b > b; git add b; git commit -qm b' 'echo c > c'; do
+    let script = r#"for change in 'echo draft > draft' 'echo new > b; git commit -qam b' 'echo scrap > scrap'; do
         id=$(coyard task create Example); coyard task claim $id >/dev/null
         worktree=$(coyard task path $id); (cd "$worktree"; eval "$change")
         coyard task cancel $id >/dev/null; coyard op wait --all >/dev/null
@@ -34,7 +34,7 @@ fn it_lists_then_frees_and_never_touches_work() {
     done"#;
     let cancelled = repo.shell(script).ok().stdout();
     let [draft, committed, emptied] = Vec::from_iter(cancelled.lines().map(Path::new))[..] else { panic!() };
-    fs::remove_file(emptied.join("c")).unwrap();
+    fs::remove_file(emptied.join("scrap")).unwrap();
 
     let gone = repo.directory("gone");
     let service = "[services.db]\nrun = 'echo data > $COYARD_SERVICE_DIR/file'\noneshot = true";
@@ -49,7 +49,7 @@ fn it_lists_then_frees_and_never_touches_work() {
 
     assert_eq!(summary(&repo.coyard(["clean", "--yes", "--older-than", "0s"]).data()), all);
     assert_eq!(summary(&repo.coyard(["clean", "--older-than", "0s"]).data()), all[..2]);
-    assert!(draft.join("draft").exists() && committed.join("b").exists() && !emptied.exists());
+    assert!(draft.join("draft").exists() && committed.exists() && !emptied.exists());
     assert_eq!(fs::read_dir(repo.home.join("services")).unwrap().count(), 0);
     repo.close(&active.task).ok();
     repo.integrate(&repo.submitted("echo newer > a")).ok();

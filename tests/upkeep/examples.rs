@@ -28,7 +28,7 @@ const STAND_INS: &str = "psql python make claude codex my-agent jq less redis-cl
 const SAMPLES: &[&str] = &["Q69G5FAV", "c5d1f09a37be2.3f", "c5d1f09a37be2.3"];
 /// These wait for Ctrl-C or for someone else, or are for another shell, so they are only parsed.
 const ENDLESS: &[&str] =
-    &["events --follow", "up --attach", "--services --follow", "daemon serve", "| source"];
+    &["coyard attach", "events --follow", "up --attach", "--services --follow", "daemon serve", "| source"];
 
 fn project() -> Sandbox {
     let sandbox = Sandbox::new();

@@ -151,7 +151,8 @@ impl<'a> Monitor<'a> {
     fn finish(mut self, end: End) {
         let (state, why) = self.record_end(end);
         // This also ends a line that the service left open, which the next one's keeper could not know of.
-        if why.is_some() || self.log.log().end() > 0 {
+        let has_run = !self.keeper.records().is_empty();
+        if why.is_some() || has_run && self.log.log().end() > 0 {
             self.keeper.say(why.as_deref().unwrap_or("stopped"));
         }
         self.keeper.release();
