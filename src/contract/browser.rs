@@ -146,6 +146,7 @@ pub struct Bar {
     pub title: String,
     pub state: State,
     pub created_at: Timestamp,
+    pub due_at: Option<Timestamp>,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
 }
@@ -273,7 +274,7 @@ pub struct FoundLine {
     pub end_offset: u64,
 }
 
-/// Reads the revision of a project's `coyard.toml`. Read it before what the file declares.
+/// Reads the revision of a project's `coyard.toml` or Procfile. Read it before what the file declares.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::fleet::FleetState;
 use super::task::TaskId;
 use super::{OperationId, State, Timestamp};
 
@@ -25,6 +26,8 @@ pub enum Expected {
         name: String,
         is_active: bool,
     },
+    /// The state of the project's fleet. One that was never started is `stopped`.
+    Fleet(FleetState),
     /// The `revision` that `GET /api/v1/project-file` gave.
     ProjectFile(String),
 }

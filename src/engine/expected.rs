@@ -2,6 +2,7 @@
 
 use crate::config::project::ProjectFile;
 use crate::contract::expected::Expected;
+use crate::contract::fleet::FleetState;
 use crate::contract::{Error, OsText, Result, State};
 use crate::store::Db;
 use crate::store::operations::Filter;
@@ -17,7 +18,7 @@ pub fn check_files(all: &[Expected], project: &OsText) -> Result<()> {
         if let Expected::ProjectFile(revision) = expected
             && *revision != ProjectFile::revision(project.path())?
         {
-            return Err(changed("coyard.toml has changed since it was shown".to_owned(), expected));
+            return Err(changed("the project file has changed since it was shown".to_owned(), expected));
         }
     }
     Ok(())
@@ -56,6 +57,10 @@ fn difference(db: &Db, expected: &Expected, project: &OsText) -> Result<Option<S
                 .any(|it| it.instance.name == *name && it.status.state.is_active());
             let change = if is_active_now { "started" } else { "ended" };
             (is_active_now != *is_active).then(|| format!("{name} has {change} since it was shown"))
+        }
+        Expected::Fleet(state) => {
+            let now = db.fleet(project)?.map_or(FleetState::Stopped, |record| record.fleet.state);
+            (now != *state).then(|| format!("the fleet is no longer {state}: it is {now}"))
         }
         Expected::ProjectFile(_) => None,
     })

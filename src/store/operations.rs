@@ -39,7 +39,8 @@ pub struct Filter<'a> {
 }
 
 /// The later attempt that succeeded, of the current row of `operations`.
-const MENDED_BY: &str = "CASE WHEN operations.state NOT IN ('queued', 'running', 'succeeded') THEN (
+pub(super) const MENDED_BY: &str =
+    "CASE WHEN operations.state NOT IN ('queued', 'running', 'succeeded') THEN (
     WITH RECURSIVE chain (id, state) AS (
         SELECT operations.id, operations.state
         UNION ALL SELECT next.id, next.state FROM chain JOIN operations next ON next.retry_of = chain.id

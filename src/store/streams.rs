@@ -11,7 +11,8 @@ use crate::contract::{OperationId, Result};
 impl Db<'_> {
     /// The numbers of the descriptors that it cannot run without.
     pub fn lent_descriptors(&self, id: OperationId) -> Result<Vec<i32>> {
-        let sql = "SELECT coalesce(descriptors, iif(has_input, '[0]', '[]')) FROM operations WHERE id_reversed = ?";
+        let sql =
+            "SELECT coalesce(descriptors, iif(has_input, '[0]', '[]')) FROM operations WHERE id_reversed = ?";
         Ok(self.first(sql, [reversed(id)], |row| json(row, 0))?.unwrap_or_default())
     }
 

@@ -40,6 +40,10 @@
  * @property {string | null} retried_by
  * @property {string | null} mended_by
  * @property {string | null} continues
+ * @property {string | null} continued_by
+ * @property {string | null} cpu_time
+ * @property {number | null} peak_memory_bytes
+ * @property {boolean} erased
  * @property {string | null} due_at
  * @property {boolean} output_lost
  * @property {string} created_at
@@ -70,7 +74,7 @@
 
 /** @typedef {{ operation: Operation, replayed: boolean }} Receipt */
 /** @typedef {{ occurred_at: string, action: string, actor: string, door: string }} AuditEntry */
-/** @typedef {Pick<Operation, 'id' | 'project' | 'title' | 'state' | 'created_at' | 'started_at' | 'finished_at'>} Bar */
+/** @typedef {Pick<Operation, 'id' | 'project' | 'title' | 'state' | `${'created' | 'due' | 'started' | 'finished'}_at`>} Bar */
 
 /**
  * @typedef {object} Status
@@ -130,6 +134,7 @@
  * @property {number} restarts
  * @property {string | null} message
  * @property {string | null} since
+ * @property {boolean} has_terminal
  * @property {boolean} [changed]
  * @property {boolean} [orphaned]
  * @property {number} [cpu_percent]
@@ -227,7 +232,7 @@
  * @property {string} provider
  * @property {number} agents
  * @property {number} attempts
- * @property {number | null} timeout
+ * @property {string} timeout
  * @property {boolean} integrate
  * @property {boolean} push
  * @property {{ message: string } | null} pause

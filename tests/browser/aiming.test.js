@@ -127,7 +127,7 @@ scenario('an edited action is shown before it runs, and a retry offers the curre
   await freeze(page);
   declare('echo second >> ran; false');
   await press(page, 'ship');
-  await waitForText(page, 'coyard.toml has changed since it was shown');
+  await waitForText(page, 'the project file has changed since it was shown');
   await waitForText(page, 'echo second');
   await press(page, 'ship');
   await row(page, 'failed').waitFor();

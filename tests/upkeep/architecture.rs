@@ -30,7 +30,10 @@ const IMPORTS: &[(&str, &[&str])] = &[
     ("fleet", &["engine", "executor", "store", "bus", "platform"]),
     (
         "api",
-        &["fleet", "engine", "git", "executor", "services", "process", "store", "bus", "output", "config", "platform"],
+        &[
+            "fleet", "engine", "git", "executor", "services", "process", "store", "bus", "output", "config",
+            "platform",
+        ],
     ),
     ("http", &["api", "bus", "embedded", "platform"]),
     (

@@ -21,6 +21,11 @@ fn check(sandbox: &Sandbox, kind: &str, request: Value, stale: Value, current: V
     assert_eq!(submit(sandbox, &key, kind, &request, stale).data()["replayed"], true);
 }
 
+fn project_file(sandbox: &Sandbox) -> Value {
+    let target = format!("/api/v1/project-file?project={}", sandbox.project.display());
+    json!({ "project_file": sandbox.get(&target).data()["revision"] })
+}
+
 #[test]
 fn operations_and_queues() {
     let sandbox = Sandbox::new();
@@ -42,7 +47,35 @@ fn tasks() {
     };
     let open = seen();
     sandbox.coyard(["task", "claim"]).ok();
+    let submit = |summary| {
+        sandbox.coyard(["task", "submit", id.as_str().unwrap(), "--summary", summary]).ok();
+        seen()
+    };
+    let [first, second] = ["First", "Second"].map(submit);
+    check(&sandbox, "task.reject", json!({ "task_id": id, "message": "No" }), first, second);
     check(&sandbox, "task.cancel", json!({ "task_id": id }), open, seen());
+}
+
+#[test]
+fn fleets() {
+    let sandbox = Sandbox::new();
+    sandbox.write("coyard.toml", "providers.idle.command = ['true', '{prompt}']");
+    sandbox.shell("git init -q").ok();
+    let fleet = |state| json!({ "fleet": state });
+    check(&sandbox, "fleet.start", json!({ "provider": "idle" }), fleet("paused"), fleet("stopped"));
+    check(&sandbox, "fleet.stop", json!({}), fleet("stopped"), fleet("running"));
+}
+
+#[test]
+fn a_procfile() {
+    let sandbox = Sandbox::new();
+    sandbox.daemon();
+    let declare = |word: &str| {
+        sandbox.write("Procfile", format!("release: echo {word} >> ran"));
+        project_file(&sandbox)
+    };
+    check(&sandbox, "service.up", json!({}), declare("old"), declare("new"));
+    assert_eq!(sandbox.read("ran"), "new\n");
 }
 
 #[test]
@@ -54,8 +87,7 @@ fn the_project_file_and_services() {
             "coyard.toml",
             format!("actions.a.run = 'echo {word} >> ran'\nservices.s.run = 'sleep 300'"),
         );
-        let target = format!("/api/v1/project-file?project={}", sandbox.project.display());
-        json!({ "project_file": sandbox.get(&target).data()["revision"] })
+        project_file(&sandbox)
     };
     check(&sandbox, "action.run", json!({ "action": "a" }), declare("old"), declare("new"));
     assert_eq!(sandbox.read("ran"), "new\n");

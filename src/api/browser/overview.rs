@@ -52,9 +52,10 @@ impl Answer for ShowTimeline {
             let mut numbers = Vec::from_iter(groups.iter().flat_map(|group| group.iter().take(MAX_ITEMS)));
             numbers.sort();
             let bar = |&number| {
-                let Operation { id, project, title, state, created_at, started_at, finished_at, .. } =
-                    db.operation_numbered(number)?;
-                Ok(Bar { id, project, title, state, created_at, started_at, finished_at })
+                let Operation {
+                    id, project, title, state, created_at, due_at, started_at, finished_at, ..
+                } = db.operation_numbered(number)?;
+                Ok(Bar { id, project, title, state, created_at, due_at, started_at, finished_at })
             };
             let is_partial = groups.iter().any(|group| group.len() > MAX_ITEMS);
             Ok(Timeline { items: numbers.into_iter().map(bar).collect::<Result<_>>()?, is_partial })

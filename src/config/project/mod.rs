@@ -75,9 +75,13 @@ impl ProjectFile {
         Ok(file.unwrap_or_default())
     }
 
-    /// Changes whenever the file's text does.
+    /// Changes whenever the text of the file does, or of the Procfile that stands in for it.
     pub fn revision(root: &Path) -> Result<String> {
-        let text = Source::read(&root.join(PROJECT_FILE))?.map(|source| source.text).unwrap_or_default();
+        let source = match Source::read(&root.join(PROJECT_FILE))? {
+            None => procfile::find(root)?,
+            file => file,
+        };
+        let text = source.map(|source| source.text).unwrap_or_default();
         Ok(format!("{:016x}", crate::contract::page::fingerprint(text)))
     }
 

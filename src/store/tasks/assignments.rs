@@ -10,7 +10,7 @@ use crate::contract::agent::AgentState;
 use crate::contract::page::MAX_ITEMS;
 use crate::contract::task::{Assignment, AssignmentId, TaskId, TaskState};
 use crate::contract::text::clip;
-use crate::contract::{OperationId, OsText, Result};
+use crate::contract::{OperationId, OsText, Result, Timestamp};
 use crate::store::operations::reversed;
 use crate::store::projects::ProjectId;
 use crate::store::sql::{Json, json};
@@ -214,7 +214,9 @@ impl Tx<'_> {
             });
             self.journal(&it.project, &format!("assignment.{event}"), Some(by), payload)?;
         }
-        if before.is_none_or(|before| before.state != it.state) {
+        // Another worker or submission changes the task's `updated_at` too, which is the version that callers expect.
+        let version = |it: &Assignment| (it.state, it.operation_id, submitted_at(it));
+        if before.map(version) != Some(version(it)) {
             let state = it.state.of_task();
             self.move_task(it.task_id, state, number.filter(|_| state != TaskState::Open), by)?;
         }
@@ -230,9 +232,12 @@ impl Tx<'_> {
     }
 }
 
+fn submitted_at(assignment: &Assignment) -> Option<Timestamp> {
+    assignment.submission.as_ref().map(|work| work.submitted_at)
+}
+
 /// What is worth telling of a change.
 fn event_between(before: &Assignment, after: &Assignment) -> Option<&'static str> {
-    let submitted_at = |it: &Assignment| it.submission.as_ref().map(|work| work.submitted_at);
     let failure = |it: &Assignment| it.submission.as_ref().and_then(|work| work.failure.clone());
     if before.state != after.state || submitted_at(before) != submitted_at(after) {
         Some(after.state.as_str())

@@ -1,6 +1,6 @@
 // The versions of what is shown. Each request carries them, and the daemon refuses it if one has changed.
 
-/** @import { Operation, Service, Task } from '../types.js' */
+/** @import { Fleet, Operation, Service, Task } from '../types.js' */
 /** @typedef {Record<string, unknown>} Expected */
 
 /** @param {Service} service */
@@ -11,5 +11,6 @@ export const expected = {
   newestQueued: (/** @type {Operation} */ { id }) => ({ newest_queued: id }),
   task: (/** @type {Task} */ { id, updated_at }) => ({ task: { id, updated_at } }),
   service: (/** @type {Service} */ service) => ({ service: { name: service.name, is_active: isActive(service) } }),
+  fleet: (/** @type {Fleet | null} */ fleet) => ({ fleet: fleet?.state ?? 'stopped' }),
   projectFile: (/** @type {string} */ revision) => ({ project_file: revision }),
 };

@@ -38,6 +38,19 @@ export function duration(milliseconds) {
   return minutes ? `${minutes}m ${padded(seconds)}s` : `${seconds}s`;
 }
 
+/** @param {number} milliseconds */
+export function preciseDuration(milliseconds) {
+  if (milliseconds >= 10_000) return duration(milliseconds);
+  return milliseconds < 1000 ? `${Math.round(milliseconds)}ms` : `${(milliseconds / 1000).toFixed(1)}s`;
+}
+
+/** @type {Record<string, number | undefined>} In milliseconds. */
+const UNITS = { days: 86_400_000, day: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+
+/** @param {string} text As the daemon writes one: `1m 3s 250ms 7us`. */
+export const parseDuration = (text) =>
+  [...text.matchAll(/(\d+)([a-z]+)/g)].reduce((sum, [, count, unit]) => sum + Number(count) * (UNITS[unit] ?? 0), 0);
+
 /**
  * From `start` to `end`, or to now.
  * @param {string} start
@@ -45,9 +58,14 @@ export function duration(milliseconds) {
  */
 export function elapsed(start, end) {
   const time = Math.max(0, (end ? Date.parse(end) : Date.now()) - Date.parse(start));
-  if (!end || time >= 10_000) return duration(time);
-  return time < 1000 ? `${time}ms` : `${(time / 1000).toFixed(1)}s`;
+  return end ? preciseDuration(time) : duration(time);
 }
+
+/**
+ * Scheduled work begins to wait when it is due.
+ * @param {{ created_at: string, due_at: string | null }} operation
+ */
+export const waitingSince = ({ created_at, due_at }) => (due_at && due_at > created_at ? due_at : created_at);
 
 /** @param {string} time */
 export function ago(time) {

@@ -3,7 +3,7 @@
 import { ApiError, get, sleep } from './api.js';
 import { redraw } from './dom.js';
 import { withQuery } from './links.js';
-import { connection, listeners } from './stream.js';
+import { connection, listen } from './stream.js';
 
 /** @import { JournalEvent } from '../types.js' */
 /** @import { Params } from './links.js' */
@@ -54,9 +54,7 @@ export function live(signal, load, filter = () => true) {
     isLoading = false;
   }
 
-  const listener = (/** @type {JournalEvent | undefined} */ event) => (!event || filter(event)) && refresh();
-  listeners.add(listener);
-  signal.addEventListener('abort', () => listeners.delete(listener));
+  listen(signal, (event) => (!event || filter(event)) && refresh());
   // Connecting ends in a refresh of everything.
   if (connection.state !== 'connecting') refresh();
   return answer;

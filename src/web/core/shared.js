@@ -31,7 +31,7 @@ export function watchShared() {
   shared.taskProjects = query(signal, '/task-projects', {}, eventsAbout('task', 'fleet'));
   const fetchFailures = () => get('/failures', { since: failuresDismissedAt() });
   shared.failures = live(signal, fetchFailures, ({ type }) =>
-    /^operation\.(failed|(partially_)?succeeded)$/.test(type),
+    /^operation\.(failed|erased|(partially_)?succeeded)$/.test(type),
   );
 }
 

@@ -11,11 +11,10 @@ import { withQuery } from './links.js';
 /** @type {{ state: State }} */
 export const connection = { state: 'connecting' };
 
-/**
- * Each is called with every event, and with none when anything may have changed.
- * @type {Set<(event?: JournalEvent) => void>}
- */
-export const listeners = new Set();
+/** @typedef {(event?: JournalEvent) => void} Listener Called with every event, and with none when anything may have changed. */
+
+/** @type {Set<Listener>} */
+const listeners = new Set();
 
 const DAEMON_STOPPED = 1001;
 
@@ -25,6 +24,15 @@ let lastSequence;
 let socket;
 let failures = 0;
 let timer = 0;
+
+/**
+ * @param {AbortSignal} signal Ends it.
+ * @param {Listener} listener
+ */
+export function listen(signal, listener) {
+  listeners.add(listener);
+  signal.addEventListener('abort', () => listeners.delete(listener));
+}
 
 /** @param {JournalEvent} [event] */
 export function dispatch(event) {

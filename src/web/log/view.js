@@ -3,6 +3,7 @@
 import { get, messageOf } from '../core/api.js';
 import { h, redraw } from '../core/dom.js';
 import { size } from '../core/format.js';
+import { listen } from '../core/stream.js';
 import { button } from '../parts/controls.js';
 import { highlight } from './lines.js';
 import { LogWindow } from './window.js';
@@ -48,6 +49,11 @@ export class LogView {
     this.#signal = signal;
     this.window = new LogWindow(source.path, source.params ?? {}, signal);
     this.window.onChange = () => this.#text && highlight(this.window.element, this.#text);
+    // What has been erased must leave the screen too. The subject may be only the ending of an ID.
+    const ending = String(source.subject.operation_id).toUpperCase();
+    listen(signal, (event) => {
+      if (event?.type === 'operation.erased' && event.operation_id?.toUpperCase().endsWith(ending)) this.window.follow();
+    });
     this.window.element.addEventListener('keydown', (event) => {
       if (event.key !== 'Home' && event.key !== 'End') return;
       event.preventDefault();
@@ -138,7 +144,7 @@ export class LogView {
               icon: 'last',
               pressed: log.isFollowing,
             }),
-        file && h('a.button', file, 'Download'),
+        file && !log.isGone && h('a.button', file, 'Download'),
       ),
       note && h('p.log-note', {}, note),
       log.element,

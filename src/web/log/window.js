@@ -101,6 +101,11 @@ export class LogWindow {
     return (this.#blocks.findLast(({ element }) => element.offsetTop <= top) ?? this.#blocks[0])?.start.offset ?? 0;
   }
 
+  /** Something was printed, and none of it is kept. */
+  get isGone() {
+    return this.#floor > 0 && this.#floor === this.size;
+  }
+
   /** Shows the end, and keeps to it. */
   follow() {
     this.isFollowing = true;
@@ -213,11 +218,8 @@ export class LogWindow {
   #fill(block, lines, { dropped_bytes, start_offset }) {
     if (dropped_bytes) {
       this.#floor = start_offset;
-      block.element.append(
-        Object.assign(document.createElement('p'), {
-          textContent: `Earlier output, up to ${size(start_offset)}, is no longer kept.`,
-        }),
-      );
+      const what = this.isGone ? 'Its output' : `Earlier output, up to ${size(start_offset)},`;
+      block.element.append(Object.assign(document.createElement('p'), { textContent: `${what} is no longer kept.` }));
     }
     const elements = lines.map(({ line, time }) => lineElement(line, time));
     block.element.append(...elements);

@@ -1,44 +1,24 @@
 // One operation: its log, steps, attempts and audit trail.
 
-import { get } from '../core/api.js';
+import { fetchAttempts, fetchAuditTrail, fetchOperation } from '../core/attempts.js';
 import { h } from '../core/dom.js';
-import { capitalized, elapsed, clockTime, shortId } from '../core/format.js';
+import { capitalized, elapsed, clockTime, parseDuration, preciseDuration, shortId, size, waitingSince } from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
-import { live, query } from '../core/live.js';
+import { live } from '../core/live.js';
 import { shortPath } from '../core/shared.js';
 import { LogView, outputOf } from '../log/view.js';
 import { stateBadge, stateIcon } from '../parts/icons.js';
-import { callout, card, facts, heading, loaded, scrollingText, projectAnchor, since, tag } from '../parts/layout.js';
+import { callout, card, facts, heading, loaded, scrollingText, projectAnchor, since, tag, withCodeSpans } from '../parts/layout.js';
 import { integrationResults } from '../parts/integration.js';
 import { attachHint, operationButtons, waitingFor } from '../parts/operations.js';
 
+/** @import { Attempts } from '../core/attempts.js' */
 /** @import { Live } from '../core/live.js' */
 /** @import { Page } from '../main.js' */
 /** @import { AuditEntry, JournalEvent, Operation, Path, Step } from '../types.js' */
 
-/** On either side of the one shown. */
-const MAX_ATTEMPTS = 10;
-
 /** @type {Record<string, string | undefined>} */
 const DOORS = { cli: 'the CLI', browser: 'the browser', http: 'HTTP', mcp: 'MCP' };
-
-/**
- * @param {string} id
- * @returns {Promise<Operation>}
- */
-const fetchOperation = async (id) => (await get(`/operations/${id}`)).operation;
-
-/** @param {string} id */
-async function fetchAttempts(id) {
-  const operation = await fetchOperation(id);
-  const attempts = [operation];
-  for (let count = 0; count < MAX_ATTEMPTS; count++) {
-    const [earlier, later] = [attempts[0].retry_of, attempts.at(-1)?.retried_by];
-    if (earlier) attempts.unshift(await fetchOperation(earlier));
-    if (later) attempts.push(await fetchOperation(later));
-  }
-  return { operation, attempts };
-}
 
 /**
  * Resolves `last` once, so that all parts of the page show the same operation.
@@ -62,20 +42,17 @@ export function page({ id }, signal) {
     const mayBeRetry = event.type === 'operation.queued' && event.payload.kind === operation.kind;
     return mayBeRetry || !!attempts?.some((attempt) => attempt.id === event.operation_id);
   };
-  /** @type {Live<{ operation: Operation, attempts: Operation[] }>} */
-  const chain = live(signal, () => fetchAttempts(id), filter);
-  /** @type {Live<{ items: AuditEntry[] }>} */
-  const audit = query(
-    signal,
-    '/audit',
-    { operation_id: id },
-    (event) => !!event.operation_id?.toUpperCase().endsWith(id.toUpperCase()),
-  );
+  const load = async () => {
+    const found = await fetchAttempts(id);
+    return { ...found, trail: await fetchAuditTrail(found.records) };
+  };
+  /** @type {Live<Attempts & { trail: AuditEntry[] }>} */
+  const chain = live(signal, load, filter);
   const log = new LogView(outputOf(id), signal);
 
   return () => [
     !chain.data && heading('Operation'),
-    loaded(chain, ({ operation, attempts }) =>
+    loaded(chain, ({ operation, attempts, records, trail }) =>
       h(
         'div.filling',
         {},
@@ -89,6 +66,7 @@ export function page({ id }, signal) {
         operation.state === 'queued' && callout('queued', h('p', {}, waitingFor(operation))),
         attachHint(operation) && callout('partial', attachHint(operation)),
         integrationResults(operation),
+        operation.erased && callout('queued', withCodeSpans(erasure(operation))),
         operation.output_lost && callout('partial', 'Some of its output could not be written to disk.'),
         h(
           'div.split',
@@ -96,20 +74,23 @@ export function page({ id }, signal) {
           operation.record
             ? card('Result', h('pre.json', {}, JSON.stringify(operation.result, null, 2)))
             : log.describe(operation.state === 'queued' ? 'It has not started yet.' : undefined),
-          h('div.side', {}, sideCards(operation, attempts, audit, log)),
+          h('div.side', {}, sideCards({ operation, attempts, records }, trail, log)),
         ),
       ),
     ),
   ];
 }
 
+/** @param {Operation} operation */
+const erasure = ({ kind }) =>
+  `\`coyard op erase\` has removed ${kind === 'command.batch' ? 'command lines from this batch' : 'its command line and output'}.`;
+
 /**
- * @param {Operation} operation
- * @param {Operation[]} attempts
- * @param {Live<{ items: AuditEntry[] }>} audit
+ * @param {Attempts} chain
+ * @param {AuditEntry[]} trail
  * @param {LogView} log
  */
-function sideCards(operation, attempts, audit, log) {
+function sideCards({ operation, attempts, records }, trail, log) {
   const hasBegun = (/** @type {string} */ name) =>
     operation.steps.some((step) => `${step.name}/`.startsWith(`${name}/`));
   const ahead = (operation.kind === 'action.run' && operation.plan?.steps?.filter(({ name }) => !hasBegun(name))) || [];
@@ -117,13 +98,12 @@ function sideCards(operation, attempts, audit, log) {
     ...operation.steps.map((_, index) => stepRow(operation.steps, index, log)),
     ...ahead.map(({ name }) => h('li', { key: name }, stateIcon('queued', 'not started'), h('div.ahead', {}, name))),
   ];
-  const chain = attempts.map((attempt) => attemptRow(attempt, operation));
-  const trail = loaded(audit, ({ items }) => h('ol.list', {}, items.map(auditRow)));
+  const rows = attempts.map((attempt) => attemptRow(attempt, operation));
   return [
     steps.length > 0 && card('Steps', h('ol.list', {}, steps)),
-    chain.length > 1 && card('Attempts', h('ol.list', {}, chain)),
-    card('Details', details(operation)),
-    card('Audit trail', trail),
+    rows.length > 1 && card('Attempts', h('ol.list', {}, rows)),
+    card('Details', details(operation, records[0])),
+    card('Audit trail', h('ol.list', {}, trail.map(auditRow))),
   ];
 }
 
@@ -196,21 +176,12 @@ function auditRow({ occurred_at, action, actor, door }) {
   );
 }
 
-/** @param {Operation} operation */
-function details({
-  id,
-  kind,
-  actor,
-  idempotency_key,
-  request,
-  plan,
-  result,
-  gates,
-  exit_code,
-  created_at,
-  started_at,
-  record,
-}) {
+/**
+ * @param {Operation} operation
+ * @param {Operation} first Its first record, which has the key that it was asked for under.
+ */
+function details(operation, first) {
+  const { id, request, plan, started_at, record, cpu_time, peak_memory_bytes } = operation;
   const code = (/** @type {string} */ text) => h('code', {}, text);
   const json = (/** @type {string} */ name, /** @type {unknown} */ value) =>
     Object.keys(value ?? {}).length > 0 &&
@@ -219,17 +190,20 @@ function details({
   return [
     facts([
       ['ID', code(id)],
-      ['Kind', code(kind)],
-      ['Asked by', actor],
+      ['Kind', code(operation.kind)],
+      ['Asked by', operation.actor],
       ['Task', typeof task === 'string' && h('a', { href: link(`tasks/${task}`) }, shortId(task))],
-      ['Key', idempotency_key !== id && code(idempotency_key)],
+      ['Key', first.idempotency_key !== first.id && code(first.idempotency_key)],
       ['Directory', cwd && code(shortPath(cwd))],
-      ['Gates', gates.join(', ')],
-      ['Waited', started_at && !record && elapsed(created_at, started_at)],
-      ['Exit status', exit_code],
+      ['Gates', operation.gates.join(', ')],
+      ['Due', operation.due_at && clockTime(operation.due_at)],
+      ['Waited', started_at && !record && elapsed(waitingSince(operation), started_at)],
+      ['CPU time', cpu_time && preciseDuration(parseDuration(cpu_time))],
+      ['Peak memory', peak_memory_bytes ? size(peak_memory_bytes) : null],
+      ['Exit status', operation.exit_code],
     ]),
     json('Request', request),
     json('Plan', plan),
-    !record && json('Result', result),
+    !record && json('Result', operation.result),
   ];
 }

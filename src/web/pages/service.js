@@ -2,7 +2,9 @@
 
 import { watchDeclarations } from '../core/declarations.js';
 import { h } from '../core/dom.js';
+import { isActive } from '../core/expected.js';
 import { LogView } from '../log/view.js';
+import { copyable } from '../parts/controls.js';
 import { callout, errorText, heading, projectAnchor, scrollingText } from '../parts/layout.js';
 import {
   isFailing,
@@ -36,6 +38,7 @@ export function page({ project = '', params: { name = '' } }, signal) {
       heading(name, summary, service && serviceButtons(service, revision)),
       !declarations.data && !!declarations.error && callout('failed', errorText(declarations.error)),
       [problem, reason].map((text) => text && callout('failed', scrollingText(text))),
+      service?.has_terminal && isActive(service) && h('p.attach.muted', {}, 'To type at its terminal, in its project:', copyable(`coyard attach ${name}`)),
       log.describe(),
     );
   };

@@ -1,7 +1,7 @@
 // One lane for each project, in which each operation shows how long it waited and how long it ran.
 
 import { h } from '../core/dom.js';
-import { duration, elapsed, humanized } from '../core/format.js';
+import { clockTime, duration, elapsed, humanized, waitingSince } from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
 import { query } from '../core/live.js';
 import { projectName } from '../core/shared.js';
@@ -131,10 +131,11 @@ function ticksOf({ from, to }, step) {
  * @param {Bar} bar
  * @param {Period} period
  */
-function timesOf({ created_at, started_at, finished_at }, { from, to }) {
-  const times = [created_at, started_at ?? finished_at, finished_at];
-  const [accepted, start, end] = times.map((time) => Math.min(to, Math.max(from, time ? Date.parse(time) : to)));
-  return { accepted, start, end };
+function timesOf(bar, { from, to }) {
+  const times = [waitingSince(bar), bar.started_at ?? bar.finished_at, bar.finished_at];
+  const [due, start, end] = times.map((time) => Math.min(to, Math.max(from, time ? Date.parse(time) : to)));
+  // It may have been cancelled before it was due.
+  return { due: Math.min(due, start), start, end };
 }
 
 /**
@@ -146,11 +147,12 @@ function pack(bars, period) {
   /** @type {number[]} */
   const busyUntil = [];
   return bars.map((bar) => {
-    const { accepted, start, end } = timesOf(bar, period);
-    const free = busyUntil.findIndex((time) => time <= accepted);
+    const { due, start, end } = timesOf(bar, period);
+    const free = busyUntil.findIndex((time) => time <= due);
     const row = free < 0 ? busyUntil.length : free;
-    busyUntil[row] = end;
-    return { bar, row, from: accepted, start, end };
+    // What has not ended keeps its row, even if it has no length yet.
+    busyUntil[row] = bar.finished_at ? end : Infinity;
+    return { bar, row, from: due, start, end };
   });
 }
 
@@ -165,7 +167,7 @@ function lane(bars, period, ticks, expanded) {
   const placed = pack(bars, period).filter(({ row }) => row < FIRST_ROWS || expanded.has(key));
   const hidden = bars.length - placed.length;
   const times = bars.map((bar) => timesOf(bar, period));
-  const waited = times.reduce((sum, { accepted, start }) => sum + start - accepted, 0);
+  const waited = times.reduce((sum, { due, start }) => sum + start - due, 0);
   const ran = times.reduce((sum, { start, end }) => sum + end - start, 0);
   const rows = 1 + Math.max(...placed.map(({ row }) => row));
   return h(
@@ -193,9 +195,10 @@ function lane(bars, period, ticks, expanded) {
  * @param {boolean} isTabStop The others are reached with j and k.
  */
 function barLink({ bar, row, from, start, end }, period, isTabStop) {
-  const { id, title, state, created_at, started_at, finished_at } = bar;
+  const { id, title, state, due_at, started_at, finished_at } = bar;
+  const due = due_at ? `due at ${clockTime(due_at)}, ` : '';
   const ran = started_at ? `, ran ${elapsed(started_at, finished_at)}` : '';
-  const description = `${title}: ${humanized(state)}; waited ${elapsed(created_at, started_at ?? finished_at)}${ran}`;
+  const description = `${title}: ${humanized(state)}; ${due}waited ${elapsed(waitingSince(bar), started_at ?? finished_at)}${ran}`;
   const style = {
     right: percent(period.to - end, period),
     width: percent(end - from, period),

@@ -67,14 +67,14 @@ async function askToStart(project) {
       integrate: !!answers.integrate,
       push: !!answers.integrate && !!answers.push,
     };
-    return mutate('fleet.start', project, request, [expected.projectFile(revision)]);
+    return mutate('fleet.start', project, request, [expected.fleet(fleet), expected.projectFile(revision)]);
   });
 }
 
 /** @param {FleetStatus} status */
 function fleetButtons({ project, fleet }) {
   const state = fleet?.state ?? 'stopped';
-  const stop = (/** @type {boolean} */ now) => ({ kind: 'fleet.stop', project, request: { now } });
+  const stop = (/** @type {boolean} */ now) => ({ kind: 'fleet.stop', project, request: { now }, expected: [expected.fleet(fleet)] });
   return [
     ['stopped', 'paused'].includes(state) &&
       button(state === 'paused' ? 'Resume fleet' : 'Start fleet', () => askToStart(project), { icon: 'play' }),

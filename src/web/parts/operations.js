@@ -2,7 +2,7 @@
 
 import { h } from '../core/dom.js';
 import { expected } from '../core/expected.js';
-import { clockTime, duration, elapsed, shortId, singleLine } from '../core/format.js';
+import { clockTime, duration, elapsed, shortId, singleLine, waitingSince } from '../core/format.js';
 import { operationLink } from '../core/links.js';
 import { latestLines, terminalOf } from '../core/shared.js';
 import { withoutEscapes } from '../log/ansi.js';
@@ -27,7 +27,7 @@ export function operationButtons(operation, isBare = false) {
     expected: [expected.operation(operation)],
   });
   const isActive = state === 'queued' || state === 'running';
-  const canRetry = !isActive && state !== 'succeeded' && !operation.retried_by && !operation.record;
+  const canRetry = !isActive && state !== 'succeeded' && !(operation.retried_by || operation.record || operation.erased);
   return [
     state === 'queued' &&
       !isNotDue(operation) &&
@@ -89,8 +89,8 @@ function detail(operation) {
  * @param {boolean} [namesProject]
  */
 export function operationRow(operation, namesProject = false) {
-  const { id, state, title, label, actor, created_at, started_at, finished_at } = operation;
-  const start = state === 'queued' ? !isNotDue(operation) && (operation.due_at ?? created_at) : started_at;
+  const { id, state, title, label, actor, started_at, finished_at } = operation;
+  const start = state === 'queued' ? !isNotDue(operation) && waitingSince(operation) : started_at;
   return h(
     'li.row',
     { key: id, 'data-state': state, 'data-retried': !!operation.retried_by },

@@ -91,12 +91,12 @@ function offerCurrent(operation, { revision, plan }) {
   const old = { verb: 'Retry the old one', submit: () => retryAsItWas(operation) };
   if (request.args) {
     const hint = `The page cannot pass arguments. For the current one, run \`coyard ${title}\`.`;
-    return showForm('coyard.toml has changed', [body, h('p', {}, withCodeSpans(hint))], old.verb, old.submit);
+    return showForm('The project file has changed', [body, h('p', {}, withCodeSpans(hint))], old.verb, old.submit);
   }
   // It is a new operation, which comes after nothing and is due now.
   const again = { ...request, after: undefined, at: undefined };
   const runCurrent = () => mutate(kind, project, again, [expected.projectFile(revision)]).then(onAccepted);
-  showForm('coyard.toml has changed', body, 'Run the current one', runCurrent, old);
+  showForm('The project file has changed', body, 'Run the current one', runCurrent, old);
 }
 
 /** @param {Operation} operation */
@@ -112,7 +112,7 @@ export async function retry(operation) {
       h('p', {}, 'A retry keeps the declaration that the operation was accepted with:'),
       h('pre', {}, commandsOf(operation.plan)),
     ];
-    return showForm('coyard.toml has changed', body, 'Retry the old one', () => retryAsItWas(operation));
+    return showForm('The project file has changed', body, 'Retry the old one', () => retryAsItWas(operation));
   }
   return current.is_changed ? offerCurrent(operation, current) : retryAsItWas(operation);
 }
