@@ -9,7 +9,7 @@ fn a_caller_names_a_suspended_daemon_before_and_after_it_is_answered() {
     let (daemon, mut latch) = (sandbox.daemon(), sandbox.latch("running"));
     let mut attached = sandbox.sh(&[], &format!("echo ready; {}", latch.wait())).spawn();
     attached.prints("ready");
-    daemon.signal(libc::SIGSTOP);
+    daemon.suspend();
     let mut late = sandbox.coyard(["status"]).spawn();
     late.says(&format!("kill -CONT {}", daemon.pid));
     attached.says("suspended");

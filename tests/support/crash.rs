@@ -25,7 +25,7 @@ impl Sandbox {
     /// The daemon dies without having noticed that its keepers did. Their commands live on.
     pub fn kill_daemon_and_keepers(&self) {
         let daemon = self.daemon();
-        daemon.signal(libc::SIGSTOP);
+        daemon.suspend();
         self.kill_keepers();
         daemon.signal(libc::SIGKILL);
         daemon.await_exit();

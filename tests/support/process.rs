@@ -343,4 +343,16 @@ impl Watched {
             send(self.pid, signal);
         }
     }
+
+    /// Returns once no thread of it runs. Linux stops each when it is next scheduled, and tells only the parent.
+    pub fn suspend(&self) {
+        self.signal(libc::SIGSTOP);
+        let runs = |thread: std::fs::DirEntry| {
+            std::fs::read_to_string(thread.path().join("status")).is_ok_and(|it| !it.contains("State:\tT"))
+        };
+        let threads = || std::fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
+        while self.is_alive() && threads().any(runs) {
+            std::thread::yield_now();
+        }
+    }
 }

@@ -212,7 +212,7 @@ fn a_copy_made_by_hand_neither_stops_nor_repeats_the_work_of_the_original() {
 
     for (files, first) in [(".", "stop"), ("coyard.db*", "stop"), ("coyard.db*", "start")] {
         let copy = Sandbox::new();
-        daemon.signal(libc::SIGSTOP);
+        daemon.suspend();
         let script = format!("cd $COYARD_HOME; cp -R {files} {}", copy.directory("home").display());
         let copied = original.shell(&script).run();
         daemon.signal(libc::SIGCONT);

@@ -86,7 +86,7 @@ fn situation(example: &str) -> String {
         () if mentions(&["op cancel", "op promote"]) => "coyard queue pause; id=$(coyard run -d true)".into(),
         () if mentions(&["op erase"]) => "id=$(coyard run -d true); coyard op wait $id".into(),
         () if mentions(&["op retry"]) => {
-            "id=$(coyard run -d test -e ok); coyard op wait $id || touch ok".into()
+            "id=$(coyard run -d --label sweep test -e ok); coyard op wait $id || touch ok".into()
         }
         () if mentions(&["restore"]) => "coyard run true; coyard backup coyard-backup.db".into(),
         () if mentions(&["coyard init"]) => "rm coyard.toml".into(),
