@@ -350,7 +350,8 @@ impl Watched {
         let runs = |thread: std::fs::DirEntry| {
             std::fs::read_to_string(thread.path().join("status")).is_ok_and(|it| !it.contains("State:\tT"))
         };
-        let threads = || std::fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
+        let threads =
+            || std::fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
         while self.is_alive() && threads().any(runs) {
             std::thread::yield_now();
         }

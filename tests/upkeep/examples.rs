@@ -82,6 +82,7 @@ fn situation(example: &str) -> String {
         () if mentions(&["task close"]) => submitted + "coyard integrate $id",
         () if mentions(&["integrate", "task reject", "task diff"]) => submitted,
         () if mentions(&["task submit", "task path", "task recover", "give-up", "assignment"]) => claimed,
+        () if mentions(&["task sync"]) => open + "coyard task claim $id",
         () if mentions(&["task"]) => open,
         () if mentions(&["op cancel", "op promote"]) => "coyard queue pause; id=$(coyard run -d true)".into(),
         () if mentions(&["op erase"]) => "id=$(coyard run -d true); coyard op wait $id".into(),
@@ -103,23 +104,30 @@ fn pages(is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
         .collect()
 }
 
-#[test]
-fn each_command_page_has_examples_that_work() {
-    for page in pages(|name| name.ends_with(".1")) {
-        let examples = examples(&page);
-        assert!(!examples.is_empty(), "{page} has no example");
-        for example in examples {
-            let sandbox = project();
-            if ENDLESS.iter().any(|words| example.contains(words)) {
-                run(&sandbox, &format!("{} --help", example.split('|').next().unwrap().trim()));
-            } else if example.contains("coyard completions") {
-                run(&sandbox, &example.replace("eval", "printf %s")).printed("_coyard");
-            } else {
-                let real = SAMPLES.iter().fold(example.clone(), |text, sample| text.replace(sample, "$id"));
-                run(&sandbox, &format!("{}\n{real}", situation(&example)));
-            }
+fn run_examples(page: &str) {
+    let examples = examples(page);
+    assert!(!examples.is_empty(), "{page} has no example");
+    for example in examples {
+        let sandbox = project();
+        if ENDLESS.iter().any(|words| example.contains(words)) {
+            run(&sandbox, &format!("{} --help", example.split('|').next().unwrap().trim()));
+        } else if example.contains("coyard completions") {
+            run(&sandbox, &example.replace("eval", "printf %s")).printed("_coyard");
+        } else {
+            let real = SAMPLES.iter().fold(example.clone(), |text, sample| text.replace(sample, "$id"));
+            run(&sandbox, &format!("{}\n{real}", situation(&example)));
         }
     }
+}
+
+#[test]
+fn each_command_page_has_examples_that_work() {
+    let pages = pages(|name| name.ends_with(".1"));
+    std::thread::scope(|scope| {
+        for share in pages.chunks(pages.len().div_ceil(6)) {
+            scope.spawn(|| share.iter().for_each(|page| run_examples(page)));
+        }
+    });
 }
 
 /// Each example in sections 5 and 7, with its page.
