@@ -34,12 +34,12 @@ export const fetchOperation = async (id) => (await get(`/operations/${id}`, { wa
 export async function fetchAttempts(id) {
   const operation = await fetchOperation(id);
   const [earlier, later, records] = [/** @type {Operation[]} */ ([]), /** @type {Operation[]} */ ([]), [operation]];
-  for (let record = operation; record.retry_of && earlier.length < MAX_ATTEMPTS; ) {
+  for (let record = operation; record.retry_of && earlier.length < MAX_ATTEMPTS;) {
     record = await fetchRecord(record.retry_of);
     if (!record.continued_by) earlier.unshift(record);
     else if (!earlier.length) records.unshift(record);
   }
-  for (let record = operation; record.retried_by && later.length < MAX_ATTEMPTS; ) {
+  for (let record = operation; record.retried_by && later.length < MAX_ATTEMPTS;) {
     record = await fetchOperation(record.retried_by);
     later.push(record);
   }

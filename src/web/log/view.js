@@ -52,7 +52,8 @@ export class LogView {
     // What has been erased must leave the screen too. The subject may be only the ending of an ID.
     const ending = String(source.subject.operation_id).toUpperCase();
     listen(signal, (event) => {
-      if (event?.type === 'operation.erased' && event.operation_id?.toUpperCase().endsWith(ending)) this.window.follow();
+      if (event?.type === 'operation.erased' && event.operation_id?.toUpperCase().endsWith(ending))
+        this.window.follow();
     });
     this.window.element.addEventListener('keydown', (event) => {
       if (event.key !== 'Home' && event.key !== 'End') return;

@@ -2,13 +2,33 @@
 
 import { fetchAttempts, fetchAuditTrail, fetchOperation } from '../core/attempts.js';
 import { h } from '../core/dom.js';
-import { capitalized, elapsed, clockTime, parseDuration, preciseDuration, shortId, size, waitingSince } from '../core/format.js';
+import {
+  capitalized,
+  elapsed,
+  clockTime,
+  parseDuration,
+  preciseDuration,
+  shortId,
+  size,
+  waitingSince,
+} from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
 import { live } from '../core/live.js';
 import { shortPath } from '../core/shared.js';
 import { LogView, outputOf } from '../log/view.js';
 import { stateBadge, stateIcon } from '../parts/icons.js';
-import { callout, card, facts, heading, loaded, scrollingText, projectAnchor, since, tag, withCodeSpans } from '../parts/layout.js';
+import {
+  callout,
+  card,
+  facts,
+  heading,
+  loaded,
+  scrollingText,
+  projectAnchor,
+  since,
+  tag,
+  withCodeSpans,
+} from '../parts/layout.js';
 import { integrationResults } from '../parts/integration.js';
 import { attachHint, operationButtons, waitingFor } from '../parts/operations.js';
 

@@ -38,7 +38,9 @@ export function page({ project = '', params: { name = '' } }, signal) {
       heading(name, summary, service && serviceButtons(service, revision)),
       !declarations.data && !!declarations.error && callout('failed', errorText(declarations.error)),
       [problem, reason].map((text) => text && callout('failed', scrollingText(text))),
-      service?.has_terminal && isActive(service) && h('p.attach.muted', {}, 'To type at its terminal, in its project:', copyable(`coyard attach ${name}`)),
+      service?.has_terminal &&
+        isActive(service) &&
+        h('p.attach.muted', {}, 'To type at its terminal, in its project:', copyable(`coyard attach ${name}`)),
       log.describe(),
     );
   };

@@ -74,7 +74,12 @@ async function askToStart(project) {
 /** @param {FleetStatus} status */
 function fleetButtons({ project, fleet }) {
   const state = fleet?.state ?? 'stopped';
-  const stop = (/** @type {boolean} */ now) => ({ kind: 'fleet.stop', project, request: { now }, expected: [expected.fleet(fleet)] });
+  const stop = (/** @type {boolean} */ now) => ({
+    kind: 'fleet.stop',
+    project,
+    request: { now },
+    expected: [expected.fleet(fleet)],
+  });
   return [
     ['stopped', 'paused'].includes(state) &&
       button(state === 'paused' ? 'Resume fleet' : 'Start fleet', () => askToStart(project), { icon: 'play' }),

@@ -27,7 +27,8 @@ export function operationButtons(operation, isBare = false) {
     expected: [expected.operation(operation)],
   });
   const isActive = state === 'queued' || state === 'running';
-  const canRetry = !isActive && state !== 'succeeded' && !(operation.retried_by || operation.record || operation.erased);
+  const canRetry =
+    !isActive && state !== 'succeeded' && !(operation.retried_by || operation.record || operation.erased);
   return [
     state === 'queued' &&
       !isNotDue(operation) &&
