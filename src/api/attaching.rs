@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use super::{Answer, Api, Caller, auth, project};
 use crate::contract::lending::Lending;
 use crate::contract::request::Role;
-use crate::contract::terminal::{AttachService, RECENT_LINES, RecentOutput};
+use crate::contract::terminal::{AttachService, RecentOutput};
 use crate::contract::{Context, Error, OperationId, Result};
 
 use crate::platform::stdio::Descriptors;
@@ -62,16 +62,14 @@ impl Answer for AttachService {
         let keeper = keeper_name(
             &service.ok_or_else(|| Error::conflict(format!("{name} is not running")))?.instance.id,
         );
-        if host.keepers.terminal(&keeper).is_none() {
-            return Err(Error::conflict(format!(
-                "{name} has no terminal; use `coyard logs -f --service {name}`"
-            )));
-        }
+        let terminal = host.keepers.terminal(&keeper).ok_or_else(|| {
+            Error::conflict(format!("{name} has no terminal; use `coyard logs -f --service {name}`"))
+        })?;
         let missing = || Error::invalid("a channel must be sent with this request");
         let channel =
             caller.waiter.caller.received.last().ok_or_else(missing)?.try_clone().cannot("attach")?;
         let log = host.logs.open(service_key(&project, name));
-        let text = log.last_text_of(log.start_of_tail(RECENT_LINES)..log.end(), 32 << 10);
+        let text = log.last_text_of(log.start_of_tail(terminal.recent_lines())..log.end(), 32 << 10);
         let _offer = host.keepers.offer(keeper.clone(), channel);
         host.keepers.attach(&keeper);
         Ok(RecentOutput { text })

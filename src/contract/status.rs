@@ -89,7 +89,7 @@ pub struct ProjectStatus {
 pub struct Running {
     #[serde(flatten)]
     pub operation: Operation,
-    /// The last line that it printed, as it was printed.
+    /// The last line that it printed, as it was printed. Null for a full-screen program.
     pub latest_line: Option<String>,
     /// Null if it has none.
     pub terminal: Option<TerminalStatus>,

@@ -14,6 +14,16 @@ use super::{OsText, Query};
 pub struct TerminalStatus {
     /// How many callers are attached. With none, a prompt waits for `coyard attach`.
     pub attached: usize,
+    /// A full-screen program has it.
+    #[serde(default)]
+    pub is_full_screen: bool,
+}
+
+impl TerminalStatus {
+    /// How many lines of earlier output a caller is shown when it attaches. A full screen is redrawn instead.
+    pub fn recent_lines(self) -> usize {
+        if self.is_full_screen { 0 } else { 40 }
+    }
 }
 
 /// Joins a service's terminal. It comes with the keeper's end of a channel, so only `coyard attach` can use it.
@@ -35,9 +45,6 @@ impl Query for AttachService {
 pub struct RecentOutput {
     pub text: String,
 }
-
-/// How many lines of earlier output a caller is shown when it attaches.
-pub const RECENT_LINES: usize = 40;
 
 /// The descriptors of a command that are its terminal, when no caller's are there to go by.
 pub const STANDARD_STREAMS: [i32; 3] = [0, 1, 2];

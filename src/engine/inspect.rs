@@ -117,13 +117,12 @@ impl Engine {
             numbers.into_iter().map(|it| db.operation_numbered(it)).collect::<Result<Vec<_>>>()
         };
         let running = db.select(&filter, NEWEST, 1000)?.into_iter().rev().map(|(number, _)| number).collect();
-        let running = read(running)?.into_iter().map(|operation| Running {
-            terminal: db
-                .first_id(operation.id)
-                .ok()
-                .and_then(|id| self.host.keepers.terminal(&id.to_string())),
-            latest_line: self.host.logs.open(operation.id).latest_line(),
-            operation,
+        let running = read(running)?.into_iter().map(|operation| {
+            let terminal =
+                db.first_id(operation.id).ok().and_then(|id| self.host.keepers.terminal(&id.to_string()));
+            let prints_lines = terminal.is_none_or(|terminal| !terminal.is_full_screen);
+            let latest_line = prints_lines.then(|| self.host.logs.open(operation.id).latest_line()).flatten();
+            Running { operation, latest_line, terminal }
         });
         let queued = queued.into_iter().filter_map(|id| self.describe(db, id).ok());
         Ok(ProjectStatus {

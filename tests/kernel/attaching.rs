@@ -50,14 +50,13 @@ fn ctrl_backslash_detaches_and_several_attach_at_once() {
 #[test]
 fn a_detached_command_can_be_given_a_terminal_and_a_full_screen_redraws() {
     let sandbox = Sandbox::new();
-    let mut latch = sandbox.latch("drawn");
-    let script = "trap 'echo redrawn $(stty size)' WINCH; printf '\\033[?1049h\\033[6n'";
-    let id =
-        sandbox.detach(&["--terminal"], &format!("{script}; {}; while :; do sleep .05; done", latch.wait()));
-    latch.release();
+    let script = "trap 'echo redrawn $(stty size)' WINCH; printf '\\033[?1049h\\033[6n%sing\\n' draw";
+    let id = sandbox.detach(&["--terminal"], &format!("{script}; while :; do sleep .05; done"));
+    sandbox.coyard(["logs", "--follow", &id]).spawn().prints("drawing");
     let mut terminal = attach(&sandbox, &[&id]);
     let before = terminal.shows("redrawn 24 80");
     assert!(before.contains("\x1b[?1049h") && !before.contains("\x1b[6n"), "{before:?}");
+    assert!(!before.contains("drawing"), "what it drew was printed as text: {before:?}");
     terminal.types("\x1b[92;5u");
     assert!(terminal.finish(0).contains("\x1b[?1049l"));
 }

@@ -194,6 +194,8 @@ fn the_readme_works_from_top_to_bottom() {
         match block.split_once('\n').unwrap() {
             ("sh", script) => drop(run(&sandbox, script)),
             ("toml", file) => drop(sandbox.write("coyard.toml", file)),
+            // A session at a terminal, which tests/kernel/attaching.rs has.
+            ("console", _) => {}
             (_, build) => {
                 drop(run(&sandbox, &build.replace("cargo run --release --", "coyard")).printed("hello"))
             }

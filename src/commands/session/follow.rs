@@ -14,8 +14,9 @@ use crate::commands::table::Effect;
 use crate::console::say;
 use crate::contract::log::Stream;
 use crate::contract::request::{Door, Receipt};
+use crate::contract::status::ShowStatus;
 use crate::contract::stream::{Format, Frame, Notice, SubmitOptions, Watch};
-use crate::contract::terminal::{AttachService, RECENT_LINES, STANDARD_STREAMS};
+use crate::contract::terminal::{AttachService, STANDARD_STREAMS};
 use crate::contract::{Error, Operation, Request, Result, Span};
 use crate::platform::socket::MAX_DESCRIPTORS;
 use crate::platform::stdio;
@@ -129,7 +130,10 @@ impl Session {
 
     /// Shows an operation's recent output and joins its terminal, until it ends.
     pub fn attach_to_operation(&self, operation: &Operation) -> Result<Reply> {
-        let (format, tail) = (Some(Format::Frames), Some(RECENT_LINES));
+        let status = self.query(&ShowStatus { project: Some(operation.project.clone()) })?;
+        let mut running = status.projects.iter().flat_map(|project| &project.running);
+        let terminal = running.find(|it| it.operation.id == operation.id).and_then(|it| it.terminal);
+        let (format, tail) = (Some(Format::Frames), Some(terminal.unwrap_or_default().recent_lines()));
         let watch = Watch { id: operation.id.to_string(), format, tail, explain: true, ..Watch::default() };
         let (client, mut relay) = (self.client()?, self.visit()?);
         say(format_args!("attaching to {}; Ctrl-\\ detaches", operation.named()));

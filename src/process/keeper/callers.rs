@@ -135,7 +135,10 @@ impl Callers {
         self.admit(output.end());
         self.new_stop.take().into_iter().for_each(|signal| self.announce_stop(signal));
         self.leaving.retain_mut(|caller| !caller.flush());
-        let status = self.terminal.as_ref().map(|_| TerminalStatus { attached: self.attached() });
+        let status = self.terminal.as_ref().map(|terminal| TerminalStatus {
+            attached: self.attached(),
+            is_full_screen: terminal.screen.is_full_screen(),
+        });
         if std::mem::replace(&mut self.reported, status) != status {
             status.inspect(|&status| outbox.push(&Event::Terminal(status), &[]));
         }
