@@ -54,6 +54,14 @@ pub fn pids() -> impl Iterator<Item = i32> {
     numbered_entries("/proc")
 }
 
+/// `None` if the process is gone, or the kernel was built without these lists.
+pub fn children(pid: i32) -> Option<Vec<i32>> {
+    let read = |thread| insist(|| fs::read_to_string(format!("/proc/{pid}/task/{thread}/children"))).ok();
+    let lists = Vec::from_iter(numbered_entries(&format!("/proc/{pid}/task")).filter_map(read));
+    let pids = lists.iter().flat_map(|list| list.split_ascii_whitespace()).filter_map(|it| it.parse().ok());
+    (!lists.is_empty()).then(|| pids.collect())
+}
+
 /// Gives `read` the numbered fields of the process's `stat` file, from 2 on: see proc(5).
 fn read_stat<T>(pid: i32, read: impl FnOnce(&[&str]) -> Option<T>) -> Option<T> {
     let mut stat = [0; 1024];

@@ -37,6 +37,11 @@ pub fn boot_id() -> String {
     String::from_utf8_lossy(&sysctl(c"kern.bootsessionuuid")).trim_end_matches('\0').to_owned()
 }
 
+/// Orphans go to launchd, so no list of children would cover a tree.
+pub fn children(_: i32) -> Option<Vec<i32>> {
+    None
+}
+
 pub fn pids() -> impl Iterator<Item = i32> {
     // PIDs stop at 99,999.
     let mut pids = vec![0i32; 100_000];

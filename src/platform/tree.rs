@@ -72,6 +72,29 @@ impl Identity {
         os::describe(self.pid).filter(|process| process.identity == self && !process.has_exited)
     }
 
+    /// This reaper and all below it, except what independent processes started. `None` if the system cannot list
+    /// them, or they keep changing.
+    fn with_descendants(self) -> Option<Vec<Process>> {
+        let (mut found, mut seen) = (vec![self.alive()?], HashSet::new());
+        // One that exits meanwhile leaves its children to the reaper, whose list is therefore read again.
+        for _ in 0..4 {
+            let mut unread = os::children(self.pid)?;
+            unread.retain(|pid| !seen.contains(pid));
+            if unread.is_empty() {
+                return Some(found);
+            }
+            while let Some(pid) = unread.pop() {
+                if let Some(process) = seen.insert(pid).then(|| os::describe(pid)).flatten() {
+                    if !process.is_independent {
+                        unread.extend(os::children(pid).into_iter().flatten());
+                    }
+                    found.push(process);
+                }
+            }
+        }
+        None
+    }
+
     /// A descriptor that becomes readable when this process exits, or `None` if it has.
     pub fn watch_exit(self) -> io::Result<Option<OwnedFd>> {
         let watch = os::watch_exit(self.pid);
@@ -102,6 +125,12 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    /// The processes that could be members. Where those are all below the reaper, no others are read.
+    fn candidates(&self) -> Vec<Process> {
+        let reaper = self.reaper.filter(|_| self.marker.is_none() && self.outputs.is_empty());
+        reaper.and_then(Identity::with_descendants).unwrap_or_else(|| os::pids().filter_map(os::describe).collect())
+    }
+
     fn marks(&self, process: &Process) -> bool {
         let pid = process.identity.pid;
         let has_marker = |marker: &String| {
@@ -142,7 +171,7 @@ impl Tree {
 
     fn scan(&mut self) {
         let (own, evidence) = (std::process::id() as i32, &self.evidence);
-        let all = Vec::from_iter(os::pids().filter_map(os::describe));
+        let all = evidence.candidates();
         let reaper = evidence.reaper.filter(|&reaper| all.iter().any(|it| it.identity == reaper));
         let candidates = all.into_iter().filter(|it| it.identity.pid != own && !it.is_independent);
         let (mut members, mut others): (Vec<_>, Vec<_>) = candidates.partition(|it| {
