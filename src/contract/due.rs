@@ -25,12 +25,16 @@ impl Due {
     /// Refuses a time that has passed, which is most likely a slip. A local time that the change to summer time
     /// skips is taken for an hour later.
     pub fn resolve(self, now: Timestamp, zone: &TimeZone) -> Result<Timestamp> {
-        let local = |time: DateTime| zone.to_timestamp(time).ok().map(Timestamp::from);
+        // At the end of summer time, clocks show an hour twice.
+        let local = |time: DateTime| {
+            let shown = zone.to_ambiguous_timestamp(time);
+            let instants = [shown.compatible(), shown.later()].into_iter().flatten();
+            instants.map(Timestamp::from).find(|&due| due >= now)
+        };
         let today = zone.to_datetime(now.into()).date();
         let due = match self {
             Self::After(span) => Some(now.after(span.min(Span::FOREVER).0)),
             Self::TimeOfDay(time) => local(today.to_datetime(time))
-                .filter(|&due| due >= now)
                 .or_else(|| local(today.tomorrow().ok()?.to_datetime(time))),
             Self::Local(time) => local(time),
             Self::Instant(time) => Some(time),
@@ -89,6 +93,12 @@ mod tests {
             ("2027-01-05T00:30:00Z", "2:00", "2027-01-05T01:00:00Z"),
             ("2027-01-05T01:00:01Z", "02:00", "2027-01-06T01:00:00Z"),
             ("2027-03-27T12:00:00Z", "02:30", "2027-03-28T01:30:00Z"),
+            ("2027-03-27T08:30:00Z", "09:00", "2027-03-28T07:00:00Z"),
+            ("2027-03-28T00:30:00Z", "+1h", "2027-03-28T01:30:00Z"),
+            ("2027-10-31T00:10:00Z", "02:30", "2027-10-31T00:30:00Z"),
+            ("2027-10-31T01:10:00Z", "02:30", "2027-10-31T01:30:00Z"),
+            ("2027-10-31T01:10:00Z", "2027-10-31 02:30", "2027-10-31T01:30:00Z"),
+            ("2027-10-31T01:40:00Z", "02:30", "2027-11-01T01:30:00Z"),
             ("2027-10-30T07:30:00Z", "09:00", "2027-10-31T08:00:00Z"),
             ("2027-01-05T00:00:00Z", "2027-07-01 09:00", "2027-07-01T07:00:00Z"),
             ("2027-01-05T00:00:00Z", "2027-07-01T09:00:00-04:00", "2027-07-01T13:00:00Z"),

@@ -13,7 +13,7 @@ use crate::contract::{Error, OsText, Result};
 use crate::platform::service::is_port_taken;
 use crate::store::{Db, Store};
 
-/// Below the ports that Linux and macOS set_goal to outgoing connections.
+/// Below the ports that Linux and macOS give to outgoing connections.
 const AUTOMATIC: Range<u16> = 20_000..32_000;
 
 type Ports = BTreeMap<String, u16>;
