@@ -63,7 +63,7 @@ fn to_values(offer: &Offer, command: &'static Command, arguments: &Map<String, J
     let mut values = Values::default();
     for (name, given) in arguments.iter().filter(|(name, given)| *name != FULL && !given.is_null()) {
         let Some(param) =
-            params.iter().find(|param| [param_name(param), param.name].contains(&name.as_str()))
+            params.iter().find(|param| param_name(param) == name)
         else {
             let names: Vec<_> = params.iter().map(param_name).collect();
             let (tool, hint) = (tool_name(command), suggestion(name, names.iter().copied()));
@@ -121,7 +121,7 @@ fn check_reach(offer: &Offer, session: &Session, values: &Values) -> Result<()> 
         // A label could stand for any kind of operation.
         let Some(reference) = RetryArgs::parse(values)?.operation else {
             return Err(Error::invalid("this tool retries one operation, by its `operation_id`")
-                .argument("operation"));
+                .argument("operation_id"));
         };
         let lookup = operations::lookup(session, reference, false)?;
         let operation = session.query(&lookup)?.operation;
@@ -150,5 +150,5 @@ fn check_project(offer: &Offer, session: &Session) -> Result<()> {
         return Ok(());
     }
     let message = format!("{project} is neither this server's project nor the directory of one of its tasks");
-    Err(Error::denied(message).argument("project"))
+    Err(Error::denied(message).argument("directory"))
 }

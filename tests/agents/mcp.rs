@@ -21,7 +21,7 @@ fn an_agent_completes_a_task_with_tools_alone() {
     assert_eq!(mcp.data("prime", json!({}))["ready_tasks"][0]["task_id"], task);
     let worktree = text(&mcp.data("task_claim", json!({ "key": "claim-answer" }))["worktree"]);
     fs::write(format!("{worktree}/answer"), "42").unwrap();
-    let checked = mcp.data("do", json!({ "action": "check", "project": worktree, "key": "check-answer" }));
+    let checked = mcp.data("do", json!({ "action": "check", "directory": worktree, "key": "check-answer" }));
     assert_eq!((&checked["output_tail"], &checked["operation"]["actor"]), (&json!("42"), &json!("ada")));
     mcp.data(
         "task_submit",
@@ -65,7 +65,7 @@ fn a_client_that_gives_up_and_repeats_the_key_gets_the_original_operation() {
     assert_eq!((&repeated["replayed"], &repeated["operation"]["state"]), (&json!(true), &json!("running")));
     let id = &repeated["operation"]["id"];
     assert_eq!(
-        mcp.data("op_wait", json!({ "operation": [id], "wait": 0.01 }))["operation"]["state"],
+        mcp.data("op_wait", json!({ "operation_id": [id], "wait": 0.01 }))["operation"]["state"],
         "running"
     );
 
@@ -75,7 +75,7 @@ fn a_client_that_gives_up_and_repeats_the_key_gets_the_original_operation() {
         (&late["id"], &late["result"]["structuredContent"]["data"]["operation"]["id"]),
         (&json!(abandoned), id)
     );
-    assert_eq!(mcp.data("op_wait", json!({ "operation": id }))["operation"]["state"], "succeeded");
+    assert_eq!(mcp.data("op_wait", json!({ "operation_id": id }))["operation"]["state"], "succeeded");
     assert_eq!(sandbox.read("runs"), "ran\n");
 }
 
@@ -90,7 +90,7 @@ fn cancelling_a_call_or_closing_the_server_ends_only_the_wait() {
     );
     mcp.request("ping", json!({}));
     latch.release();
-    assert_eq!(mcp.data("op_wait", json!({ "operation": "last" }))["operation"]["state"], "succeeded");
+    assert_eq!(mcp.data("op_wait", json!({ "operation_id": "last" }))["operation"]["state"], "succeeded");
 
     mcp.begin("do", json!({ "action": "slow", "key": "abandoned-call" }));
     latch.reached();
@@ -128,7 +128,7 @@ fn every_tool_has_a_valid_schema_and_each_mutation_needs_a_key() {
         let details = mcp.error("send", arguments)["details"].take();
         assert_eq!(details, json!({ "argument": fault, "retry": "same_id" }));
     }
-    assert_eq!(mcp.data("inbox", json!({ "after": null }))["items"], json!([]));
+    assert_eq!(mcp.data("inbox", json!({ "cursor": null }))["items"], json!([]));
 }
 
 #[test]
@@ -145,13 +145,13 @@ fn no_tool_leads_to_an_arbitrary_command_unless_that_is_allowed() {
     }
     let with_arguments = mcp.error("do", json!({ "action": "fail", "args": ["x"], "key": "with-arguments" }));
     assert_eq!(with_arguments["details"]["argument"], "args");
-    let elsewhere = json!({ "action": "fail", "project": foreign, "key": "elsewhere" });
+    let elsewhere = json!({ "action": "fail", "directory": foreign, "key": "elsewhere" });
     assert_eq!(mcp.error("do", elsewhere.clone())["code"], "permission_denied");
     for id in [failed(&["run", "--", "false"]), failed(&["do", "fail", "--", "x"])] {
-        let retry = mcp.error("op_retry", json!({ "operation": id, "key": "retry-command" }));
+        let retry = mcp.error("op_retry", json!({ "operation_id": id, "key": "retry-command" }));
         assert_eq!(retry["code"], "permission_denied");
     }
-    let retry = mcp.error("op_retry", json!({ "operation": failed(&["do", "fail"]), "key": "retry-action" }));
+    let retry = mcp.error("op_retry", json!({ "operation_id": failed(&["do", "fail"]), "key": "retry-action" }));
     assert_eq!(retry["details"]["operation"]["failure"]["code"], "EXIT_NONZERO");
     assert!(!foreign.join("ran").exists());
 
@@ -183,7 +183,7 @@ fn results_stay_small() {
         mcp.data("send", json!({ "to": "operator", "text": "x".repeat(100_000), "key": "long-message" }));
     assert!(sent.to_string().len() < 200, "{sent}");
     assert!(mcp.data("op_list", json!({})).to_string().len() < 4 << 10);
-    let whole = mcp.data("op_show", json!({ "operation": sent["message_id"] }));
+    let whole = mcp.data("op_show", json!({ "operation_id": sent["message_id"] }));
     assert_eq!(text(&whole["operation"]["request"]["text"]).len(), 100_000);
 }
 

@@ -68,6 +68,8 @@ fn one_thing_has_one_name_and_every_field_can_be_had() {
         );
     }
     let task_id = mcp.data("task_create", json!({ "title": "Answer", "key": "create-it" }))["task_id"].take();
+    let refusal = mcp.request("tools/call", json!({ "name": "task_show", "arguments": { "task": task_id } }));
+    assert!(text(&refusal["result"]["content"][0]["text"]).contains("only [task_id"), "{refusal}");
     let spawn = json!({ "provider": "mine", "task_id": task_id, "key": "spawn-it", "full": true });
     let operation = mcp.data("spawn", spawn)["operation"].take();
     assert_eq!(operation["request"]["task_id"], task_id);

@@ -174,7 +174,7 @@ fn damaged_mcp_messages() {
     let sound = [
         r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}"#,
         r#"{"jsonrpc":"2.0","id":"é","method":"ping"}"#,
-        r#"{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"op_show","arguments":{"operation":"last"}}}"#,
+        r#"{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"op_show","arguments":{"operation_id":"last"}}}"#,
         r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}"#,
     ];
     let (mut dice, mut input) = (Dice(1), Vec::new());
