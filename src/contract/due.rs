@@ -34,8 +34,9 @@ impl Due {
         let today = zone.to_datetime(now.into()).date();
         let due = match self {
             Self::After(span) => Some(now.after(span.min(Span::FOREVER).0)),
-            Self::TimeOfDay(time) => local(today.to_datetime(time))
-                .or_else(|| local(today.tomorrow().ok()?.to_datetime(time))),
+            Self::TimeOfDay(time) => {
+                local(today.to_datetime(time)).or_else(|| local(today.tomorrow().ok()?.to_datetime(time)))
+            }
             Self::Local(time) => local(time),
             Self::Instant(time) => Some(time),
         };

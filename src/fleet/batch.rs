@@ -1,7 +1,7 @@
 //! A fleet's integrations: what it asks for, and what it makes of the outcome.
 
 use crate::contract::fleet::{Fleet, FleetPause, PauseCode};
-use crate::contract::task::{Assignment, IntegrateTask, Integrated, NamedTask, TaskOutcome};
+use crate::contract::task::{Assignment, IntegrateTask, Integrated, NamedTask, TaskOutcome, TaskResult};
 use crate::contract::{Failure, FailureCode, Operation, Result, State, json};
 use crate::store::Store;
 use crate::store::fleets::FleetRecord;
@@ -48,15 +48,21 @@ pub fn finish(store: &Store, record: &FleetRecord, ended: &Operation, fruitless:
     })
 }
 
-/// Why an integration left tasks as they were. A task that was handed back is no obstacle.
+/// Why an integration left tasks as they were. A fault in a task's own work is no obstacle to the others, even if
+/// that work was withdrawn before it could be handed back.
 fn obstacle(ended: &Operation) -> Option<Failure> {
     let failure = ended.failure.clone()?;
     let result = ended.result.as_ref().and_then(|result| json::read::<Integrated>(result).ok());
     let tasks = result.map(|result| result.tasks).unwrap_or_default();
-    if !tasks.iter().any(|task| task.outcome == TaskOutcome::HandedBack) {
+    let is_at_fault = |task: &TaskResult| {
+        let code = task.failure.as_ref().map(|failure| failure.code);
+        task.outcome == TaskOutcome::HandedBack
+            || matches!(code, Some(FailureCode::MergeConflict | FailureCode::VerifyFailed))
+    };
+    if !tasks.iter().any(is_at_fault) {
         return Some(failure);
     }
-    tasks.into_iter().find(|task| task.outcome == TaskOutcome::NotIntegrated)?.failure
+    tasks.into_iter().filter(|task| !is_at_fault(task)).find_map(|task| task.failure)
 }
 
 fn may_pass(code: FailureCode) -> bool {

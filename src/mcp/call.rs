@@ -62,9 +62,7 @@ fn to_values(offer: &Offer, command: &'static Command, arguments: &Map<String, J
     let params: Vec<_> = offer.params(command).collect();
     let mut values = Values::default();
     for (name, given) in arguments.iter().filter(|(name, given)| *name != FULL && !given.is_null()) {
-        let Some(param) =
-            params.iter().find(|param| param_name(param) == name)
-        else {
+        let Some(param) = params.iter().find(|param| param_name(param) == name) else {
             let names: Vec<_> = params.iter().map(param_name).collect();
             let (tool, hint) = (tool_name(command), suggestion(name, names.iter().copied()));
             let message =

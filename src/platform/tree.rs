@@ -128,7 +128,9 @@ impl Evidence {
     /// The processes that could be members. Where those are all below the reaper, no others are read.
     fn candidates(&self) -> Vec<Process> {
         let reaper = self.reaper.filter(|_| self.marker.is_none() && self.outputs.is_empty());
-        reaper.and_then(Identity::with_descendants).unwrap_or_else(|| os::pids().filter_map(os::describe).collect())
+        reaper
+            .and_then(Identity::with_descendants)
+            .unwrap_or_else(|| os::pids().filter_map(os::describe).collect())
     }
 
     fn marks(&self, process: &Process) -> bool {

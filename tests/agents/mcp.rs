@@ -151,7 +151,8 @@ fn no_tool_leads_to_an_arbitrary_command_unless_that_is_allowed() {
         let retry = mcp.error("op_retry", json!({ "operation_id": id, "key": "retry-command" }));
         assert_eq!(retry["code"], "permission_denied");
     }
-    let retry = mcp.error("op_retry", json!({ "operation_id": failed(&["do", "fail"]), "key": "retry-action" }));
+    let retry =
+        mcp.error("op_retry", json!({ "operation_id": failed(&["do", "fail"]), "key": "retry-action" }));
     assert_eq!(retry["details"]["operation"]["failure"]["code"], "EXIT_NONZERO");
     assert!(!foreign.join("ran").exists());
 

@@ -21,7 +21,10 @@ fn work_for_later_holds_nothing_up_outlives_the_daemon_and_replays() {
         let run = sandbox.coyard(["run", "-d", "--at", time, "true"]).env("TZ", "CET-1CEST,M3.5.0,M10.5.0/3");
         text(&run.data()["operation"]["due_at"])[..16].to_owned()
     };
-    assert_eq!(["2999-01-01 09:00", "2999-07-01 09:00"].map(in_paris), ["2999-01-01T08:00", "2999-07-01T07:00"]);
+    assert_eq!(
+        ["2999-01-01 09:00", "2999-07-01 09:00"].map(in_paris),
+        ["2999-01-01T08:00", "2999-07-01T07:00"]
+    );
 
     let soon = || sandbox.coyard(["run", "-d", "--key", "in-a-moment", "--at", "+500ms", "true"]).data();
     let id = soon()["operation"]["id"].take();

@@ -48,6 +48,25 @@ fn a_batch_goes_on_from_every_stage_and_repeats_no_check() {
 }
 
 #[test]
+fn work_that_was_handed_back_stays_so_although_its_owner_has_submitted_again() {
+    let repo = Repository::verified_by("test ! -e bad");
+    let [_, bad] = ["echo new > a", "touch bad"].map(|script| repo.submitted(script));
+    let (hook, daemon) = (repo.hook("close.after_record"), repo.daemon());
+    let id = detach(repo.coyard(["integrate", "--all", "--close"]));
+    let reached = hook.reached();
+    repo.sh_in(&bad.worktree, "mv bad good");
+    repo.coyard(["task", "submit", &bad.task, "--commit", "--summary", "Mended"]).ok();
+    reached.kill();
+    daemon.await_exit();
+    repo.daemon();
+    assert_eq!(
+        Repository::outcomes(&repo.outcome(&id)["result"]),
+        ["integrated", "handed_back VERIFY_FAILED"]
+    );
+    repo.coyard(["integrate", "--all"]).ok();
+}
+
+#[test]
 fn a_check_that_is_running_is_neither_disturbed_nor_started_again() {
     let repo = Repository::new();
     let mut latch = repo.latch("check");

@@ -93,7 +93,7 @@ impl<'a, 'r> Candidates<'a, 'r> {
                     ),
                     None => advice("edit out the conflict markers"),
                 };
-                return Ok(Err(Refusal { failure, advice: Some(advice), output: String::new() }));
+                return Ok(Err(Refusal::blaming(failure, advice, String::new())));
             }
         };
         if let Some(refusal) = self.refuse_changed_checks(submission, &own_base, &candidate)? {
@@ -188,8 +188,7 @@ impl<'a, 'r> Candidates<'a, 'r> {
             Some(Failure { message, .. }) => {
                 let message = format!("{} failed verification: {message}", abbreviate(commit));
                 let failure = Failure { code: FailureCode::VerifyFailed, message };
-                let (advice, output) = (Some(advice("fix this")), self.run.output_since(printed));
-                let refusal = Refusal { failure, advice, output };
+                let refusal = Refusal::blaming(failure, advice("fix this"), self.run.output_since(printed));
                 progress.failed.insert(commit.to_owned(), refusal.clone());
                 Err(refusal)
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::contract::task::{IntegrationPlan, TaskId};
-use crate::contract::{Failure, FailureCode, Operation, Result, json, to_json};
+use crate::contract::{Failure, FailureCode, Operation, Result, is_default, json, to_json};
 use crate::executor::Run;
 use crate::executor::action::stored_plan;
 use crate::executor::tasks::preparation::Preparation;
@@ -67,6 +67,9 @@ pub struct Refusal {
     /// The end of a failed check's output. It is not stored, since it may hold secrets.
     #[serde(skip)]
     pub output: String,
+    /// The owner has been told, and may be at work again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_handed_back: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -97,7 +100,16 @@ pub fn join_key(submission: usize, onto: &str) -> String {
 
 impl Refusal {
     pub fn blameless(code: FailureCode, message: String) -> Self {
-        Self { failure: Failure { code, message }, advice: None, output: String::new() }
+        Self {
+            failure: Failure { code, message },
+            advice: None,
+            output: String::new(),
+            is_handed_back: false,
+        }
+    }
+
+    pub fn blaming(failure: Failure, advice: String, output: String) -> Self {
+        Self { failure, advice: Some(advice), output, is_handed_back: false }
     }
 }
 

@@ -4,7 +4,7 @@ use super::landing::Integration;
 use super::plan::{Entry, Refusal, Verdict};
 use super::still_submitted;
 use crate::contract::task::{
-    Closure, Integrated, IntegrationFailure, OnlyTask, TaskOutcome, TaskResult, TaskState,
+    Assignment, Closure, Integrated, IntegrationFailure, OnlyTask, TaskOutcome, TaskResult, TaskState,
 };
 use crate::contract::text::clip;
 use crate::contract::{Failure, FailureCode, OperationId, Result, to_json};
@@ -16,17 +16,19 @@ use crate::store::Tx;
 impl Integration {
     /// `stopped` is why the plan was not carried out to its end.
     pub fn finish(mut self, run: &mut Run, stopped: Option<Failure>) -> Result<Integrated, Halt> {
-        let mut tasks = self.plan.tasks.clone();
-        if let Some(Failure { code, message }) = stopped.clone().filter(|_| !self.is_pushed) {
-            // A conflict or a failed check may have been with work that has not landed after all.
-            let refusal = Refusal::blameless(code, message);
-            tasks.iter_mut().for_each(|it| it.verdict = Some(Verdict::Refused(refusal.clone())));
-        }
+        // A conflict or a failed check may have been with work that has not landed after all.
+        let overruled = stopped.clone().filter(|_| !self.is_pushed);
+        let overruled = overruled.map(|it| Verdict::Refused(Refusal::blameless(it.code, it.message)));
         self.plan.progress.joins.retain(|_, _| stopped.is_some() || self.plan.candidate_commit.is_none());
-        let (id, plan, entries) = (run.operation().id, to_json(&self.plan), tasks.clone());
+        let (id, plan) = (run.operation().id, self.plan.clone());
         let results = run.host().store.write(move |tx| {
-            tx.set_plan(id, &plan)?;
-            entries.iter().map(|entry| record(tx, entry, id)).collect()
+            let mut plan = plan.clone();
+            let results = plan.tasks.iter_mut().map(|entry| match overruled {
+                Some(_) => record(tx, &mut Entry { verdict: overruled.clone(), ..entry.clone() }, id),
+                None => record(tx, entry, id),
+            });
+            let results = results.collect::<Result<_>>()?;
+            tx.set_plan(id, &to_json(&plan)).map(|()| results)
         })?;
         let mut result = self.describe(results, stopped.is_none());
         run.set_result(&result);
@@ -74,14 +76,21 @@ impl Integration {
     }
 }
 
-fn record(tx: &Tx, entry: &Entry, by: OperationId) -> Result<TaskResult> {
-    let (outcome, failure) = match &entry.verdict {
+fn record(tx: &Tx, entry: &mut Entry, by: OperationId) -> Result<TaskResult> {
+    let work = still_submitted(tx, entry).ok().filter(|it| it.integration.is_none());
+    let (outcome, failure) = match &mut entry.verdict {
         Some(Verdict::Lands(landing)) => {
             settle::record_applied(tx, &landing.plan, by)?;
             (if landing.is_new { TaskOutcome::Integrated } else { TaskOutcome::AlreadyApplied }, None)
         }
         Some(Verdict::Refused(refusal)) => {
-            (record_refusal(tx, entry, refusal, by)?, Some(refusal.failure.clone()))
+            if let Some(work) = work.filter(|_| !refusal.is_handed_back) {
+                record_refusal(tx, &work, refusal, by)?;
+                refusal.is_handed_back = refusal.advice.is_some();
+            }
+            let outcome =
+                if refusal.is_handed_back { TaskOutcome::HandedBack } else { TaskOutcome::NotIntegrated };
+            (outcome, Some(refusal.failure.clone()))
         }
         None => (TaskOutcome::NotIntegrated, None),
     };
@@ -90,14 +99,11 @@ fn record(tx: &Tx, entry: &Entry, by: OperationId) -> Result<TaskResult> {
     Ok(TaskResult { task_id, title, submitted_commit, outcome, failure, changed_checks, closed: None })
 }
 
-fn record_refusal(tx: &Tx, entry: &Entry, refusal: &Refusal, by: OperationId) -> Result<TaskOutcome> {
-    let work = still_submitted(tx, entry).ok().filter(|it| it.integration.is_none());
-    let Some(work) = work else { return Ok(TaskOutcome::NotIntegrated) };
-    let Refusal { failure, advice, output } = refusal;
+fn record_refusal(tx: &Tx, work: &Assignment, refusal: &Refusal, by: OperationId) -> Result<()> {
+    let Refusal { failure, advice, output, .. } = refusal;
     let output = if output.is_empty() { String::new() } else { format!(" The output ended:\n\n{output}") };
     let feedback =
         advice.as_ref().map(|it| format!("Integration {by} failed: {}. {it}{output}", failure.message));
-    let outcome = if feedback.is_some() { TaskOutcome::HandedBack } else { TaskOutcome::NotIntegrated };
     tx.change_assignment(work.id, by, |it| {
         // Feedback that still stands keeps the failure that it is about.
         if let Some(submission) =
@@ -106,8 +112,8 @@ fn record_refusal(tx: &Tx, entry: &Entry, refusal: &Refusal, by: OperationId) ->
             submission.failure = Some(IntegrationFailure { failure: failure.clone(), operation_id: by });
         }
         it.feedback = feedback.or(it.feedback.take());
-    })?;
-    Ok(outcome)
+    })
+    .map(drop)
 }
 
 fn pushed_only(Failure { code, message }: Failure) -> Halt {
