@@ -76,60 +76,84 @@ pub fn with_dependants(records: &[ServiceRecord], names: &[String]) -> BTreeSet<
 pub(super) struct StopSequence<'a> {
     supervisor: &'a Supervisor,
     waker: &'a Arc<Waker>,
-    /// Each with whether it is to stop. The others still determine the order of those that are.
-    waiting: Vec<(Instance, bool)>,
+    waiting: Vec<Waiting>,
     stopping: Vec<Arc<Handle>>,
     /// Those with a process that has outlasted SIGKILL.
     stuck: Vec<String>,
 }
 
+struct Waiting {
+    instance: Instance,
+    /// One that is not to stop still determines the order of those that are.
+    stops: bool,
+    /// How many of those that are waiting or stopping need it.
+    dependants: usize,
+}
+
 impl<'a> StopSequence<'a> {
-    pub fn new(supervisor: &'a Supervisor, waker: &'a Arc<Waker>, waiting: Vec<(Instance, bool)>) -> Self {
-        Self { supervisor, waker, waiting, stopping: Vec::new(), stuck: Vec::new() }
+    /// Takes each service with whether it is to stop.
+    pub fn new(supervisor: &'a Supervisor, waker: &'a Arc<Waker>, services: Vec<(Instance, bool)>) -> Self {
+        let waiting = services.iter().map(|(instance, stops)| Waiting {
+            instance: instance.clone(),
+            stops: *stops,
+            dependants: services.iter().filter(|(other, _)| other.needs(instance)).count(),
+        });
+        Self { supervisor, waker, waiting: waiting.collect(), stopping: Vec::new(), stuck: Vec::new() }
     }
 
     /// Starts to stop no more of them. True if that spares any.
     fn abandon(&mut self) -> bool {
-        std::mem::take(&mut self.waiting).iter().any(|&(_, stops)| stops)
+        std::mem::take(&mut self.waiting).iter().any(|it| it.stops)
     }
 
     /// Does all that can be done now, and reports each service's progress. True once nothing is left.
     pub fn advance(&mut self, mut progress: impl FnMut(&str, StepState)) -> bool {
-        loop {
-            self.stopping.retain(|handle| {
-                let (name, report) = (&handle.instance.name, handle.report());
-                if report.is_finished {
-                    // It may have ended by itself just before it was asked to.
-                    if report.status.state != ServiceState::Stopped {
-                        self.supervisor.mark_stopped(&handle.instance);
-                    }
-                    progress(name, StepState::Succeeded);
-                } else if report.is_stuck {
-                    self.stuck.push(name.clone());
-                    progress(name, StepState::Failed);
+        for handle in std::mem::take(&mut self.stopping) {
+            let (instance, report) = (&handle.instance, handle.report());
+            if report.is_finished {
+                // It may have ended by itself just before it was asked to.
+                if report.status.state != ServiceState::Stopped {
+                    self.supervisor.mark_stopped(instance);
                 }
-                !report.is_finished && !report.is_stuck
-            });
-            let Some(next) = self.next() else { return self.stopping.is_empty() };
-            let (instance, stops) = self.waiting.remove(next);
-            match self.supervisor.handle(&instance) {
-                _ if !stops => {}
-                None => self.supervisor.mark_stopped(&instance),
+                progress(&instance.name, StepState::Succeeded);
+            } else if report.is_stuck {
+                self.stuck.push(instance.name.clone());
+                progress(&instance.name, StepState::Failed);
+            } else {
+                self.stopping.push(handle);
+                continue;
+            }
+            self.release_needs_of(instance);
+        }
+        while let Some(Waiting { instance, stops, .. }) = self.take_next() {
+            match self.supervisor.handle(&instance).filter(|_| stops) {
                 Some(handle) => {
                     handle.watch(self.waker);
                     handle.set_goal(Goal::Stop);
                     progress(&instance.name, StepState::Running);
                     self.stopping.push(handle);
+                    // It may have ended before it was watched.
+                    self.waker.wake();
+                }
+                None => {
+                    stops.then(|| self.supervisor.mark_stopped(&instance));
+                    self.release_needs_of(&instance);
                 }
             }
         }
+        self.stopping.is_empty()
     }
 
-    fn next(&self) -> Option<usize> {
-        let others = self.waiting.iter().map(|(it, _)| it).chain(self.stopping.iter().map(|it| &it.instance));
-        let is_needed = |it: &Instance| others.clone().any(|other| other.needs(it));
+    fn release_needs_of(&mut self, gone: &Instance) {
+        for need in self.waiting.iter_mut().filter(|it| gone.needs(&it.instance)) {
+            need.dependants = need.dependants.saturating_sub(1);
+        }
+    }
+
+    fn take_next(&mut self) -> Option<Waiting> {
         // Services started from different versions of the file can need each other.
         let is_deadlock = self.stopping.is_empty() && !self.waiting.is_empty();
-        self.waiting.iter().position(|(it, _)| !is_needed(it)).or(is_deadlock.then_some(0))
+        let next = self.waiting.iter().position(|it| it.dependants == 0).or(is_deadlock.then_some(0))?;
+        Some(self.waiting.remove(next))
     }
 }

@@ -57,7 +57,7 @@ impl Instance {
 
     pub fn needs(&self, other: &Self) -> bool {
         let mut external = self.definition.external_needs().filter(|need| need.name == other.name);
-        self.project == other.project && self.definition.needs.contains(&other.name)
+        self.definition.needs.contains(&other.name) && self.project == other.project
             || external.any(|need| need.root(self.project.path()) == other.project.path())
     }
 
