@@ -46,7 +46,13 @@ impl Engine {
             (WaitReason::RunningLimit, ..) => {
                 format!("a place among the {} that may run at once", settings.max_running)
             }
-            (WaitReason::Time, ..) => format!("its time, {}", ticket.due_at.unwrap_or_default()),
+            (WaitReason::Time, ..) => {
+                let due = jiff::Timestamp::from(ticket.due_at.unwrap_or_default());
+                format!(
+                    "its time, {}",
+                    due.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T %Z")
+                )
+            }
             (WaitReason::Input, ..) => "its caller to lend standard input again".to_owned(),
             _ => "the next daemon, since this one is stopping".to_owned(),
         };

@@ -77,7 +77,7 @@ fn fifty_tasks_drain_under_random_kills() {
         backlog.len() == 50 && status == Some(5) && kills >= 10,
         "{status:?} after {kills} kills: {summary}"
     );
-    needs_attention(&sandbox, "never-0", "attempts_used", "came back");
+    needs_attention(&sandbox, "never-0", "attempts_used", "exited with status 1 (`coyard logs ");
 
     let git = |line: &str| sandbox.shell(line).ok().stdout();
     for name in backlog.iter().filter_map(|task| task.lines().next()).filter(|name| *name != "never-0") {

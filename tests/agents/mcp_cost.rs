@@ -14,6 +14,7 @@ fn each_role_is_listed_its_own_tools_and_a_workers_take_under_8_kb() {
     let (worker, lead, operator) =
         (tools("worker"), tools("lead"), Mcp::start(sandbox.coyard(["mcp"])).tools());
     let size = json!(worker).to_string().len();
+    println!("a worker's {} tools take {size} bytes", worker.len());
     assert!(size <= 8000, "{size} bytes");
     for (tool, roles) in
         [("task_give_up", 3), ("task_reject", 2), ("task_edit", 2), ("integrate", 2), ("task_cancel", 1)]
@@ -53,6 +54,7 @@ fn brief_replies_take_a_quarter_of_full_ones() {
         total
     };
     let (brief, full) = (bytes(&[]), bytes(&["--full"]));
+    println!("the replies of one task take {brief} bytes, and {full} in full");
     assert!(brief * 4 <= full, "{brief} bytes against {full}");
 }
 

@@ -48,3 +48,17 @@ fn it_runs_for_unattended_work_once_for_a_batch_and_for_a_failed_service() {
     sandbox.process("web").signal(libc::SIGKILL);
     assert_eq!(next().0, "app: service web failed: it was killed by SIGKILL");
 }
+
+#[test]
+fn it_runs_for_a_task_that_needs_attention_and_for_an_unhealthy_service() {
+    let sandbox = project(&steady("web", "", "health = { command = 'test ! -e sick', every = '10ms' }"));
+    let next = notified(&sandbox);
+    sandbox.shell("coyard up && coyard task create Login --name login && coyard task claim login").ok();
+    sandbox.coyard(["task", "give-up", "login", "--reason", "No password"]).ok();
+    let (summary, event) = next();
+    assert_eq!(summary, r#"app: task "Login" needs attention: operator gave up: No password"#);
+    assert_eq!(event["type"], "task.attention");
+
+    sandbox.write("sick", "");
+    assert_eq!(next().1["type"], "service.unhealthy");
+}

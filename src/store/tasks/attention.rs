@@ -119,7 +119,15 @@ impl Db<'_> {
         let feedback = it.feedback.as_deref().map(|feedback| one_line(feedback, LONGEST_QUOTE));
         Ok(match (it.state, feedback) {
             (AssignmentState::Rejected, Some(feedback)) => format!("its work was rejected: {feedback}"),
-            (AssignmentState::Submitted, Some(feedback)) => format!("its work came back: {feedback}"),
+            (AssignmentState::Submitted, Some(feedback)) => {
+                // The feedback goes on with advice for a worker, which is of no use to a person.
+                let failed = it.submission.as_ref().and_then(|work| work.failure.as_ref());
+                let why = failed.map_or(feedback, |failed| {
+                    let cause = one_line(&failed.failure.message, LONGEST_QUOTE);
+                    format!("{cause} (`coyard logs {}`)", failed.operation_id.short())
+                });
+                format!("its work came back: {why}")
+            }
             _ => format!("{} {}", it.owner, self.how_worker_ended(it.operation_id)?),
         })
     }
