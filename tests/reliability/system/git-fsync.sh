@@ -24,7 +24,7 @@ wait "$tracer"
 
 # first PATTERN [AFTER]: the number of the trace's first line that matches, after that one.
 first() {
-    tail -n "+$((${2:-0} + 1))" "$scratch/trace" | grep -nE -m1 -- "$1" | awk -F: "{ print \$1 + ${2:-0} }" | grep . ||
+    grep -nE -- "$1" "$scratch/trace" | awk -F: -v after="${2:-0}" '$1 > after && !found++ { print $1 }' | grep . ||
         fail "nothing after line ${2:-0} of the trace matches $1"
 }
 
