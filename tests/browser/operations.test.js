@@ -79,6 +79,9 @@ scenario('queues and gates can be paused, reordered, cleared and resumed', async
   const page = await sandbox.signIn(context);
   await row(page, 'queued', 'gate gpu, which is paused').first().waitFor();
   await page.getByRole('button', { name: /^Promote.*three/ }).click();
+  // The row stays under the pointer until that leaves.
+  await waitForText(page, 'Moved to the front of the queue');
+  await page.mouse.move(0, 0);
   await page.locator('.row:first-child', { hasText: 'three' }).waitFor();
   await page.getByRole('button', { name: /^Cancel.*two/ }).click();
   await press(page, 'Resume gate gpu');
@@ -184,12 +187,12 @@ scenario(
       '--label',
       'early',
     ]);
-    await sandbox.shell('{ yes false | head -7; yes true | head -6; } | coyard batch - || true');
+    await sandbox.shell('{ yes false | head -7; yes true | head -6; } | coyard batch --parallel --wait 1m - || true');
     await latch.release();
     await sandbox.coyard(['op', 'wait', early]).catch(() => {});
     const failures = async () => (await sandbox.coyard(['op', 'list', '--state', 'failed', '--unmended'])).items.length;
     assert.equal((await sandbox.coyard(['status'])).projects[0].recent[0].id, early);
-    await sandbox.shell('yes true | head -6 | coyard batch -');
+    await sandbox.shell('yes true | head -6 | coyard batch --wait 1m -');
 
     const page = await sandbox.signIn(context);
     await page.getByRole('link', { name: `${await failures()} failed`, exact: true }).waitFor();
@@ -223,7 +226,7 @@ scenario('every wait and blocker on a crowded timeline can be reached', async (s
 });
 
 scenario('scheduled work says when it is due', async (sandbox, context) => {
-  await sandbox.detach('true', ['--at', '3h']);
+  await sandbox.detach('true', ['--at', '+3h']);
   await row(await sandbox.signIn(context), 'queued', /Due at .*, in (2h 59m|3h 00m)/).waitFor();
 });
 

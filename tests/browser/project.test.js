@@ -139,7 +139,7 @@ scenario(
       sandbox.write(
         'coyard.toml',
         `services.db = { run = '${db}', ready.output = "listening", restart = "never" }
-      services.api = { run = "sleep 600", needs = ["db"], health = { command = "false", interval = "100ms" } }`,
+      services.api = { run = "sleep 600", needs = ["db"], health = { command = "false", every = "100ms" } }`,
       );
     declare(String.raw`printf "\033[31mno disk\033[0m"; exit 1`);
     await assert.rejects(sandbox.coyard(['up']));

@@ -43,9 +43,11 @@ scenario('a page carries on through a restart and a crash, and is sent what it m
   await waitForText(page, 'echo after the restart');
   assert(Number(subscriptions[0]) > 0);
 
-  await sandbox.detach('echo interrupted; sleep 600');
+  await sandbox.detach('echo $PPID > keeper; echo interrupted; sleep 600');
   await page.locator('samp', { hasText: 'interrupted' }).waitFor();
   await sandbox.killDaemon();
+  // With its keeper gone too, no one knows how far the command got.
+  process.kill(Number(sandbox.read('keeper')), 'SIGKILL');
   await waitForText(page, 'The connection to the daemon is lost');
   await assertAccessible(page);
   await sandbox.shell('coyard daemon start');

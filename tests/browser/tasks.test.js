@@ -59,7 +59,7 @@ scenario(
     );
     sandbox.write(
       'coyard.toml',
-      `tasks.verify = "check"\nactions.check.run = "echo not good; false"
+      `tasks.verify = "check"\nactions.check.run = "test ! -e ran || { echo not good; false; }"
     providers.script.command = ["sh", "${sandbox.root}/agent", "{prompt}"]`,
     );
     await sandbox.repository();

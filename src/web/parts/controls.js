@@ -67,12 +67,13 @@ export function button(label, act, { icon: name, tone, subject, hint, effect, ve
  * A button that sends one mutation, which is its effect. What the mutation expects is its version.
  * @param {string} label
  * @param {{ kind: string, project: Path, request?: Record<string, unknown>, expected?: Expected[] }} mutation
- * @param {ButtonOptions} [options]
+ * @param {ButtonOptions & { done?: string }} [options] `done` is said afterwards, if the page may not show the effect.
  */
-export function mutationButton(label, { kind, project, request, expected }, options) {
+export function mutationButton(label, { kind, project, request, expected }, { done, ...options } = {}) {
   async function act() {
     const receipt = await mutate(kind, project, request, expected);
-    if (!receipt.operation.record) notifyAccepted(receipt);
+    if (done) notify(done);
+    else if (!receipt.operation.record) notifyAccepted(receipt);
   }
   return button(label, act, { effect: [kind, project, request], version: expected, ...options });
 }

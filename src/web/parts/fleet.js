@@ -103,7 +103,7 @@ function workerRow({ task, agent, operation_id, attempt, started_at, latest_line
         'p.row-title',
         {},
         h('a.row-link', { href: link(`tasks/${task.id}`), 'data-row': true }, task.title),
-        h('a', { href: operationLink(operation_id) }, tag(`@${agent}`)),
+        h('a.tag', { href: operationLink(operation_id) }, `@${agent}`),
         attempt > 1 && tag(`attempt ${attempt}`),
       ),
       h('p.detail', {}, h('samp', {}, withoutEscapes(latest_line ?? ''))),

@@ -32,7 +32,7 @@ export function operationButtons(operation, isBare = false) {
   return [
     state === 'queued' &&
       !isNotDue(operation) &&
-      mutationButton('Promote', mutation('promote'), { icon: 'first', ...options }),
+      mutationButton('Promote', mutation('promote'), { icon: 'first', done: 'Moved to the front of the queue', ...options }),
     isActive &&
       (cancel_requested
         ? mutationButton('Kill', mutation('cancel', true), { icon: 'stop', tone: 'danger', ...options })
