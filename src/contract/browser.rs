@@ -1,7 +1,10 @@
 //! Signing a browser in, the event stream, and the reads that the browser UI needs beyond the CLI's.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use super::task::TaskState;
 use super::{Environment, Operation, OperationId, OsText, Query, Span, State, Timestamp, words};
 
 /// The header in which a browser's mutation carries its [`SignedIn::csrf_token`].
@@ -180,7 +183,7 @@ pub struct ProjectFailures {
     pub items: Vec<Operation>,
 }
 
-/// Lists the projects that have a fleet, or tasks that are ready or need attention.
+/// Counts the tasks of each project that has a fleet or tasks.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -201,6 +204,8 @@ pub struct TaskProjects {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TaskProject {
     pub project: OsText,
+    /// Only the states that have tasks.
+    pub states: BTreeMap<TaskState, usize>,
     pub ready: usize,
     pub attention: usize,
     /// It has one that is not stopped.

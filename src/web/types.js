@@ -55,10 +55,21 @@
  * @typedef {object} Plan
  * @property {string} [task_id]
  * @property {{ task_id: string }[]} [tasks]
- * @property {{ name: string }[]} [steps]
+ * @property {PlannedStep[]} [steps]
  */
 
-/** @typedef {{ items: { project: Path, ready: number, attention: number, has_fleet: boolean }[] }} TaskProjects */
+/** @typedef {{ name: string } | { actions: { steps: PlannedStep[] }[] }} PlannedStep A command, or other actions. */
+
+/**
+ * @typedef {object} TaskProject
+ * @property {Path} project
+ * @property {Record<string, number | undefined>} states
+ * @property {number} ready
+ * @property {number} attention
+ * @property {boolean} has_fleet
+ */
+
+/** @typedef {{ items: TaskProject[] }} TaskProjects */
 /** @typedef {{ projects: { project: Path, total: number, items: Operation[] }[] }} Failures */
 
 /**

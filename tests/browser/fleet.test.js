@@ -30,7 +30,7 @@ scenario('a fleet is started and watched, and a worker that dies needs attention
   await page.getByRole('link', { name: 'Tasks 1 to attend to' }).waitFor();
   await page.locator('.fleet .row').waitFor({ state: 'detached' });
   await press(page, 'Stop fleet');
-  await page.locator('.fleet .badge', { hasText: 'running' }).waitFor({ state: 'detached' });
+  await page.locator('.fleet .badge', { hasText: 'stopped' }).waitFor();
 
   await row(page, 'attention').getByRole('link', { name: 'Greet the moon' }).click();
   await page.locator('.callout', { hasText: 'out of tokens' }).waitFor();
@@ -40,7 +40,8 @@ scenario('a fleet is started and watched, and a worker that dies needs attention
   await answer(page, 'Save');
   await page.getByRole('heading', { name: 'Greet the moon briefly' }).waitFor();
   const [{ priority, attention }] = (await sandbox.coyard(['task', 'list'])).items;
-  assert.deepEqual([priority, attention], [5, null]);
+  // The edit gave it new attempts, but there is no fleet to use them.
+  assert.deepEqual([priority, attention.code], [5, 'worker_gone']);
 });
 
 scenario('a rejection reaches a worker that is waiting', async (sandbox, context) => {
@@ -59,7 +60,9 @@ scenario('a rejection reaches a worker that is waiting', async (sandbox, context
 scenario('several tasks are integrated at once, each with its result', async (sandbox, context) => {
   sandbox.write('coyard.toml', `tasks.verify = "check"\nactions.check.run = "! ls broken"`);
   await sandbox.repository();
-  for (const name of ['one', 'broken', 'two', 'left']) await sandbox.submittedTask(`Add ${name}`, `touch ${name}`);
+  const ids = {};
+  for (const name of ['one', 'broken', 'two', 'left'])
+    ids[name] = await sandbox.submittedTask(`Add ${name}`, `touch ${name}`);
   const page = await sandbox.signIn(context);
   await visit(page, 'tasks');
   for (const name of ['one', 'broken', 'two']) await page.getByLabel(`Select Add ${name}`).check();
@@ -75,6 +78,35 @@ scenario('several tasks are integrated at once, each with its result', async (sa
 
   await visit(page, 'tasks');
   await row(page, 'partially_succeeded', 'integrate').waitFor();
+  await sandbox.coyard(['task', 'cancel', ids.broken]);
+  await row(page, 'partially_succeeded').waitFor({ state: 'detached' });
+});
+
+scenario('a column counts the tasks that it does not list', async (sandbox, context) => {
+  await sandbox.repository();
+  await sandbox.shell('for n in $(seq 32); do coyard task create "Task $n"; done');
+  const page = await sandbox.signIn(context);
+  await visit(page, `tasks?project=${sandbox.project}`);
+  await page.getByRole('heading', { name: /Open\s*32$/ }).waitFor();
+  assert.equal(await page.locator('.task').count(), 30);
+  await press(page, 'Show more');
+  await page.locator('.task').nth(31).waitFor();
+});
+
+scenario('a worker that dies outside a fleet is not shown as working', async (sandbox, context) => {
+  const latch = await sandbox.latch('go');
+  await withProvider(sandbox, `${latch.wait}; echo out of tokens; exit 1`);
+  const { task_id: id } = await sandbox.coyard(['task', 'create', 'Greet the moon']);
+  await sandbox.coyard(['spawn', 'script', '--task', id, '--detach']);
+  const page = await sandbox.signIn(context);
+  await visit(page, `tasks/${id}`);
+  await row(page, 'running').waitFor();
+  await latch.release();
+  await page.locator('.heading .badge', { hasText: 'needs attention' }).waitFor();
+  await page.locator('.callout', { hasText: 'out of tokens' }).waitFor();
+  await row(page, 'failed').getByRole('button', { name: 'Retry' }).click();
+  await row(page, 'running').waitFor();
+  await page.locator('.callout', { hasText: 'out of tokens' }).waitFor({ state: 'detached' });
 });
 
 scenario('an integration that fails stays on its task, whoever asked for it', async (sandbox, context) => {

@@ -132,6 +132,10 @@ scenario('history filters and pages, in an address that survives a reload', asyn
   assert.equal(await page.locator('.row').count(), 1);
   await page.getByLabel('Project', { exact: true }).selectOption({ label: 'other' });
   await waitForText(page, 'No operation matches');
+
+  await visit(page, `operations/${(await sandbox.operations()).find(({ kind }) => kind === 'command.batch').id}`);
+  await page.locator('.card', { hasText: 'Accepted 110 operations' }).locator('p a').nth(6).click();
+  await page.getByRole('heading', { name: 'job-7' }).waitFor();
 });
 
 scenario('a project whose path is not UTF-8 works, and a wrong address says so', async (sandbox, context) => {
@@ -227,7 +231,11 @@ scenario('every wait and blocker on a crowded timeline can be reached', async (s
 
 scenario('scheduled work says when it is due', async (sandbox, context) => {
   await sandbox.detach('true', ['--at', '+3h']);
-  await row(await sandbox.signIn(context), 'queued', /Due at .*, in (2h 59m|3h 00m)/).waitFor();
+  const page = await sandbox.signIn(context);
+  await row(page, 'queued', /Due at .*, in (2h 59m|3h 00m)/).waitFor();
+  await visit(page, 'timeline');
+  await page.locator('.bar', { hasText: 'Due at' }).click();
+  await page.locator('.callout', { hasText: 'Due at' }).waitFor();
 });
 
 scenario('a command at a prompt shows its last line, and how to attach', async (sandbox, context) => {

@@ -74,7 +74,10 @@ scenario('a failed service shows on the overview until it is stopped', async (sa
 scenario('an action lists the steps that it has not reached', async (sandbox, context) => {
   sandbox.write(
     'coyard.toml',
-    'actions.ship.steps = [{ name = "test", run = "false" }, { name = "tag", run = "true" }]',
+    `actions.ship.steps = [{ action = ["lint", "test"] }, { name = "tag", run = "true" }, { action = "publish" }]
+    actions.lint.run = "true"
+    actions.test.run = "false"
+    actions.publish.steps = [{ name = "upload", run = "true" }]`,
   );
   const { operation } = await sandbox.coyard(['do', '--detach', 'ship']);
   const page = await sandbox.signIn(context);
@@ -82,7 +85,10 @@ scenario('an action lists the steps that it has not reached', async (sandbox, co
   // The overview's heading counts failures too.
   await page.getByRole('heading', { name: 'do ship' }).waitFor();
   await page.locator('.heading .badge', { hasText: 'failed' }).waitFor();
-  assert.deepEqual(await page.locator('li:has([aria-label="not started"])').allTextContents(), ['tag']);
+  assert.deepEqual(await page.locator('li:has([aria-label="not started"])').allTextContents(), [
+    'tag',
+    'publish/upload',
+  ]);
 });
 
 const badge = (page, name, state) =>
@@ -146,8 +152,8 @@ scenario(
     const page = await openProject(sandbox, context);
     await badge(page, 'db', 'failed').waitFor();
     await row(page, 'failed', 'up').getByRole('link').click();
-    const reason = page.locator('.callout').getByText('no disk', { exact: true });
-    assert.equal(await reason.evaluate((span) => getComputedStyle(span).color), 'rgb(189, 36, 48)');
+    const reason = page.locator('.log').getByText('no disk', { exact: true });
+    assert.equal(await reason.evaluate((span) => getComputedStyle(span).color), 'rgb(255, 128, 128)');
     assert(!(await page.innerText('main')).includes('[31m'));
     await page.goBack();
 

@@ -67,6 +67,9 @@ export function elapsed(start, end) {
  */
 export const waitingSince = ({ created_at, due_at }) => (due_at && due_at > created_at ? due_at : created_at);
 
+/** @param {{ state: string, due_at: string | null }} operation */
+export const isNotDue = ({ state, due_at }) => state === 'queued' && Date.parse(due_at ?? '') > Date.now();
+
 /** @param {string} time */
 export function ago(time) {
   const age = Date.now() - Date.parse(time);

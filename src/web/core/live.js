@@ -25,7 +25,7 @@ const MAX_CACHED = 30;
  * Loads now, and again after each event that passes `filter`.
  * @template T
  * @param {AbortSignal} signal Ends it.
- * @param {() => Promise<T>} load
+ * @param {(last?: T) => Promise<T>} load
  * @param {EventFilter} [filter]
  * @returns {Live<T>}
  */
@@ -43,7 +43,7 @@ export function live(signal, load, filter = () => true) {
       if (round > 2) await sleep(document.hidden ? 2000 : 250);
       isStale = false;
       try {
-        Object.assign(answer, { data: await load(), error: undefined });
+        Object.assign(answer, { data: await load(answer.data), error: undefined });
       } catch (error) {
         answer.error = error;
         // The last answer stays only while the page says that the daemon is away.

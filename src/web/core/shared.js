@@ -6,7 +6,7 @@ import { pathText, samePath } from './format.js';
 import { eventsAbout, live, query, repeat } from './live.js';
 import { session } from './session.js';
 
-/** @import { Failures, Inboxes, Operation, Path, ProjectStatus, ServicePage, Status, TaskProjects } from '../types.js' */
+/** @import { Failures, Inboxes, Operation, Path, ProjectStatus, ServicePage, Status, TaskProject, TaskProjects } from '../types.js' */
 /** @import { Live } from './live.js' */
 
 /**
@@ -28,7 +28,7 @@ export function watchShared() {
   shared.projects = query(signal, '/projects', {}, (event) => !isKnown(event.project));
   shared.services = query(signal, '/services', { limit: 1000 }, eventsAbout('service'));
   shared.inboxes = query(signal, '/inboxes', {}, eventsAbout('message', 'inbox'));
-  shared.taskProjects = query(signal, '/task-projects', {}, eventsAbout('task', 'fleet'));
+  shared.taskProjects = query(signal, '/task-projects', {}, eventsAbout('task', 'assignment', 'fleet'));
   const fetchFailures = () => get('/failures', { since: failuresDismissedAt() });
   shared.failures = live(signal, fetchFailures, ({ type }) =>
     /^operation\.(failed|erased|(partially_)?succeeded)$/.test(type),
@@ -58,11 +58,17 @@ export function failuresOf(project) {
   return { total: chosen.reduce((sum, { total }) => sum + total, 0), items };
 }
 
-/** @param {Path} [project] How many of its tasks need attention. */
-export function attentionCount(project) {
+/**
+ * @param {Path | undefined} project Without it, all.
+ * @param {(counts: TaskProject) => number | undefined} pick
+ */
+export function countTasks(project, pick) {
   const chosen = shared.taskProjects?.data?.items.filter((it) => !project || samePath(it.project, project)) ?? [];
-  return chosen.reduce((sum, { attention }) => sum + attention, 0);
+  return chosen.reduce((sum, counts) => sum + (pick(counts) ?? 0), 0);
 }
+
+/** @param {Path} [project] How many of its tasks need attention. */
+export const attentionCount = (project) => countTasks(project, ({ attention }) => attention);
 
 export const activeOperations = () =>
   shared.status?.data?.projects.flatMap(({ running, queued }) => [...running, ...queued]) ?? [];

@@ -7,6 +7,7 @@ import {
   elapsed,
   clockTime,
   parseDuration,
+  plural,
   preciseDuration,
   shortId,
   size,
@@ -27,6 +28,7 @@ import {
   projectAnchor,
   since,
   tag,
+  terminalText,
   withCodeSpans,
 } from '../parts/layout.js';
 import { integrationResults } from '../parts/integration.js';
@@ -35,10 +37,12 @@ import { attachHint, operationButtons, waitingFor } from '../parts/operations.js
 /** @import { Attempts } from '../core/attempts.js' */
 /** @import { Live } from '../core/live.js' */
 /** @import { Page } from '../main.js' */
-/** @import { AuditEntry, JournalEvent, Operation, Path, Step } from '../types.js' */
+/** @import { AuditEntry, JournalEvent, Operation, Path, PlannedStep, Step } from '../types.js' */
 
 /** @type {Record<string, string | undefined>} */
 const DOORS = { cli: 'the CLI', browser: 'the browser', http: 'HTTP', mcp: 'MCP' };
+/** A batch may have 100,000 commands. */
+const [MAX_JSON_LENGTH, MAX_BATCH_LINKS] = [50_000, 200];
 
 /**
  * Resolves `last` once, so that all parts of the page show the same operation.
@@ -92,7 +96,7 @@ export function page({ id }, signal) {
           'div.split',
           {},
           operation.record
-            ? card('Result', h('pre.json', {}, JSON.stringify(operation.result, null, 2)))
+            ? (batchCard(operation) ?? card('Result', jsonText(operation.result)))
             : log.describe(operation.state === 'queued' ? 'It has not started yet.' : undefined),
           h('div.side', {}, sideCards({ operation, attempts, records }, trail, log)),
         ),
@@ -101,9 +105,40 @@ export function page({ id }, signal) {
   ];
 }
 
+/** @param {unknown} value */
+function jsonText(value) {
+  const text = JSON.stringify(value, null, 2);
+  const rest = text.length > MAX_JSON_LENGTH && '\n… coyard op show --json has the rest.';
+  return h('pre.json', {}, text.slice(0, MAX_JSON_LENGTH), rest);
+}
+
+/**
+ * A batch succeeds as soon as its operations are accepted, so the page leads on to them.
+ * @param {Operation} operation
+ */
+function batchCard({ project, request, result }) {
+  const ids = /** @type {{ operation_ids?: string[] } | null} */ (result)?.operation_ids;
+  if (!ids) return undefined;
+  const label = typeof request.label === 'string' ? request.label : undefined;
+  const links = ids
+    .slice(0, MAX_BATCH_LINKS)
+    .map((id) => h('a', { href: operationLink(id) }, h('code', {}, shortId(id))));
+  const more =
+    ids.length > links.length && h('span.muted', {}, `and ${(ids.length - links.length).toLocaleString()} more`);
+  const history = h('a.button', { href: link('history', { project, label }) }, 'History');
+  return card(`Accepted ${plural(ids.length, 'operation')}`, h('p.text.inline', {}, links, more), history);
+}
+
 /** @param {Operation} operation */
 const erasure = ({ kind }) =>
   `\`coyard op erase\` has removed ${kind === 'command.batch' ? 'command lines from this batch' : 'its command line and output'}.`;
+
+/**
+ * @param {PlannedStep[]} steps
+ * @returns {string[]}
+ */
+const commandNames = (steps = []) =>
+  steps.flatMap((step) => ('actions' in step ? step.actions.flatMap(({ steps }) => commandNames(steps)) : step.name));
 
 /**
  * @param {Attempts} chain
@@ -111,12 +146,11 @@ const erasure = ({ kind }) =>
  * @param {LogView} log
  */
 function sideCards({ operation, attempts, records }, trail, log) {
-  const hasBegun = (/** @type {string} */ name) =>
-    operation.steps.some((step) => `${step.name}/`.startsWith(`${name}/`));
-  const ahead = (operation.kind === 'action.run' && operation.plan?.steps?.filter(({ name }) => !hasBegun(name))) || [];
+  const planned = operation.kind === 'action.run' ? commandNames(operation.plan?.steps) : [];
+  const ahead = planned.filter((name) => !operation.steps.some((step) => step.name === name));
   const steps = [
     ...operation.steps.map((_, index) => stepRow(operation.steps, index, log)),
-    ...ahead.map(({ name }) => h('li', { key: name }, stateIcon('queued', 'not started'), h('div.ahead', {}, name))),
+    ...ahead.map((name) => h('li', { key: name }, stateIcon('queued', 'not started'), h('div.ahead', {}, name))),
   ];
   const rows = attempts.map((attempt) => attemptRow(attempt, operation));
   return [
@@ -145,8 +179,11 @@ function summary({ state, cancel_requested, project, label, started_at, finished
  */
 function stepRow(steps, index, log) {
   const { name, state, attempts, message, started_at, finished_at } = steps[index];
-  // A step that has ended says where its output ends, which is where the next one's starts.
-  const onclick = () => log.window.showFrom(steps[index - 1]?.output_offset ?? 0);
+  // A step that has ended says where its output ends. Those that ran beside this one ended too late to count.
+  const before = steps
+    .slice(0, index)
+    .filter((it) => it.finished_at && it.finished_at <= (started_at ?? it.finished_at));
+  const onclick = () => log.window.showFrom(Math.max(0, ...before.map((it) => it.output_offset)));
   return h(
     'li',
     { key: name },
@@ -156,7 +193,7 @@ function stepRow(steps, index, log) {
       {},
       h('button.plain', { onclick, title: 'Show its output' }, name),
       attempts > 1 && tag(`${attempts} tries`),
-      message && h('p.muted', {}, message),
+      message && h('p.muted', {}, terminalText(message)),
     ),
     h('span.muted', {}, started_at && elapsed(started_at, finished_at)),
   );
@@ -204,8 +241,7 @@ function details(operation, first) {
   const { id, request, plan, started_at, record, cpu_time, peak_memory_bytes } = operation;
   const code = (/** @type {string} */ text) => h('code', {}, text);
   const json = (/** @type {string} */ name, /** @type {unknown} */ value) =>
-    Object.keys(value ?? {}).length > 0 &&
-    h('details', { key: name }, h('summary', {}, name), h('pre.json', {}, JSON.stringify(value, null, 2)));
+    Object.keys(value ?? {}).length > 0 && h('details', { key: name }, h('summary', {}, name), jsonText(value));
   const [cwd, task] = [/** @type {Path | undefined} */ (request.cwd), plan?.task_id ?? request.task_id];
   return [
     facts([

@@ -22,14 +22,14 @@ import {
   tag,
 } from '../parts/layout.js';
 import { changedChecksText } from '../parts/integration.js';
-import { operationsCard } from '../parts/operations.js';
+import { isForTask, operationsCard } from '../parts/operations.js';
 import { Review } from '../parts/review.js';
 import { askForMessage, taskButtons } from '../parts/task-dialogs.js';
 
 /** @import { Child } from '../core/dom.js' */
 /** @import { Live } from '../core/live.js' */
 /** @import { Page } from '../main.js' */
-/** @import { Assignment, Operation, TaskDocument, TextPage } from '../types.js' */
+/** @import { Assignment, TaskDocument, TextPage } from '../types.js' */
 
 const MAX_PAGE_BYTES = 4 << 20;
 const isAboutTasks = eventsAbout('task', 'assignment');
@@ -92,7 +92,7 @@ export function page({ id, params }, signal) {
       const view = shown && viewOf(shown);
       const review = view instanceof Review ? view : undefined;
       const summary = [
-        stateBadge(task.state),
+        task.attention ? stateBadge('attention', `${task.state}, needs attention`) : stateBadge(task.state),
         projectAnchor(task.project),
         task.owner && tag(`@${task.owner}`),
         since(task.updated_at),
@@ -144,12 +144,10 @@ function warnings({ attention, state }, assignment) {
  * @param {TaskDocument} task
  */
 function activity({ id, project, state }) {
-  const isForTask = (/** @type {Operation} */ { plan }) =>
-    [plan, ...(plan?.tasks ?? [])].some((named) => named?.task_id === id);
   const failed = ['closed', 'cancelled'].includes(state) ? [] : failuresOf(project).items;
   // The submission itself says why its integration failed.
   const shown = [...activeOperations(), ...failed.filter(({ kind }) => kind !== 'task.integrate')];
-  return operationsCard(shown.filter(isForTask));
+  return operationsCard(shown.filter((operation) => isForTask(operation, id)));
 }
 
 /** @param {TaskDocument} task */

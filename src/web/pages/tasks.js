@@ -5,20 +5,27 @@ import { h, redraw } from '../core/dom.js';
 import { capitalized, humanized, plural, samePath, shortId } from '../core/format.js';
 import { link, navigate, operationLink } from '../core/links.js';
 import { eventsAbout, live, query } from '../core/live.js';
-import { activeOperations, failuresOf, followLatestLines, projectName, projectsWithTasks } from '../core/shared.js';
+import {
+  activeOperations,
+  countTasks,
+  failuresOf,
+  followLatestLines,
+  projectName,
+  projectsWithTasks,
+} from '../core/shared.js';
 import { attentionRow } from '../parts/attention.js';
 import { button, projectChoice } from '../parts/controls.js';
 import { fetchFleets, fleetCard } from '../parts/fleet.js';
 import { stateIcon } from '../parts/icons.js';
 import { askToIntegrate } from '../parts/integration.js';
 import { card, empty, heading, loaded, since, tag } from '../parts/layout.js';
-import { operationsCard } from '../parts/operations.js';
+import { isForTask, operationsCard } from '../parts/operations.js';
 import { askForMessage, askForTask } from '../parts/task-dialogs.js';
 
 /** @import { Params } from '../core/links.js' */
 /** @import { Live } from '../core/live.js' */
 /** @import { Page } from '../main.js' */
-/** @import { Agent, Page as PageOf, Path, Task } from '../types.js' */
+/** @import { Agent, FleetStatus, Page as PageOf, Path, Task } from '../types.js' */
 /** @typedef {{ items: Task[], has_more: boolean }} List */
 
 const COLUMNS = ['open', 'assigned', 'submitted', 'integrated', 'closed,cancelled'];
@@ -97,7 +104,11 @@ export function page({ project }, signal) {
   const fetchLists = () =>
     Promise.all(filters.map((filter, index) => fetchTasks({ project, ...filter }, counts[index])));
   const board = live(signal, fetchLists, eventsAbout('task', 'assignment'));
-  const fleets = live(signal, () => fetchFleets(project), eventsAbout('task', 'assignment', 'fleet', 'agent'));
+  const fleets = live(
+    signal,
+    (/** @type {FleetStatus[] | undefined} */ shown) => fetchFleets(project, shown),
+    eventsAbout('task', 'assignment', 'fleet', 'agent'),
+  );
   /** @type {Live<PageOf<Agent>>} */
   const agents = query(signal, '/agents', { project, limit: MAX_PAGE_SIZE }, eventsAbout('agent'));
   followLatestLines(signal, () => fleets.data?.some(({ workers }) => workers.length) && fleets.refresh());
@@ -111,8 +122,13 @@ export function page({ project }, signal) {
   }
 
   function column(/** @type {List} */ list, /** @type {number} */ index) {
-    const [state] = COLUMNS[index].split(',');
-    const count = h('span.muted', {}, list.items.length, list.has_more && '+');
+    const states = COLUMNS[index].split(',');
+    const [state] = states;
+    // The address may name a worktree, whose tasks are its repository's.
+    const countIn = (/** @type {string} */ state) =>
+      countTasks(project && list.items[0].project, (it) => it.states[state]);
+    const total = list.has_more ? states.reduce((sum, state) => sum + countIn(state), 0) : list.items.length;
+    const count = h('span.muted', {}, total.toLocaleString());
     const cards = list.items.map((task) => taskCard(task, !project, selection));
     return h(
       'section.column',
@@ -124,7 +140,8 @@ export function page({ project }, signal) {
   }
 
   return () => {
-    selection.update(board.data?.[1 + COLUMNS.indexOf('submitted')].items ?? []);
+    const submitted = board.data?.[1 + COLUMNS.indexOf('submitted')] ?? { items: [], has_more: false };
+    selection.update(submitted.items);
     return [
       heading('Tasks', null, [
         selection.button(),
@@ -139,7 +156,7 @@ export function page({ project }, signal) {
         return [
           rows.length > 0 && card('Needs attention', h('ul.rows', {}, rows), moreButton(attention, 0)),
           fleets.data.map(fleetCard),
-          operationsCard(integrations(project), !project),
+          operationsCard(integrations(submitted, project), !project),
           others.length > 0 && h('ul.gates', { 'aria-label': 'Agents' }, others.map(agentChip)),
           columns.some(({ items }) => items.length)
             ? h('div.board', {}, columns.map(column))
@@ -154,11 +171,13 @@ export function page({ project }, signal) {
 }
 
 /**
- * Those that are under way, and those that failed.
+ * Those that are under way, and those that failed while one of their tasks may still be waiting.
+ * @param {List} submitted
  * @param {Path} [project]
  */
-function integrations(project) {
-  return [...activeOperations(), ...failuresOf().items].filter(
+function integrations({ items, has_more }, project) {
+  const failed = failuresOf().items.filter((operation) => has_more || items.some(({ id }) => isForTask(operation, id)));
+  return [...activeOperations(), ...failed].filter(
     (operation) => operation.kind === 'task.integrate' && (!project || samePath(operation.project, project)),
   );
 }

@@ -1,7 +1,7 @@
 // One lane for each project, in which each operation shows how long it waited and how long it ran.
 
 import { h } from '../core/dom.js';
-import { clockTime, duration, elapsed, humanized, waitingSince } from '../core/format.js';
+import { clockTime, duration, elapsed, humanized, isNotDue, waitingSince } from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
 import { query } from '../core/live.js';
 import { projectName } from '../core/shared.js';
@@ -148,7 +148,8 @@ function pack(bars, period) {
   const busyUntil = [];
   return bars.map((bar) => {
     const { due, start, end } = timesOf(bar, period);
-    const free = busyUntil.findIndex((time) => time <= due);
+    // What is not due has no length, and needs a whole row for its text.
+    const free = isNotDue(bar) ? -1 : busyUntil.findIndex((time) => time <= due);
     const row = free < 0 ? busyUntil.length : free;
     // What has not ended keeps its row, even if it has no length yet.
     busyUntil[row] = bar.finished_at ? end : Infinity;
@@ -201,7 +202,7 @@ function barLink({ bar, row, from, start, end }, period, isTabStop) {
   const description = `${title}: ${humanized(state)}; ${due}waited ${elapsed(waitingSince(bar), started_at ?? finished_at)}${ran}`;
   const style = {
     right: percent(period.to - end, period),
-    width: percent(end - from, period),
+    width: isNotDue(bar) ? 'auto' : percent(end - from, period),
     top: `${8 + row * 24}px`,
   };
   const isWide = (/** @type {number} */ length) => length > (period.to - period.from) / 20;
@@ -216,7 +217,9 @@ function barLink({ bar, row, from, start, end }, period, isTabStop) {
       tabindex: isTabStop ? 0 : -1,
       style,
     },
-    h('span.wait', { style: { flexGrow: start - from } }, !isWide(end - start) && isWide(start - from) && title),
+    due_at && isNotDue(bar)
+      ? h('span.due', {}, `Due at ${clockTime(due_at)}: ${title}`)
+      : h('span.wait', { style: { flexGrow: start - from } }, !isWide(end - start) && isWide(start - from) && title),
     started_at &&
       h(
         'span.run',

@@ -24,13 +24,15 @@ const fetchFleet = async (project) => ({ project, ...(await get('/fleet', { proj
 
 /**
  * The fleet of a project or, without one, those that are not stopped or have tasks ready.
- * @param {Path} [project]
+ * @param {Path | undefined} project
+ * @param {FleetStatus[]} shown These stay, so that one that stops is seen to.
  */
-export async function fetchFleets(project) {
+export async function fetchFleets(project, shown = []) {
   if (project) return [await fetchFleet(project)];
   /** @type {TaskProjects} */
   const { items } = await get('/task-projects');
-  return Promise.all(items.filter((it) => it.has_fleet || it.ready).map((it) => fetchFleet(it.project)));
+  const wanted = [...shown, ...items.filter((it) => it.has_fleet || it.ready)].map((it) => it.project);
+  return Promise.all([...new Map(wanted.map((path) => [String(path), path])).values()].map(fetchFleet));
 }
 
 /**

@@ -2,7 +2,7 @@
 
 import { h } from '../core/dom.js';
 import { expected } from '../core/expected.js';
-import { clockTime, duration, elapsed, shortId, singleLine, waitingSince } from '../core/format.js';
+import { clockTime, duration, elapsed, isNotDue, shortId, singleLine, waitingSince } from '../core/format.js';
 import { operationLink } from '../core/links.js';
 import { latestLines, terminalOf } from '../core/shared.js';
 import { withoutEscapes } from '../log/ansi.js';
@@ -32,7 +32,11 @@ export function operationButtons(operation, isBare = false) {
   return [
     state === 'queued' &&
       !isNotDue(operation) &&
-      mutationButton('Promote', mutation('promote'), { icon: 'first', done: 'Moved to the front of the queue', ...options }),
+      mutationButton('Promote', mutation('promote'), {
+        icon: 'first',
+        done: 'Moved to the front of the queue',
+        ...options,
+      }),
     isActive &&
       (cancel_requested
         ? mutationButton('Kill', mutation('cancel', true), { icon: 'stop', tone: 'danger', ...options })
@@ -41,8 +45,11 @@ export function operationButtons(operation, isBare = false) {
   ];
 }
 
-/** @param {Operation} operation */
-const isNotDue = ({ state, due_at }) => state === 'queued' && Date.parse(due_at ?? '') > Date.now();
+/**
+ * @param {Operation} operation
+ * @param {string} taskId
+ */
+export const isForTask = ({ plan }, taskId) => [plan, ...(plan?.tasks ?? [])].some((it) => it?.task_id === taskId);
 
 /**
  * When it is due, or what it waits for. The operation in its way is a link, under its title.
