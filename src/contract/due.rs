@@ -33,7 +33,10 @@ impl Due {
         };
         let today = zone.to_datetime(now.into()).date();
         let due = match self {
-            Self::After(span) => Some(now.after(span.min(Span::FOREVER).0)),
+            Self::After(span) if span >= Span::FOREVER => {
+                return Err(Error::invalid("that is too far ahead; give a date").argument("at"));
+            }
+            Self::After(span) => Some(now.after(span.0)),
             Self::TimeOfDay(time) => {
                 local(today.to_datetime(time)).or_else(|| local(today.tomorrow().ok()?.to_datetime(time)))
             }

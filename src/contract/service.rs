@@ -64,7 +64,7 @@ pub struct Service {
     pub message: Option<String>,
     /// When it entered this state.
     pub since: Option<Timestamp>,
-    /// Its declaration, `[env]` or the `env_file` has changed since it started, so `up` would restart it. This field
+    /// Its declaration, `[env]` or the `env_file` has changed since it started, so `up` would restart or stop it. This field
     /// and those below are only in the list of services, and are left out where they are false or unknown.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changed: bool,

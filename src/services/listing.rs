@@ -70,7 +70,7 @@ impl Supervisor {
         let describe = |record: &ServiceRecord| {
             let handle = self.handle(&record.instance);
             let changed = handle.as_ref().zip(declared.as_ref()).is_some_and(|(handle, (file, revision))| {
-                file.services.get(&record.instance.name).is_some_and(|it| revision.outdates(handle, it))
+                file.services.get(&record.instance.name).is_none_or(|it| revision.outdates(handle, it))
             });
             let usage = record.status.pid.and_then(|_| self.keepers.usage(&keeper_name(&record.instance.id)));
             let cpu_percent = handle.zip(usage).map(|(handle, usage)| handle.cpu_percent(usage.cpu));

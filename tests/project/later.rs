@@ -35,6 +35,7 @@ fn work_for_later_holds_nothing_up_outlives_the_daemon_and_replays() {
     assert!(ended["state"] == "succeeded" && text(&ended["started_at"]) >= text(&ended["due_at"]), "{ended}");
 
     sandbox.coyard(["run", "--at", "2020-01-01 00:00", "true"]).run().exits(2).said("has passed");
+    sandbox.coyard(["run", "--at", "+999y", "true"]).run().exits(2).said("too far ahead");
     sandbox.coyard(["run", "--at", "20m", "true"]).run().exits(2).said("+20m");
 }
 

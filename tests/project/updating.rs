@@ -55,6 +55,22 @@ fn a_retry_of_up_does_not_repeat_a_one_shot_that_succeeded() {
 }
 
 #[test]
+fn up_without_names_stops_a_service_that_is_no_longer_declared() {
+    let sandbox = project(&(steady("old", "", "") + &steady("kept", "", "")));
+    sandbox.coyard(["up"]).ok();
+    let [old, kept] = ["old", "kept"].map(|name| sandbox.process(name));
+    sandbox.declare(&(steady("new", "", "") + &steady("kept", "", "")));
+    sandbox.coyard(["up", "kept"]).ok();
+    assert_eq!(sandbox.service("old")["changed"], true);
+
+    let listed = sandbox.shell("coyard up >/dev/null && coyard ps").ok().stdout();
+    assert!(
+        !old.is_alive() && kept.is_alive() && listed.contains("new") && !listed.contains("old"),
+        "{listed}"
+    );
+}
+
+#[test]
 fn a_broken_file_hides_no_state() {
     let sandbox = project(&(steady("a", "", "") + &steady("b", "", "")));
     sandbox.shell("coyard up && coyard down b").ok();

@@ -18,7 +18,8 @@ pub const COMMANDS: &[Command] = &[
         summary: "Start services, and wait until they are ready",
         about: "Each starts when those that it needs are ready, and independent ones start together. A running service \
                 is restarted if it is unhealthy, or if its declaration, [env] or the env_file has changed. One-shots \
-                run again. Services keep your environment, and go on after this returns. A project with no \
+                run again. Without names, it also stops those that are no longer declared. Services keep your \
+                environment, and go on after this returns. A project with no \
                 coyard.toml has the services of its Procfile.dev or Procfile.\n\n\
                 If some are not ready, the others stay up and the status is 5. Ctrl-C stops those that are not ready yet.",
         examples: &[
@@ -147,7 +148,7 @@ fn draw(screen: &mut Screen, services: &[Service], with_project: bool) {
             Service { orphaned: true, .. } => {
                 Some("its directory is gone; stop it with `coyard down --project DIRECTORY`")
             }
-            Service { changed: true, .. } => Some("changed; `coyard up` restarts it"),
+            Service { changed: true, .. } => Some("changed; `coyard up` applies that"),
             _ => None,
         };
         let message = service.message.as_deref().filter(|_| service.state != ServiceState::Running);

@@ -40,7 +40,16 @@ impl Executor for Up {
     }
 
     fn execute(self, run: &mut Run) -> Result<Affected, Halt> {
-        let plan = run.plan()?;
+        let (plan, project): (Plan, _) = (run.plan()?, &run.operation().project);
+        let is_undeclared = |name: &str| self.services.is_empty() && !plan.services.contains_key(name);
+        let records = run.host().store.read(|db| db.services(project))?;
+        // First, since a service that has been renamed still holds its port.
+        if records
+            .iter()
+            .any(|it| it.status.state != ServiceState::Stopped && is_undeclared(&it.instance.name))
+        {
+            stop(run, project, is_undeclared)?;
+        }
         start_and_report(run, &plan, Mode::Update)
     }
 
