@@ -4,6 +4,7 @@ import { drawWith, redraw, render } from './core/dom.js';
 import { onShortcut } from './core/keys.js';
 import { currentRoute } from './core/links.js';
 import { drawPinned, watchPointer } from './core/pinning.js';
+import { PAGES, loaderFor } from './core/routes.js';
 import { SESSION_KEY, hasToken, signIn } from './core/session.js';
 import { dispatch, connect, connection } from './core/stream.js';
 import { watchShared, shared } from './core/shared.js';
@@ -20,27 +21,11 @@ import { shell, signedOut } from './parts/shell.js';
  */
 
 /**
- * Only the page that is asked for delays the start.
- * @type {Map<string, () => Promise<{ page: Page }>>}
- */
-const PAGES = new Map([
-  ['', () => import('./pages/overview.js')],
-  ['timeline', () => import('./pages/timeline.js')],
-  ['history', () => import('./pages/history.js')],
-  ['operations/ID', () => import('./pages/operation.js')],
-  ['project', () => import('./pages/project.js')],
-  ['service', () => import('./pages/service.js')],
-  ['tasks', () => import('./pages/tasks.js')],
-  ['tasks/ID', () => import('./pages/task.js')],
-  ['inbox', () => import('./pages/inbox.js')],
-]);
-
-/**
  * @param {Route} route
  * @returns {Promise<Page>}
  */
-async function pageFor({ page, id }) {
-  const load = PAGES.get(page + (id && '/ID'));
+async function pageFor(route) {
+  const load = loaderFor(route);
   if (!load) return () => () => [heading('Not found'), empty('There is no such page.')];
   return load().then(
     (module) => module.page,

@@ -40,3 +40,13 @@ scenario('every kind of change is listed, and a large file is loaded on request'
   await page.getByText('Show more of the last').click();
   await page.locator('[data-after="5000"]').waitFor();
 });
+
+scenario('a long list of files is whole', async (sandbox, context) => {
+  await sandbox.repository();
+  const id = await sandbox.submittedTask('Add many', 'touch $(seq -w 250)');
+  const page = await sandbox.signIn(context);
+  await visit(page, `tasks/${id}`);
+  const names = page.locator('.diff summary code');
+  await names.nth(249).waitFor({ state: 'attached' });
+  assert.equal((await names.allTextContents()).join('\n'), await sandbox.shell('seq -w 250'));
+});

@@ -11,6 +11,7 @@ import { pathText, plural } from '../core/format.js';
 const [MAX_OPEN_FILES, MAX_OPEN_LINES] = [20, 2000];
 /** A longer patch is drawn in parts, on request. */
 const LINES_PER_PART = 3000;
+const FILES_PER_GROUP = 100;
 
 /** @type {Record<string, string | undefined>} */
 const KINDS = { '+': 'added', '-': 'removed', ' ': 'same' };
@@ -109,17 +110,19 @@ function fileCard(changes, file, open) {
 /** @param {Changes} changes */
 export function diffElement(changes) {
   let [openFiles, openLines] = [0, 0];
-  const cards = changes.files.map((file) => {
+  function card(/** @type {ChangedFile} */ file) {
     const lines = (file.added ?? 0) + (file.removed ?? 0);
     const open = lines > 0 && openFiles < MAX_OPEN_FILES && openLines + lines <= MAX_OPEN_LINES;
     if (open) [openFiles, openLines] = [openFiles + 1, openLines + lines];
     return fileCard(changes, file, open);
-  });
-  // The browser lays out only the groups that are in view.
-  const groups = Map.groupBy(cards, (_, index) => Math.floor(index / 100)).values();
-  return fixed(
-    'diff',
-    h('p.muted', {}, totals(changes)),
-    [...groups].map((group) => h('div.diff-group', {}, group)),
-  );
+  }
+  const element = fixed('diff', h('p.muted', {}, totals(changes)));
+  // A group at a time, so that a long list is usable at once. The browser lays out only those that are in view.
+  function addGroup(/** @type {number} */ start) {
+    const end = start + FILES_PER_GROUP;
+    element.append(fixed('diff-group', changes.files.slice(start, end).map(card)));
+    if (end < changes.files.length) requestAnimationFrame(() => setTimeout(addGroup, 0, end));
+  }
+  addGroup(0);
+  return element;
 }
