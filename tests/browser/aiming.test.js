@@ -174,9 +174,17 @@ scenario('only the commit that is on screen is integrated', async (sandbox, cont
   await answer(page, 'Back');
   await press(page, 'Show the new changes');
   await added('moon').waitFor();
+  // So that what lands is a rebased commit, which is no new submission.
+  await sandbox.shell('git commit -q --allow-empty -m Meanwhile');
   await press(page, 'Integrate');
+  const head = () => sandbox.shell('git rev-parse HEAD');
+  const rebased = page.waitForResponse(
+    async (reply) => reply.url().endsWith('/changes') && (await reply.json()).data.to_commit === (await head()),
+  );
   await answer(page, 'Integrate');
+  await rebased;
   await page.locator('.heading .badge', { hasText: 'integrated' }).waitFor();
+  assert.equal(await page.getByText('It was submitted again').count(), 0);
   assert.equal(sandbox.read('greeting'), 'moon');
   assert.equal((await sandbox.operations()).filter(({ kind }) => kind === 'task.integrate').length, 1);
 });

@@ -31,6 +31,10 @@ scenario('a fleet is started and watched, and a worker that dies needs attention
   await page.locator('.fleet .row').waitFor({ state: 'detached' });
   await press(page, 'Stop fleet');
   await page.locator('.fleet .badge', { hasText: 'stopped' }).waitFor();
+  sandbox.write('coyard.toml', 'providers.script.comand = []');
+  await press(page, 'Start fleet');
+  await page.locator('.notice', { hasText: /coyard\.toml.*comand/s }).waitFor();
+  await sandbox.shell('git checkout coyard.toml');
 
   await row(page, 'attention').getByRole('link', { name: 'Greet the moon' }).click();
   await page.locator('.callout', { hasText: 'out of tokens' }).waitFor();

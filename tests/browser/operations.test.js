@@ -238,13 +238,22 @@ scenario('scheduled work says when it is due', async (sandbox, context) => {
   await page.locator('.callout', { hasText: 'Due at' }).waitFor();
 });
 
-scenario('a command at a prompt shows its last line, and how to attach', async (sandbox, context) => {
-  await context.grantPermissions(['clipboard-read', 'clipboard-write']);
-  const id = await sandbox.detach('printf "Proceed? [Y/n] "; read answer', ['--terminal']);
-  const page = await sandbox.signIn(context);
-  await row(page, 'running').locator('samp', { hasText: 'Proceed? [Y/n]' }).waitFor();
-  await page.getByRole('button', { name: 'Copy' }).click();
-  await waitForText(page, 'Copied');
-  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), `coyard attach ${id.slice(-8)}`);
-  await assertAccessible(page);
-});
+scenario(
+  'a command at a prompt shows its last line and how to attach, and so does its retry',
+  async (sandbox, context) => {
+    await context.grantPermissions(['clipboard-read', 'clipboard-write']);
+    const id = await sandbox.detach('printf "Proceed? [Y/n] "; read answer', ['--terminal']);
+    const page = await sandbox.signIn(context);
+    await row(page, 'running').locator('samp', { hasText: 'Proceed? [Y/n]' }).waitFor();
+    await page.getByRole('button', { name: 'Copy' }).click();
+    await waitForText(page, 'Copied');
+    assert.equal(await page.evaluate(() => navigator.clipboard.readText()), `coyard attach ${id.slice(-8)}`);
+    await assertAccessible(page);
+
+    sandbox.expectsFailedRequests = true;
+    await sandbox.shell('coyard daemon restart');
+    await sandbox.coyard(['op', 'cancel', id]);
+    await row(page, 'cancelled').getByRole('button', { name: 'Retry' }).click();
+    await row(page, 'running', 'coyard attach').locator('samp', { hasText: 'Proceed? [Y/n]' }).waitFor();
+  },
+);

@@ -106,7 +106,12 @@ fn a_browser_supplies_no_command_line_and_no_variable() {
     browser
         .submit(&sandbox, "some-key", "action.run", json!({ "action": "greet", "args": ["x"] }))
         .error(403);
-    for (field, value) in [("env", json!({ "PATH": "/tmp" })), ("env", json!({})), ("umask", json!(0))] {
+    for (field, value) in [
+        ("env", json!({ "PATH": "/tmp" })),
+        ("env", json!({})),
+        ("umask", json!(0)),
+        ("terminal", json!([0])),
+    ] {
         let mut body = pause(&sandbox);
         body[field] = value;
         let headers = [("Idempotency-Key", "some-key"), ("Coyard-Door", "cli")];

@@ -63,18 +63,26 @@ impl Api {
             ("env", submission.env.is_some()),
             ("umask", submission.umask.is_some()),
             ("limits", submission.limits.is_some()),
+            ("terminal", submission.terminal.is_some()),
         ];
         if let Some((field, _)) = given.into_iter().find(|&(_, is_given)| is_given) {
             return Err(Error::denied(format!("the browser cannot supply `{field}`")).argument(field));
         }
         let kind = executor::kind(&submission.kind)?;
         auth::authorize(&Actor::operator(Door::Browser), kind)?;
+        let retry = (kind.name == RetryOperation::KIND)
+            .then(|| fields::from_json::<RetryOperation>(&submission.request))
+            .transpose()?;
+        // Without its terminal, a command that asks a question would read end of input and take the default.
+        if let Some(retry) = &retry {
+            let id = self.find(&retry.operation_id, Some(submission.project.clone()))?;
+            submission.terminal = self.host.store.read(|db| db.terminal_descriptors(db.first_id(id)?))?;
+        }
         if let Some(invite) = invite {
             (submission.env, submission.umask) = (invite.env.clone(), invite.umask);
             return Ok(());
         }
-        let replaces_environment = kind.name == RetryOperation::KIND
-            && fields::from_json::<RetryOperation>(&submission.request)?.current_env;
+        let replaces_environment = retry.is_some_and(|retry| retry.current_env);
         // What is essential only stops things, which takes no environment.
         if (kind.work.is_none() && !kind.policy.keeps_environment || kind.policy.is_essential)
             && !replaces_environment

@@ -56,8 +56,9 @@ export async function fetchAuditTrail(records) {
   return trails.flatMap((entries, index) =>
     entries.flatMap((entry) => {
       if (index > 0 && ['queued', 'running'].includes(entry.action)) return [];
-      const isRestart = index < trails.length - 1 && entry.action === 'failed';
-      return isRestart ? { ...entry, action: 'went on through a restart' } : entry;
+      const isContinued = index < trails.length - 1;
+      if (isContinued && entry.action === 'erased') return [];
+      return isContinued && entry.action === 'failed' ? { ...entry, action: 'went on through a restart' } : entry;
     }),
   );
 }

@@ -20,7 +20,7 @@ export const fetchRevision = async (project) => (await get('/project-file', { pr
  * @param {Path} project
  * @returns {Promise<Declarations>}
  */
-async function fetchDeclarations(project) {
+export async function fetchDeclarations(project) {
   /** @type {Declarations} */
   const found = { revision: '', actions: [], services: [] };
   try {

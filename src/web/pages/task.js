@@ -104,7 +104,7 @@ export function page({ id, params }, signal) {
           : taskButtons(task, current, review);
       return [
         heading(task.title, summary, controls),
-        review?.warning(),
+        review?.warning(shown?.submission?.commit),
         warnings(task, shown),
         activity(task),
         h(

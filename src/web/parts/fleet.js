@@ -1,7 +1,7 @@
 // A project's fleet: its workers, and starting and stopping it.
 
 import { get } from '../core/api.js';
-import { fetchRevision } from '../core/declarations.js';
+import { fetchDeclarations } from '../core/declarations.js';
 import { h } from '../core/dom.js';
 import { expected } from '../core/expected.js';
 import { elapsed, plural } from '../core/format.js';
@@ -44,7 +44,8 @@ const count = (label, name, value) => field(label, 'input', { name, value, type:
 
 /** @param {Path} project */
 async function askToStart(project) {
-  const revision = await fetchRevision(project);
+  const { revision, problem } = await fetchDeclarations(project);
+  if (problem) throw new Error(problem);
   const { fleet, providers } = await fetchFleet(project);
   if (!providers.length) throw new Error('no provider is installed or declared: add one to `coyard.toml`');
   const options = providers.map((name) => h('option', { value: name, selected: name === fleet?.provider }, name));

@@ -49,11 +49,16 @@ export class Review {
     this.#shown = { changes, element: diffElement(changes) };
   }
 
-  /** Says that what is on screen has been replaced. */
-  warning() {
+  /**
+   * Says that what is on screen has been replaced. Integration may rewrite a commit too, which is no replacement.
+   * @param {string | null} [submitted] The commit that was submitted last.
+   */
+  warning(submitted) {
     const latest = this.#latest.data;
-    if (!latest || !this.#isAnotherCommit(latest)) return null;
-    const [before, now] = [this.commit, latest.to_commit].map((commit) => h('code', {}, shortCommit(commit)));
+    if (!latest || !this.#isAnotherCommit(latest) || submitted === this.commit) return null;
+    const [before, now] = [this.commit, submitted ?? latest.to_commit].map((commit) =>
+      h('code', {}, shortCommit(commit)),
+    );
     const show = button('Show the new changes', () => this.#show(latest), { version: latest.to_commit });
     return callout(
       'partial',
