@@ -124,10 +124,9 @@ impl Engine {
         };
         let running = db.select(&filter, NEWEST, 1000)?.into_iter().rev().map(|(number, _)| number).collect();
         let running = read(running)?.into_iter().map(|operation| {
-            let terminal =
-                db.first_id(operation.id).ok().and_then(|id| self.host.keepers.terminal(&id.to_string()));
-            let prints_lines = terminal.is_none_or(|terminal| !terminal.is_full_screen);
-            let latest_line = prints_lines.then(|| self.host.logs.open(operation.id).latest_line()).flatten();
+            let first = db.first_id(operation.id).unwrap_or(operation.id);
+            let terminal = self.host.keepers.terminal(&first.to_string());
+            let latest_line = self.host.latest_line(&operation, first);
             Running { operation, latest_line, terminal }
         });
         let queued = queued.into_iter().filter_map(|id| self.describe(db, id).ok());

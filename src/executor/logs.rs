@@ -3,11 +3,22 @@
 use std::sync::Arc;
 
 use super::Host;
-use crate::contract::{OperationId, Result};
+use super::agents::transcript;
+use crate::contract::agent::SpawnAgent;
+use crate::contract::{Operation, OperationId, Request, Result};
 use crate::output::{Caps, LiveLog, Log};
 use crate::store::kept_logs::KeptLog;
 
 impl Host {
+    /// What a running operation printed last, as a person would read it. Its keeper goes by its `first` ID.
+    pub fn latest_line(&self, operation: &Operation, first: OperationId) -> Option<String> {
+        if self.keepers.terminal(&first.to_string()).is_some_and(|terminal| terminal.is_full_screen) {
+            return None;
+        }
+        let log = self.logs.open(operation.id);
+        if operation.kind == SpawnAgent::KIND { transcript::latest_line(&log) } else { log.latest_line() }
+    }
+
     /// Starts or continues the log of this name, within the caps of the settings.
     pub fn live_log(self: &Arc<Self>, name: impl ToString) -> Arc<LiveLog> {
         let ((each, total), host) = (self.settings.current().live_output_caps(), Arc::clone(self));

@@ -265,7 +265,6 @@
  * @property {string} operation_id
  * @property {number} attempt
  * @property {string | null} started_at
- * @property {string | null} latest_line
  */
 
 /** @typedef {{ text: string, revision: string, next_offset: number, eof: boolean }} TextPage */

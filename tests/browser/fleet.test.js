@@ -13,7 +13,8 @@ async function withProvider(sandbox, script) {
 
 scenario('a fleet is started and watched, and a worker that dies needs attention', async (sandbox, context) => {
   const latch = await sandbox.latch('go');
-  await withProvider(sandbox, `echo "reading as $NAME"; ${latch.wait}; echo out of tokens; exit 1`);
+  const event = { type: 'assistant', session_id: 's', message: { content: [{ text: "reading as '$NAME'" }] } };
+  await withProvider(sandbox, `echo '${JSON.stringify(event)}'; ${latch.wait}; echo out of tokens; exit 1`);
   await sandbox.coyard(['task', 'create', 'Greet the moon']);
   const page = await sandbox.signIn(context, { env: { NAME: 'Ada' } });
   await visit(page, 'tasks');
@@ -22,8 +23,12 @@ scenario('a fleet is started and watched, and a worker that dies needs attention
   await page.getByLabel('Attempts at each task').fill('1');
   await assertAccessible(page);
   await answer(page, 'Start fleet');
-  await page.locator('.fleet .row', { hasText: 'reading as Ada' }).waitFor();
+  const latestLine = page.locator('.row samp', { hasText: /^reading as Ada$/ });
+  await latestLine.waitFor();
   await assertAccessible(page);
+  await visit(page, '');
+  await latestLine.waitFor();
+  await visit(page, 'tasks');
 
   await latch.release();
   await row(page, 'attention', 'out of tokens').waitFor();
@@ -31,6 +36,7 @@ scenario('a fleet is started and watched, and a worker that dies needs attention
   await page.locator('.fleet .row').waitFor({ state: 'detached' });
   await press(page, 'Stop fleet');
   await page.locator('.fleet .badge', { hasText: 'stopped' }).waitFor();
+  sandbox.expectsFailedRequests = true;
   sandbox.write('coyard.toml', 'providers.script.comand = []');
   await press(page, 'Start fleet');
   await page.locator('.notice', { hasText: /coyard\.toml.*comand/s }).waitFor();

@@ -83,14 +83,19 @@ impl Answer for ShowLatestLines {
     fn answer(self, api: &Api, caller: &Caller) -> Result<LatestLines> {
         let mut _followers = Vec::new();
         let read = || {
-            let running = api.host.store.read(|db| newest(db, &[State::Running], MAX_ITEMS))?;
-            let logs: Vec<_> = running.into_iter().map(|(_, id)| (id, api.host.logs.open(id))).collect();
+            let running: Vec<_> = api.host.store.read(|db| {
+                let numbers = newest(db, &[State::Running], MAX_ITEMS)?.into_iter();
+                numbers.map(|(number, id)| Ok((db.operation_numbered(number)?, db.first_id(id)?))).collect()
+            })?;
+            let logs: Vec<_> = running.iter().map(|(it, _)| api.host.logs.open(it.id)).collect();
             _followers =
-                logs.iter().map(|(_, log)| log.read_from(0).follow(&caller.waiter.waker, false)).collect();
-            let lines = logs.iter().filter_map(|(id, log)| Some((*id, log.latest_line()?)));
-            let items: Vec<_> = lines.map(|(operation_id, line)| LatestLine { operation_id, line }).collect();
+                logs.iter().map(|log| log.read_from(0).follow(&caller.waiter.waker, false)).collect();
+            let lines = running.iter().filter_map(|(operation, first)| {
+                Some(LatestLine { operation_id: operation.id, line: api.host.latest_line(operation, *first)? })
+            });
+            let items: Vec<_> = lines.collect();
             // Any output counts as a change, or a command that repeats one line would keep this thread spinning.
-            let sizes: Vec<_> = logs.iter().map(|(_, log)| log.end()).collect();
+            let sizes: Vec<_> = logs.iter().map(|log| log.end()).collect();
             let revision = format!("{:x}", fingerprint(to_json(&(&items, sizes)).to_string()));
             Ok(LatestLines { items, revision })
         };

@@ -155,18 +155,14 @@ export function projectStatuses() {
  */
 export const latestLines = new Map();
 
-/**
- * @param {AbortSignal} signal
- * @param {() => void} [onOutput]
- */
-export function followLatestLines(signal, onOutput) {
+/** @param {AbortSignal} signal */
+export function followLatestLines(signal) {
   let after = '';
   repeat(signal, async () => {
     const { items, revision } = await longPoll('/latest-lines', { after }, signal);
     after = revision;
     latestLines.clear();
     for (const { operation_id, line } of items) latestLines.set(operation_id, line);
-    onOutput?.();
     redraw();
     await sleep(250);
     return true;

@@ -4,7 +4,7 @@ import { get } from '../core/api.js';
 import { h, redraw } from '../core/dom.js';
 import { capitalized, humanized, plural, samePath, shortId } from '../core/format.js';
 import { link, navigate, operationLink } from '../core/links.js';
-import { eventsAbout, live, query } from '../core/live.js';
+import { eventsAbout, live } from '../core/live.js';
 import {
   activeOperations,
   countTasks,
@@ -23,10 +23,10 @@ import { isForTask, operationsCard } from '../parts/operations.js';
 import { askForMessage, askForTask } from '../parts/task-dialogs.js';
 
 /** @import { Params } from '../core/links.js' */
-/** @import { Live } from '../core/live.js' */
 /** @import { Page } from '../main.js' */
 /** @import { Agent, FleetStatus, Page as PageOf, Path, Task } from '../types.js' */
 /** @typedef {{ items: Task[], has_more: boolean }} List */
+/** @typedef {{ fleets: FleetStatus[], agents: Agent[], lists: List[] }} Board */
 
 const COLUMNS = ['open', 'assigned', 'submitted', 'integrated', 'closed,cancelled'];
 const MAX_PAGE_SIZE = 1000;
@@ -101,17 +101,21 @@ export function page({ project }, signal) {
   const counts = filters.map((_, index) => (index ? 30 : 10));
   const selection = new Selection();
 
-  const fetchLists = () =>
-    Promise.all(filters.map((filter, index) => fetchTasks({ project, ...filter }, counts[index])));
-  const board = live(signal, fetchLists, eventsAbout('task', 'assignment'));
-  const fleets = live(
-    signal,
-    (/** @type {FleetStatus[] | undefined} */ shown) => fetchFleets(project, shown),
-    eventsAbout('task', 'assignment', 'fleet', 'agent'),
-  );
-  /** @type {Live<PageOf<Agent>>} */
-  const agents = query(signal, '/agents', { project, limit: MAX_PAGE_SIZE }, eventsAbout('agent'));
-  followLatestLines(signal, () => fleets.data?.some(({ workers }) => workers.length) && fleets.refresh());
+  /**
+   * All at once, so that no part pushes another down a moment later.
+   * @param {Board} [shown]
+   * @returns {Promise<Board>}
+   */
+  async function fetchBoard(shown) {
+    const [fleets, agents, ...lists] = await Promise.all([
+      fetchFleets(project, shown?.fleets),
+      get('/agents', { project, limit: MAX_PAGE_SIZE }),
+      ...filters.map((filter, index) => fetchTasks({ project, ...filter }, counts[index])),
+    ]);
+    return { fleets, agents: agents.items, lists };
+  }
+  const board = live(signal, fetchBoard, eventsAbout('task', 'assignment', 'fleet', 'agent'));
+  followLatestLines(signal);
 
   function moreButton(/** @type {List} */ { has_more }, /** @type {number} */ index) {
     const showMore = () => {
@@ -140,7 +144,7 @@ export function page({ project }, signal) {
   }
 
   return () => {
-    const submitted = board.data?.[1 + COLUMNS.indexOf('submitted')] ?? { items: [], has_more: false };
+    const submitted = board.data?.lists[1 + COLUMNS.indexOf('submitted')] ?? { items: [], has_more: false };
     selection.update(submitted.items);
     return [
       heading('Tasks', null, [
@@ -148,14 +152,13 @@ export function page({ project }, signal) {
         projectChoice(project, (project) => navigate(link('tasks', { project })), projectsWithTasks()),
         button('New task', () => askForTask(project), { icon: 'plus', tone: 'primary' }),
       ]),
-      loaded(board, ([attention, ...columns]) => {
-        if (!fleets.data) return loaded(fleets, () => null);
-        const inFleets = fleets.data.flatMap(({ workers }) => workers.map(({ agent }) => agent));
-        const others = agents.data?.items.filter(({ name }) => !inFleets.includes(name)) ?? [];
+      loaded(board, ({ fleets, agents, lists: [attention, ...columns] }) => {
+        const inFleets = fleets.flatMap(({ workers }) => workers.map(({ agent }) => agent));
+        const others = agents.filter(({ name }) => !inFleets.includes(name));
         const rows = attention.items.map((task) => attentionRow(task, !project));
         return [
           rows.length > 0 && card('Needs attention', h('ul.rows', {}, rows), moreButton(attention, 0)),
-          fleets.data.map(fleetCard),
+          fleets.map(fleetCard),
           operationsCard(integrations(submitted, project), !project),
           others.length > 0 && h('ul.gates', { 'aria-label': 'Agents' }, others.map(agentChip)),
           columns.some(({ items }) => items.length)

@@ -7,12 +7,12 @@ import { expected } from '../core/expected.js';
 import { elapsed, plural } from '../core/format.js';
 import { link, operationLink } from '../core/links.js';
 import { mutate } from '../core/mutations.js';
-import { projectName } from '../core/shared.js';
-import { withoutEscapes } from '../log/ansi.js';
+import { activeOperations, projectName } from '../core/shared.js';
 import { button, mutationButton } from './controls.js';
 import { checkbox, field, showForm } from './dialog.js';
 import { stateBadge, stateIcon } from './icons.js';
 import { callout, projectAnchor, scrollingText, tag } from './layout.js';
+import { isForTask, latestLine } from './operations.js';
 
 /** @import { FleetStatus, Path, TaskProjects, Worker } from '../types.js' */
 
@@ -94,7 +94,9 @@ function fleetButtons({ project, fleet }) {
 }
 
 /** @param {Worker} worker */
-function workerRow({ task, agent, operation_id, attempt, started_at, latest_line }) {
+function workerRow({ task, agent, operation_id, attempt, started_at }) {
+  // After a restart of the daemon, its spawn goes on under another ID.
+  const spawn = activeOperations().find((it) => it.kind === 'agent.spawn' && isForTask(it, task.id));
   return h(
     'li.row',
     { key: operation_id, 'data-state': 'running' },
@@ -109,7 +111,7 @@ function workerRow({ task, agent, operation_id, attempt, started_at, latest_line
         h('a.tag', { href: operationLink(operation_id) }, `@${agent}`),
         attempt > 1 && tag(`attempt ${attempt}`),
       ),
-      h('p.detail', {}, h('samp', {}, withoutEscapes(latest_line ?? ''))),
+      h('p.detail', {}, latestLine(spawn?.id ?? operation_id)),
     ),
     h('span.row-time', {}, started_at && elapsed(started_at)),
   );

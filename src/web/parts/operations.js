@@ -65,7 +65,7 @@ export function waitingFor(operation) {
 }
 
 /** @param {string} id */
-const latestLine = (id) => h('samp', {}, withoutEscapes(latestLines.get(id) ?? ''));
+export const latestLine = (id) => h('samp', {}, withoutEscapes(latestLines.get(id) ?? ''));
 
 /**
  * How to answer a command that has a terminal with no one at it. The page itself sends no keys.
