@@ -54,9 +54,10 @@ pub fn run(report: &mut Report) {
     let rows = [
         ("the timeline is usable, 100,000 in history", "load timeline".to_owned(), within(300), 10),
         ("the history is usable, 100,000 in history", "load history".to_owned(), within(300), 10),
-        ("the overview is usable, 100,000 in history", "load".to_owned(), within(300), 10),
         ("the task board is usable, 1,000 tasks", "load tasks".to_owned(), within(300), 10),
         ("a diff of 5,000 files is open", format!("load tasks/{large}"), within(1000), 5),
+        // The next row watches the page that this one leaves open.
+        ("the overview is usable, 100,000 in history", "load".to_owned(), within(300), 10),
         ("an event is on screen after its commit", "event".to_owned(), within(50), 30),
         ("the end of a 200 MiB log is on screen", format!("load operations/{log}"), within(300), 10),
         ("the longest frame while scrolling that log", "scroll".to_owned(), within(100), 5),

@@ -1,4 +1,4 @@
-// Sets up a day's work, and takes the README's picture of it.
+// Sets up a day's work, and takes the README's picture of it. It looks best with the font Inter installed.
 //   COYARD=$PWD/target/debug/coyard node tests/browser/screenshot.js man/ui.png
 
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -13,7 +13,7 @@ const TOOLS = {
     esac`,
   npm: String.raw`[ "$1" = ci ] && exec sleep 3; printf '\033[32m✓\033[0m checkout/payment.spec.ts (14 of 31)\n'; sleep 900`,
   python: String.raw`case $1 in prepare.py) exec sleep 2;; esac; printf 'epoch %s/40  loss 0.%s  1180 img/s\n' $(($$ % 30 + 3)) $(($$ % 700 + 200)); sleep 900`,
-  make: 'echo "built 214 pages"; sleep 1.4',
+  make: `[ "$1" != publish ] || { printf 'Publish 214 pages? [y/N] '; read answer; }; sleep 1.4`,
   serve: 'echo Ready; sleep 900',
 };
 
@@ -52,7 +52,7 @@ export async function populate(sandbox) {
   await sandbox.repository();
   await Promise.all([
     sandbox.shell(
-      'coyard run -- make check; coyard run -- make html; coyard queue pause; coyard run -d -- make publish',
+      `coyard run -- make html; coyard run -d --terminal -- make publish; coyard run -d --at 02:00 -- make linkcheck`,
       { cwd: docs },
     ),
     sandbox.shell(

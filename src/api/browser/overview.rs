@@ -58,7 +58,10 @@ impl Answer for ShowTimeline {
                 Ok(Bar { id, project, title, state, created_at, due_at, started_at, finished_at })
             };
             let is_partial = groups.iter().any(|group| group.len() > MAX_ITEMS);
-            Ok(Timeline { items: numbers.into_iter().map(bar).collect::<Result<_>>()?, is_partial })
+            let mut items: Vec<_> = numbers.into_iter().map(bar).collect::<Result<_>>()?;
+            // Work that went on through a restart has a later number than its age suggests.
+            items.sort_by_key(|bar| bar.created_at);
+            Ok(Timeline { items, is_partial })
         })
     }
 }
@@ -91,7 +94,10 @@ impl Answer for ShowLatestLines {
             _followers =
                 logs.iter().map(|log| log.read_from(0).follow(&caller.waiter.waker, false)).collect();
             let lines = running.iter().filter_map(|(operation, first)| {
-                Some(LatestLine { operation_id: operation.id, line: api.host.latest_line(operation, *first)? })
+                Some(LatestLine {
+                    operation_id: operation.id,
+                    line: api.host.latest_line(operation, *first)?,
+                })
             });
             let items: Vec<_> = lines.collect();
             // Any output counts as a change, or a command that repeats one line would keep this thread spinning.
