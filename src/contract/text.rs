@@ -133,7 +133,9 @@ impl Environment {
 
 impl<N: Into<OsText>, V: Into<OsText>> FromIterator<(N, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+        let mut environment = Self::default();
+        pairs.into_iter().for_each(|(name, value)| environment.set(name, value));
+        environment
     }
 }
 

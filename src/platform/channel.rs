@@ -48,7 +48,7 @@ impl Inbox {
                 return None;
             }
             let whole = self.0.split_to(HEAD + json + bytes).freeze();
-            if let Ok(message) = serde_json::from_slice(&whole[HEAD..HEAD + json]) {
+            if let Ok(message) = crate::contract::json::parse(&whole[HEAD..HEAD + json]) {
                 return Some((message, whole.slice(HEAD + json..)));
             }
         }

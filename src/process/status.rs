@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::protocol::VERSION;
 use super::record::Record;
+use crate::contract::json;
 use crate::contract::page::fingerprint;
 use crate::platform::files;
 use crate::platform::home::Home;
@@ -62,13 +63,13 @@ pub enum Found {
 pub fn read(home: &Home, name: &str) -> Found {
     let parse = |text: String| {
         let mut lines = text.lines();
-        let header: Header = serde_json::from_str(lines.next()?).ok()?;
+        let header: Header = json::parse(lines.next()?.as_bytes()).ok()?;
         if header.boot != tree::boot() || header.place != place_of(&home.processes()) {
             return Some(Found::Stale);
         }
         let mut records = Vec::new();
         for line in lines {
-            serde_json::from_str::<Record>(line).ok()?.file_in(&mut records);
+            json::parse::<Record>(line.as_bytes()).ok()?.file_in(&mut records);
         }
         (header.version == VERSION).then_some(Found::Status(header, records))
     };

@@ -30,7 +30,7 @@ impl Revision {
     /// only been added or removed does not count.
     pub fn outdates(&self, handle: &Handle, declared: &Service) -> bool {
         let saved = handle.inheritance.as_ref().and_then(|it| it.env.get(VARIABLE));
-        let old = saved.and_then(|text| serde_json::from_slice::<Self>(text.bytes()).ok());
+        let old = saved.and_then(|text| crate::contract::json::parse::<Self>(text.bytes()).ok());
         let has_moved = |(name, port)| self.ports.get(name).is_some_and(|new| new != port);
         declared.differs_from(&handle.instance.definition)
             || old.as_ref().is_some_and(|old| old.digest != self.digest || old.ports.iter().any(has_moved))

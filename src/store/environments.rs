@@ -52,7 +52,7 @@ impl Packed {
         while !rest.is_empty() {
             env.set(take_text(&mut rest)?, take_text(&mut rest)?);
         }
-        let (umask, limits) = serde_json::from_slice(self.attributes.as_bytes()).map_err(corrupt)?;
+        let (umask, limits) = crate::contract::json::parse(self.attributes.as_bytes()).map_err(corrupt)?;
         Ok(Inheritance { env, attributes: Attributes { umask, limits } })
     }
 }

@@ -37,6 +37,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
+use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use self::environments::{EnvironmentId, Packed};
@@ -67,7 +68,7 @@ pub struct Store {
 /// Slots for read-only connections, each opened when first needed. The most recently used comes out first.
 struct Readers {
     path: PathBuf,
-    idle: parking_lot::Mutex<Vec<Connection>>,
+    idle: Mutex<Vec<Connection>>,
     permits: (Sender<()>, Receiver<()>),
     is_closed: AtomicBool,
 }
@@ -106,9 +107,14 @@ impl Store {
         change: impl FnMut(&Tx) -> Result<T> + Send + 'static,
         then: impl Fn(&Db, T) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (caller, answer) = bounded(1);
-        self.send(write::new(change, then, move |outcome| _ = caller.send(outcome)))?;
-        answer.recv().map_err(|_| closed(&self.bus))?
+        // A channel of `T` would be compiled anew for each type.
+        let (answer, (caller, answered)) = (Arc::new(Mutex::new(None)), bounded(1));
+        let slot = Arc::clone(&answer);
+        self.send(write::new(change, then, move |outcome| {
+            *slot.lock() = Some(outcome);
+            caller.send(()).ok();
+        }))?;
+        answered.recv().ok().and_then(|()| answer.lock().take()).ok_or_else(|| closed(&self.bus))?
     }
 
     /// Like [`Self::write`], but does not wait, and logs a failure. It commits no later than any write that follows it.

@@ -51,7 +51,10 @@ fn growth(sandbox: &Sandbox, rounds: u32, script: &str) -> f64 {
         sandbox
             .shell(&format!("set -e; for _ in $(seq {rounds}); do {script}; done; coyard daemon stop"))
             .ok();
-        sandbox.disk_usage()
+        // The pages of erased environments are used again.
+        let free = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
+        let free: u64 = sandbox.database().query_row(free, (), |row| row.get(0)).unwrap();
+        sandbox.disk_usage() - free
     };
     let before = after(1);
     (after(rounds) - before) as f64 / f64::from(rounds)

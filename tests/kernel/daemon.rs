@@ -178,7 +178,7 @@ fn a_daemon_of_another_version_is_named_with_what_to_do() {
             "HTTP/1.1 {status} \r\nCoyard-Version: 0.0.1\r\nContent-Length: {length}\r\n\r\n{body}"
         )
         .unwrap();
-        assert_ne!(caller.finish().said("daemon restart --drain").status, 0);
+        assert_ne!(caller.finish().said("daemon restart").status, 0);
     }
     fs::remove_file(socket).unwrap();
     assert!(!sandbox.home.join("coyard.db").exists());

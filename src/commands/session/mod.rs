@@ -13,6 +13,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 pub use self::follow::TerminalArgs;
 pub use self::printer::FramePrinter;
@@ -151,12 +152,16 @@ impl Session {
     }
 
     pub fn mutation<R: Request>(&self, request: &R) -> Result<Mutation> {
+        self.mutation_of(R::KIND, fields::to_fields(request))
+    }
+
+    fn mutation_of(&self, kind: &str, request: Map<String, Value>) -> Result<Mutation> {
         let id = self.operation_id().unwrap_or_else(OperationId::generate);
         let submission = Submission {
-            kind: R::KIND.to_owned(),
+            kind: kind.to_owned(),
             project: self.project()?,
-            request: fields::to_fields(request),
-            env: Some(std::env::vars_os().map(|(name, value)| (OsText(name), OsText(value))).collect()),
+            request,
+            env: Some(std::env::vars_os().collect()),
             umask: Some(attributes::umask()),
             limits: Some(attributes::limits()),
             operation_id: Some(id),

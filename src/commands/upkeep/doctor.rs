@@ -176,7 +176,7 @@ fn daemon(session: &Session, home: &Home) -> Finding {
                 true => fine(format!("version {version} is running as process {pid}")),
                 false => warning(
                     format!("version {version} is running, and this is {VERSION}"),
-                    "coyard daemon restart --drain",
+                    "coyard daemon restart",
                 ),
             };
         }
