@@ -4,6 +4,9 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+/// The schemas repeat one another's definitions, and the compiler stores equal literals once.
+const BETWEEN_DEFINITIONS: &str = "},\n\t\t\"";
+
 fn files_below(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(directory)? {
@@ -24,9 +27,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-changed={directory}");
         let mut rows = String::new();
         for path in files_below(Path::new(directory))? {
-            let name = path.strip_prefix(directory)?;
-            rows +=
-                &format!("({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), '/', {path:?}))),\n");
+            let (name, text) = (path.strip_prefix(directory)?, fs::read_to_string(&path)?);
+            let pieces = Vec::from_iter(text.split_inclusive(BETWEEN_DEFINITIONS));
+            rows += &format!("({name:?}, &{pieces:?}),\n");
         }
         fs::write(out.join(table), format!("Files(&[{rows}])"))?;
     }

@@ -72,7 +72,7 @@ impl exchange::Router for Router {
             Some(name) => {
                 let schema =
                     embedded::SCHEMAS.find(name).ok_or_else(|| api_routes::no_such_route(exchange))?;
-                Ok(Reply::json(200, schema.to_owned()).into())
+                Ok(Reply::json(200, schema).into())
             }
             None => api_routes::query(&self.api, exchange, actor),
         }

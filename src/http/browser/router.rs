@@ -156,5 +156,5 @@ fn page_file(path: &str) -> Option<Reply> {
         _ => return None,
     };
     // The next daemon on this port may be another version.
-    Some(Reply::new(content_type, embedded::WEB.find(name)?.as_bytes()).with("Cache-Control", "no-store"))
+    Some(Reply::new(content_type, embedded::WEB.find(name)?.into_bytes()).with("Cache-Control", "no-store"))
 }
