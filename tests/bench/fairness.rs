@@ -53,7 +53,9 @@ fn growth(sandbox: &Sandbox, rounds: u32, script: &str) -> f64 {
             .ok();
         // The pages of erased environments are used again.
         let free = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
-        let free: u64 = sandbox.database().query_row(free, (), |row| row.get(0)).unwrap();
+        let database = rusqlite::Connection::open(sandbox.home.join("coyard.db")).unwrap();
+        let free: u64 = database.query_row(free, (), |row| row.get(0)).unwrap();
+        drop(database);
         sandbox.disk_usage() - free
     };
     let before = after(1);

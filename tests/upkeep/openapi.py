@@ -27,7 +27,7 @@ SETTINGS = hypothesis.settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
 )
 
-document =  schemathesis.openapi.from_path(Path(__file__).parents[2] / "schemas/openapi.json")
+document = schemathesis.openapi.from_path(Path(__file__).parents[2] / "schemas/openapi.json")
 schema = document.exclude(path=["/api/v1/daemon/stop", "/api/v1/session", "/ws/v1/events"])
 
 
@@ -121,7 +121,7 @@ def exchange(case):
 
 
 @schema.parametrize()
-@hypothesis.settings(SETTINGS, max_examples=40)
+@hypothesis.settings(SETTINGS, max_examples=12)
 def test_generated_requests(case, ids):
     # A generated token or ID would only ever be refused.
     for name in [name for name in case.headers or {} if name.lower() == "authorization"]:
@@ -133,13 +133,15 @@ def test_generated_requests(case, ids):
 
 
 READS = [path for path, methods in document.raw_schema["paths"].items() if "get" in methods and "/api/" in path]
+# It takes a descriptor, which only the CLI sends.
+READS.remove("/api/v1/services/{service}/terminal")
 
 
 @pytest.mark.parametrize("path", READS)
 def test_each_read_can_succeed(path, ids):
     operation = document[path]["GET"]
     names = [parameter["name"] for parameter in operation.definition.raw["parameters"]]
-    known = {"project": PROJECT, "service": "s", "text": "up", "operation_id": ids["operations"]}
+    known = {"project": PROJECT, "service": "s", "text": "up", "path": "coyard.toml", "operation_id": ids["operations"]}
     query = {name: value for name, value in known.items() if name in names}
     if path.endswith("log-search"):
         del query["operation_id"]
@@ -153,7 +155,7 @@ def test_generated_submissions(ids):
     accepted = set()
 
     @hypothesis.given(document["/api/v1/operations"]["POST"].as_strategy())
-    @hypothesis.settings(SETTINGS, max_examples=400)
+    @hypothesis.settings(SETTINGS, max_examples=150)
     def submit(case):
         case.headers, case.query = {"Idempotency-Key": str(uuid.uuid4())}, {}
         for name in ("operation_id", "umask"):

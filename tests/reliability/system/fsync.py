@@ -1,6 +1,6 @@
 """fsync.py TRACE IDS: checks the daemon's system calls, and counts the fsyncs of the operations listed in IDS.
 
-A fact is an operation's event. It is durable once a write to the WAL has held it and an fsync of the WAL has returned.
+A fact is a state that an operation has reached. It is durable once a write to the WAL has held it and an fsync of the WAL has returned.
 """
 
 import collections
@@ -9,7 +9,10 @@ import statistics
 import sys
 
 ID = rb"(?P<id>co-[0-9A-Z]{26})"
-STORED = re.compile(rb"operation\.(?P<what>queued|running|succeeded|failed|cancelled|cancel_requested).{1,16}?" + ID, re.S)
+# A row of `operations` begins with the ID and the ID reversed, and the state follows the title.
+STORED = re.compile(ID + rb"[0-9A-Z]{26}.{1,400}?(?P<what>queued|running|succeeded|failed|cancelled)", re.S)
+EARLIER = {b"queued": [], b"running": [b"queued"], b"succeeded": [b"queued", b"running"], b"cancelled": [b"queued"]}
+CANCEL_REQUESTED = "the only cancellation"
 CLAIMS = {
     "acknowledgement": ("sendmsg", rb'"operation_id":"' + ID, b"queued"),
     "state": ("sendmsg", rb'"id":"' + ID + rb'",[^{}]*?"state":"(?P<what>\w+)"', None),
@@ -28,19 +31,22 @@ for line in open(sys.argv[1], "rb"):
     is_wal = re.match(rb"\w+\(\d+<[^>]*-wal>", call)
     if name == "pwrite64" and is_wal:
         for fact in STORED.finditer(call):
-            written.add((fact["id"], fact["what"]))
+            written.update((fact["id"], state) for state in [fact["what"], *EARLIER[fact["what"]]])
             accepted_at.setdefault(fact["id"], fsyncs)
+        if b"operation.cancel_requested" in call:
+            written.add(CANCEL_REQUESTED)
     if name in ("fsync", "fdatasync"):
         fsyncs += 1
         syncing[thread] = set(written) if is_wal else set()
     if thread in syncing and re.search(rb"\) += 0", call):
         durable |= syncing.pop(thread)
-    if name == "kill" and b"SIGTERM" in call:
-        assert any(what == b"cancel_requested" for _, what in durable), "a signal came before its fsync"
+    if name in ("kill", "pidfd_send_signal") and b"SIGTERM" in call:
+        assert CANCEL_REQUESTED in durable, "a signal came before its fsync"
         checked["signal"] += 1
     for claim, (its_call, pattern, needed) in CLAIMS.items():
         for found in re.finditer(pattern, call) if name == its_call else ():
             fact = (found["id"], needed or found["what"])
+            fact = CANCEL_REQUESTED if fact[1] == b"cancel_requested" else fact
             assert fact in durable, f"this {claim} came before its fsync: {fact}"
             checked[claim] += 1
             if (claim, fact[1]) == ("state", b"succeeded"):

@@ -4,7 +4,7 @@
 
 # Each fsync is slowed, so that anything that did not wait for it would be seen to pass it.
 serve strace -f -y -v -xx -s 1000000 -o "$scratch/trace" -e inject=fsync,fdatasync:delay_enter=5000 \
-    -e trace=pwrite64,fsync,fdatasync,sendmsg,execve,kill
+    -e trace=pwrite64,fsync,fdatasync,sendmsg,execve,kill,pidfd_send_signal
 tracer=$!
 coyard --json events --follow >/dev/null 2>&1 &
 
@@ -17,7 +17,7 @@ for project in {1..6}; do
     callers+=($!)
 done
 for caller in "${callers[@]}"; do wait "$caller"; done
-coyard op cancel --wait 1m "$(hold cancelled)" >/dev/null
+coyard op cancel --wait 1m "$(hold held)" >/dev/null
 coyard daemon stop >/dev/null
 wait "$tracer"
 
