@@ -16,7 +16,7 @@ use super::request::{Connection, ReadError};
 use crate::contract::{Error, OperationId};
 use crate::platform::poll::{self, Interest, Waker};
 use crate::platform::socket::Socket;
-use crate::platform::threads;
+use crate::platform::threads::{self, Pool};
 
 /// Connections beyond a listener's limit. Each serves one request, which may not wait unless it is essential, so that
 /// callers that wait cannot lock out those that cancel, ask for the status or stop the daemon.
@@ -83,8 +83,8 @@ impl Listener {
         socket.prepare()?;
         let closing = Waker::new()?;
         let (regular, reserve) = Default::default();
-        let acceptor =
-            Arc::new(Acceptor { router, in_flight: Arc::clone(in_flight), limit, regular, reserve });
+        let (in_flight, threads) = (Arc::clone(in_flight), Pool::new("connection", 4));
+        let acceptor = Arc::new(Acceptor { router, in_flight, threads, limit, regular, reserve });
         let waker = Arc::clone(&closing);
         let thread = threads::spawn("accept", move || acceptor.accept(&socket, &waker))?;
         Ok(Self { closing, thread: Some(thread).into() })
@@ -99,6 +99,8 @@ impl Listener {
 struct Acceptor {
     router: Arc<dyn Router>,
     in_flight: Arc<InFlight>,
+    /// Its spare threads serve a cancellation when no more can be started.
+    threads: Pool,
     limit: usize,
     regular: Slots,
     reserve: Slots,
@@ -159,10 +161,12 @@ impl Acceptor {
         let ((sender, receiver), acceptor) = (crossbeam_channel::bounded(1), Arc::clone(self));
         let serve = move |waker| {
             let _slot = slot;
-            receiver.recv().map(|socket| acceptor.serve(socket, &waker, overload.as_ref()))
+            if let Ok(socket) = receiver.recv() {
+                acceptor.serve(socket, &waker, overload.as_ref());
+            }
         };
-        match Waker::new().and_then(|waker| threads::spawn("connection", move || serve(waker))) {
-            Ok(_) => drop(sender.send(socket)),
+        match Waker::new().and_then(|waker| self.threads.run(move || serve(waker))) {
+            Ok(()) => drop(sender.send(socket)),
             Err(cause) => self.refuse_unread(socket, cannot_accept(&cause)),
         }
     }

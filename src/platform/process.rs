@@ -88,6 +88,15 @@ pub fn await_exit(pid: i32, patience: Duration) -> bool {
     super::poll::wait(&mut [super::poll::Interest::readable(&exit)], Some(deadline)).unwrap_or(false)
 }
 
+/// Gives freed memory back to the system. glibc would keep most of what a burst of work has used.
+pub fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 pub fn signal_name(signal: i32) -> String {
     signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
 }

@@ -14,7 +14,7 @@ use super::{Change, Db, Tx, open};
 use crate::bus::Bus;
 use crate::contract::{Error, Result, Span, Timestamp};
 use crate::hooks;
-use crate::platform::threads;
+use crate::platform::{process, threads};
 
 const LARGEST_GROUP: usize = 256;
 /// Secrets are erased once writes pause for this long, or at the latest after the second.
@@ -223,6 +223,7 @@ impl Writer {
         });
         if self.is_idle {
             self.connection.release_memory().ok();
+            process::release_free_memory();
         }
     }
 }

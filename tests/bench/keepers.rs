@@ -45,6 +45,8 @@ fn memory(report: &mut Report, sandbox: &Sandbox) {
     let (daemon, spares) = idle.split_last().unwrap();
     let total = memory_of(daemon, "Rss:") + spares.iter().map(|it| memory_of(it, "Anonymous:")).sum::<f64>();
     report.measure("idle daemon and spare: memory", total, 8.0, "MiB");
+    let private = idle.iter().map(|it| memory_of(it, "Anonymous:")).sum();
+    report.measure("idle daemon and spare: private memory", private, 8.0, "MiB");
 
     let mut flood =
         sandbox.coyard(["run", "--", "sh", "-c", "yes | head -c 50000000 >&2; echo $PPID; sleep 600"]);

@@ -5,14 +5,14 @@
 # Lowered afterwards, since a daemon that starts with few descriptors takes fewer connections.
 serve env
 pid=$(daemon_pid)
-prlimit --pid "$pid" --nofile=100
+prlimit --pid "$pid" --nofile=300
 finishing=$(hold finishing)
 printf 'true\n%.0s' {1..20} | coyard batch --label queued - >/dev/null
 # shellcheck disable=SC2016
 coyard run --detach --parallel --label timed --timeout 3s -- sh -c 'echo $$ >pid; exec sleep 300' >/dev/null
 eventually test -s pid
 
-hog 200
+hog 400
 expect 7 'open files' coyard run --key refused-then-run -- touch refused
 release finishing
 eventually test ! -e "/proc/$(<pid)"

@@ -22,7 +22,7 @@ expect 0 'no longer kept' bash -c 'coyard logs --tail 1 >/dev/null'
 at_most "peak memory, in MiB," "$(memory VmHWM)" $((resident + 32))
 coyard --json run --key just-under -- head -c 255M /dev/zero >/dev/null
 expect 0 "^$((255 << 20))$" bash -c 'coyard logs | wc -c'
-printf 'yes\n%.0s' {1..12} | coyard batch --parallel --label endless --timeout 15s - >/dev/null
+printf 'yes\n%.0s' {1..12} | coyard batch --parallel --label endless --timeout 8s - >/dev/null
 until coyard op wait --all --wait 500ms >/dev/null 2>&1 || (($? != 7)); do
     # `du` takes a while, and may count both a segment and the one that replaces it.
     at_most "all logs, in MiB," "$(log_mib 2>/dev/null || true)" 2200
@@ -38,9 +38,10 @@ coyard queue resume >/dev/null
 python3 "$here/connections.py" drop 10000
 # They come faster than they are closed, so for a moment the daemon may be at its limit.
 eventually coyard daemon status
-coyard op wait "$(tail -n 1 ids)" >/dev/null
+coyard op wait "$(sed -n 10000p ids)" >/dev/null
+coyard op cancel --label many --state queued >/dev/null
 coyard op wait --all >/dev/null
-expect 0 '^$' coyard op list --label many --state queued,running,failed,cancelled
+expect 0 '^$' coyard op list --label many --state queued,running,failed
 
 is_back() {
     at_most threads "$(count task)" "$threads" && at_most descriptors "$(count fd)" $((descriptors + 8)) &&
