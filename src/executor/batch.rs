@@ -73,7 +73,9 @@ impl Recorder for RunBatch {
         check_directories(call, self.cwd.as_ref())?;
         let (if_idle, packed) = (self.if_idle, call.inheritance.pack());
         let not_before = super::schedule::resolve(&self.schedule(), host, call)?;
-        let members = self.commands.iter().map(|_| OperationId::generate()).collect();
+        let mut members = Vec::from_iter(self.commands.iter().map(|_| OperationId::generate()));
+        // In order, they are appended to the indexes, and each commit changes fewer pages.
+        members.sort_unstable();
         let batch = Batch {
             id: call.id,
             project: call.project.clone(),

@@ -20,6 +20,11 @@ pub struct Confinement {
 
 impl Confinement {
     pub fn current() -> Self {
+        Self { sandbox: sandbox_restrictions().into_iter().map(u32::from).sum(), ..Self::without_sandbox() }
+    }
+
+    /// The part that is quick to find out.
+    fn without_sandbox() -> Self {
         let usual_bits = [
             (Resource::As, 64),
             (Resource::Cpu, 64),
@@ -34,7 +39,7 @@ impl Confinement {
         };
         let oom_score = proc_file("oom_score_adj").trim().parse().unwrap_or(0);
         Self {
-            sandbox: sandbox_restrictions().into_iter().map(u32::from).sum(),
+            sandbox: 0,
             limits: usual_bits.into_iter().map(shortfall).sum(),
             priority: oom_score.max(0) as u32 + getpriority_process(None).unwrap_or(0).max(0) as u32,
         }
@@ -58,7 +63,8 @@ impl Confinement {
 
     /// Whether a daemon that this process started would be less restricted than the latest one.
     pub fn could_be_lifted(home: &Home) -> bool {
-        Self::recorded(home).is_some_and(|daemon| Self::current() < daemon)
+        Self::recorded(home)
+            .is_some_and(|daemon| Self::without_sandbox() < daemon && Self::current() < daemon)
     }
 }
 

@@ -109,6 +109,10 @@ impl Keeper {
         let assign = Assign { name: name.clone(), purpose: *purpose, marker: marker.clone(), log, records };
         link.send(&Request::Assign(assign), &[], &[]);
         channels.hand_over(name, &link);
+        // A service does not give its keeper back, and the next one is usually about to start.
+        if *purpose == Purpose::Service {
+            keepers.prepare_spare();
+        }
         Ok(link)
     }
 

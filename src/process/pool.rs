@@ -41,6 +41,7 @@ struct Links {
     /// Every keeper that is connected, by its PID.
     all: HashMap<i32, Arc<Link>>,
     spares: Vec<Arc<Link>>,
+    is_preparing_spare: bool,
     /// Those with a tree that no one has open, by name.
     unclaimed: HashMap<String, Arc<Link>>,
     is_detached: bool,
@@ -118,10 +119,17 @@ impl Keepers {
         }
     }
 
-    /// Starts a keeper before one is needed.
+    /// Starts a keeper before one is needed, unless there is a spare or one on its way.
     pub fn prepare_spare(self: &Arc<Self>) {
         let keepers = Arc::clone(self);
-        threads::spawn("spare", move || keepers.start().map(|link| keepers.put_back(link))).ok();
+        let prepare = move || {
+            keepers.start().map(|link| keepers.put_back(link)).ok();
+            keepers.links.lock().is_preparing_spare = false;
+        };
+        let mut links = self.links.lock();
+        if links.spares.is_empty() && !links.is_preparing_spare {
+            links.is_preparing_spare = threads::spawn("spare", prepare).is_ok();
+        }
     }
 
     pub(super) fn claim(&self, name: &str) -> Option<Arc<Link>> {
