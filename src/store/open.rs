@@ -26,6 +26,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/10-continuations.sql"),
     include_str!("migrations/11-streams.sql"),
     include_str!("migrations/12-small-records.sql"),
+    include_str!("migrations/13-verified-failures.sql"),
 ];
 
 /// "CoYd"

@@ -289,3 +289,22 @@ fn a_submission_ends_a_pause_for_the_provider() {
     latch.release();
     wait(&sandbox).ok().printed("4 submitted");
 }
+
+#[test]
+fn a_fleets_setup_and_verify_have_a_time_limit() {
+    let sandbox = repository(
+        "actions = { deps.run = 'true', check = { run = 'true', timeout = '3h' } }
+         tasks = { setup = 'deps', verify = 'check' }",
+    );
+    declare_worker(&sandbox, "touch $task; submit");
+    import(&sandbox, &["a"]);
+    start(&sandbox, "--integrate").ok();
+    wait(&sandbox).ok();
+    let plan = |event: &str| {
+        let id = text(&sandbox.event(|it| it["type"] == event)["operation_id"]);
+        sandbox.coyard(["op", "show", &id]).data()["operation"]["plan"].take()
+    };
+    assert_eq!(plan("task.assigned")["claim"]["preparation"]["setup"]["timeout"], "1h");
+    let integration = plan("fleet.batch_ended");
+    assert_eq!([&integration["setup"]["timeout"], &integration["verify"]["timeout"]], ["1h", "3h"]);
+}

@@ -148,3 +148,29 @@ fn only_the_tip_is_called_verified() {
     let work = repo.submitted("touch bad; git add .; git commit -qm one; git mv bad good");
     repo.integrate(&work).ok().printed("(its new tip is verified)");
 }
+
+#[test]
+fn a_base_that_has_passed_is_checked_again_when_three_submissions_fail_on_it() {
+    let repo = Repository::verified_by(&format!("{CHECK}; test ! -e $HOME/outage"));
+    repo.integrate(&repo.submitted("touch first")).ok();
+    let batch = ["touch x", "touch y", "touch z"].map(|script| repo.submitted(script));
+    repo.sh("touch $HOME/outage; : > $HOME/checks");
+    fails(repo.integrate(&batch[0]), "VERIFY_FAILED");
+    assert_eq!(checks(&repo), 1);
+    let error = fails(integrate(&repo, &batch[1..]), "BASE_BROKEN");
+    assert_eq!(Repository::outcomes(result(&error)), ["not_integrated BASE_BROKEN"; 2]);
+    fails(repo.integrate(&batch[1]), "BASE_BROKEN");
+    repo.sh("rm $HOME/outage");
+    integrate(&repo, &batch).ok();
+}
+
+#[test]
+fn a_cache_that_one_submission_spoils_does_not_fail_all_later_ones() {
+    let repo = Repository::verified_by(
+        "mkdir -p cache; touch cache/CACHEDIR.TAG; test ! -e bad || touch cache/spoilt; test ! -e cache/spoilt",
+    );
+    repo.integrate(&repo.submitted("touch first")).ok();
+    fails(repo.integrate(&repo.submitted("touch bad")), "VERIFY_FAILED");
+    let batch = ["touch x", "touch y"].map(|script| repo.submitted(script));
+    integrate(&repo, &batch).ok().said("without caches");
+}

@@ -72,6 +72,11 @@ impl ActionPlan {
         Ok(Self { sequence, gates: planner.gates.into_iter().collect(), needs, project })
     }
 
+    /// Gives it this time limit, unless it has one.
+    pub fn default_timeout(&mut self, length: Span) {
+        self.sequence.timeout.get_or_insert(length);
+    }
+
     /// The commands and directories of its steps, as they are written.
     pub fn texts(&self) -> Vec<OsText> {
         let texts =

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{checks, configured_in, worktree};
 use crate::config::project::ProjectFile;
+use crate::contract::agent::DEFAULT_TIMEOUT;
 use crate::contract::page::fingerprint;
+use crate::contract::request::Actor;
 use crate::contract::{Context, Environment, Failure, FailureCode, OsText, Result, is_default, to_json};
 use crate::executor::action::{ActionPlan, Site};
 use crate::executor::{Halt, Host, Run};
@@ -65,6 +67,14 @@ impl Preparation {
             verify: file.tasks.verify.as_ref().map(resolve).transpose()?,
             source,
         })
+    }
+
+    /// No one watches a fleet, so a `setup` or `verify` that hangs would hold it up for ever.
+    pub fn run_by(mut self, actor: &str) -> Self {
+        if actor == Actor::fleet().name {
+            self.setup.iter_mut().chain(&mut self.verify).for_each(|it| it.default_timeout(DEFAULT_TIMEOUT));
+        }
+        self
     }
 
     /// Whether the main checkout has a project file that `directory` lacks.

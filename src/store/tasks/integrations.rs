@@ -20,11 +20,17 @@ pub struct PlannedMove {
     pub submissions: Vec<IntegrationPlan>,
 }
 
+/// A pass is no longer trusted once this many submissions have failed on top of it. The cause may be outside the tree,
+/// such as a server that is down or a damaged cache.
+const FAILURES_BEFORE_DOUBT: u32 = 3;
+
 impl Db<'_> {
     pub fn is_verified(&self, project: &OsText, tree: &str, checks: &str) -> Result<bool> {
-        let sql =
-            format!("SELECT 1 FROM verified_trees WHERE project = {PROJECT} AND tree = ?2 AND checks = ?3");
-        Ok(self.value::<bool>(&sql, params![project, tree, checks])?.is_some())
+        let sql = format!(
+            "SELECT failures FROM verified_trees WHERE project = {PROJECT} AND tree = ?2 AND checks = ?3"
+        );
+        let failures = self.value::<u32>(&sql, params![project, tree, checks])?;
+        Ok(failures.is_some_and(|count| count < FAILURES_BEFORE_DOUBT))
     }
 
     /// The plans that may have moved their target without that being recorded, oldest first.
@@ -60,6 +66,14 @@ impl Tx<'_> {
         let sql = "DELETE FROM verified_trees WHERE rowid IN
                    (SELECT rowid FROM verified_trees WHERE project = ? ORDER BY rowid DESC LIMIT -1 OFFSET 200)";
         self.run(sql, [project]).map(drop)
+    }
+
+    /// Records that `count` submissions have failed on top of a tree that has passed.
+    pub fn add_failures(&self, project: &OsText, tree: &str, checks: &str, count: usize) -> Result<()> {
+        let sql = format!(
+            "UPDATE verified_trees SET failures = failures + ?4 WHERE project = {PROJECT} AND tree = ?2 AND checks = ?3"
+        );
+        self.run(&sql, params![project, tree, checks, count]).map(drop)
     }
 
     pub fn begin_applying(&self, project: &OsText, by: OperationId, plan: &PlannedMove) -> Result<()> {

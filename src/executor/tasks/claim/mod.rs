@@ -53,7 +53,7 @@ impl Claim {
         clear_repository_variables(&mut call.inheritance.env);
         let (project, git) = (&call.project, &mut Direct(&call.inheritance.env));
         let base = task.as_ref().and_then(|task| task.base.clone());
-        let preparation = Preparation::for_claim(git, project, base.as_deref())?;
+        let preparation = Preparation::for_claim(git, project, base.as_deref())?.run_by(&call.actor.name);
         let current = task.as_ref().and_then(|task| task.assignment_id);
         let assignment_id = current.unwrap_or_else(AssignmentId::generate);
         let worktree = match current.map(|id| host.store.read(|db| db.assignment(id))).transpose()? {

@@ -17,6 +17,8 @@ pub struct Candidates<'a, 'r> {
     plan: &'a mut Plan,
     strategy: Strategy,
     workspace: Workspace,
+    /// The base is taken to pass only because it did in an earlier integration.
+    is_base_assumed: bool,
 }
 
 impl<'a, 'r> Candidates<'a, 'r> {
@@ -27,14 +29,18 @@ impl<'a, 'r> Candidates<'a, 'r> {
         strategy: Strategy,
     ) -> Result<Self, Halt> {
         let workspace = plan.preparation.workspace(run, main, &plan.target_branch)?;
-        Ok(Self { run, main, plan, strategy, workspace })
+        Ok(Self { run, main, plan, strategy, workspace, is_base_assumed: false })
     }
 
     /// Gives every task a verdict, and the plan its candidate.
     pub fn decide(&mut self) -> Result<(), Halt> {
         let (mut tip, count) = (self.plan.start(), self.plan.tasks.len());
         self.plan.tasks.iter_mut().for_each(|it| it.verdict = None);
-        let decided = search(self, &tip, count)?;
+        let mut decided = search(self, &tip, count)?;
+        let refusals = decided.iter().filter_map(|(_, outcome)| outcome.as_ref().err());
+        if self.doubts_base(refusals.filter(|it| it.failure.code == FailureCode::VerifyFailed).count())? {
+            decided = search(self, &tip, count)?;
+        }
         let mut verdicts = Vec::new();
         for (submission, outcome) in decided {
             let landing = outcome.map(|commit| {
@@ -64,6 +70,21 @@ impl<'a, 'r> Candidates<'a, 'r> {
         }
         (self.plan.candidate_commit, self.plan.verified) = (has_candidate.then_some(tip), verified);
         Ok(())
+    }
+
+    /// Counts `failures` against a base that was assumed to pass, unless something else has passed. True if it must now
+    /// be checked after all.
+    fn doubts_base(&mut self, failures: usize) -> Result<bool, Halt> {
+        let base = self.plan.start();
+        if !self.is_base_assumed || self.plan.progress.passed.iter().any(|it| *it != base) {
+            return Ok(false);
+        }
+        let (project, tree, checks) = self.verified_key(&base)?;
+        self.is_base_assumed = self.run.host().store.write(move |tx| {
+            tx.add_failures(&project, &tree, &checks, failures)?;
+            tx.is_verified(&project, &tree, &checks)
+        })?;
+        Ok(!self.is_base_assumed && self.plan.progress.passed.remove(&base))
     }
 
     fn join_work(&mut self, submission: usize, work: &Assignment, onto: &str) -> Answer<Landing, Self> {
@@ -262,7 +283,7 @@ impl Oracle for Candidates<'_, '_> {
         let (project, tree, checks) = self.verified_key(&base)?;
         if !self.plan.progress.has_cleared_caches {
             if self.run.host().store.read(|db| db.is_verified(&project, &tree, &checks))? {
-                self.plan.progress.passed.insert(base.clone());
+                self.is_base_assumed |= self.plan.progress.passed.insert(base.clone());
             }
             if self.check_once(&base, Some(&format!("checking whether {branch} passes by itself")))?.is_ok() {
                 return Ok(Ok(()));

@@ -112,7 +112,7 @@ impl Integration {
         // An integration that this one waited for may have changed the checks.
         let ahead = plan.push.as_ref().map(|it| it.start.as_str()).filter(|&it| it != branch.tip);
         let project = &run.operation().project;
-        let current = Preparation::for_integration(run, project, name, ahead)?;
+        let current = Preparation::for_integration(run, project, name, ahead)?.run_by(&run.operation().actor);
         let held = plan.preparation.gates();
         if let Some(gate) = current.gates().iter().find(|gate| !held.contains(gate)) {
             return Err(
