@@ -7,10 +7,14 @@ use crate::store::Store;
 use crate::store::fleets::FleetRecord;
 
 /// How many integrations in a row may fail for passing reasons.
-const MOST_FRUITLESS: u32 = 5;
+const MOST_FRUITLESS: u32 = 20;
+/// How many submissions an integration takes after one of those. Work piles up meanwhile, and a taller stack would take
+/// longer and be overtaken again.
+const SMALL_BATCH: usize = 10;
 
-pub fn request(fleet: &Fleet, submissions: &[Assignment]) -> IntegrateTask {
-    let tasks = submissions.iter().map(|it| NamedTask {
+pub fn request(fleet: &Fleet, submissions: &[Assignment], fruitless: u32) -> IntegrateTask {
+    let most = if fruitless == 0 { submissions.len() } else { SMALL_BATCH };
+    let tasks = submissions.iter().take(most).map(|it| NamedTask {
         task_id: it.task_id.to_string(),
         expected_commit: it.submitted_commit().map(str::to_owned),
     });

@@ -26,6 +26,8 @@ use crate::store::fleets::{Candidate, FleetRecord};
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// A conflict is usually a race with another caller. One that lasts this long pauses the fleet.
 const LONGEST_CONFLICT: Duration = Duration::from_secs(15);
+/// The same for other refusals. An editor or git may be replacing `coyard.toml`.
+const LONGEST_REFUSAL: Duration = Duration::from_secs(1);
 
 /// Starts the thread, which ends when the bus closes.
 pub fn start(engine: Arc<Engine>) -> Result<()> {
@@ -81,8 +83,11 @@ impl Driver {
                 Err(error) => error,
             };
         let since = *setbacks.refused_since.get_or_insert_with(Instant::now);
-        let may_pass = error.code == Code::Unavailable
-            || error.code == Code::Conflict && since.elapsed() < LONGEST_CONFLICT;
+        let may_pass = match error.code {
+            Code::Unavailable => true,
+            Code::Conflict => since.elapsed() < LONGEST_CONFLICT,
+            _ => since.elapsed() < LONGEST_REFUSAL,
+        };
         if !may_pass && record.fleet.pause.as_ref().is_none_or(|pause| pause.code != PauseCode::Refused) {
             setbacks.refused_since = None;
             let (project, id) = (record.project.clone(), record.id);
@@ -109,7 +114,8 @@ fn advance(engine: &Arc<Engine>, record: &FleetRecord, setbacks: &mut Setbacks) 
         Some(_) => {}
         None if agenda.submissions.is_empty() => {}
         None => {
-            submit(engine, record, record.batch_key(), &batch::request(&record.fleet, &agenda.submissions))?
+            let request = batch::request(&record.fleet, &agenda.submissions, setbacks.fruitless_batches);
+            submit(engine, record, record.batch_key(), &request)?
         }
     }
     let now = Timestamp::now();

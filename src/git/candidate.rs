@@ -145,7 +145,7 @@ impl Submission<'_> {
         if let Err(message) = join.attempt(run)? {
             let files = worktree.conflicts(run)?;
             if files.is_empty() {
-                return Err(Error::git(message));
+                return Err(Error::git(worktree.unnormalised(run)?.unwrap_or(message)));
             }
             let message = format!("the submission conflicts with {} in {}", self.branch, name_files(&files));
             return Ok(Err(Failure { code: FailureCode::MergeConflict, message }));
@@ -168,6 +168,15 @@ impl Checkout {
             "commit.cleanup=verbatim",
         ];
         self.git(words).without_hooks().settings(settings).settings(SYNC_OBJECTS)
+    }
+
+    /// Explains the files that look edited in a worktree that has just been checked out, if there are any.
+    fn unnormalised(&self, run: &mut dyn Runner) -> Result<Option<String>> {
+        let files: Vec<OsText> = self.git(["diff", "--name-only", "-z"]).records(run)?;
+        Ok((!files.is_empty()).then(|| format!(
+            "git sees changes in {} straight after a checkout, as when line endings disagree with .gitattributes; run `git add --renormalize .` on the base, and commit",
+            name_files(&files)
+        )))
     }
 
     pub fn conflicts(&self, run: &mut dyn Runner) -> Result<BTreeSet<OsText>> {

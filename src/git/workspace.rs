@@ -173,13 +173,6 @@ impl Workspace {
 }
 
 impl Checkout {
-    /// The roots of the repository's workspaces.
-    #[allow(dead_code)]
-    pub fn workspaces(&self) -> Vec<PathBuf> {
-        let is_workspace = |root: &PathBuf| Self::at(root).is_some_and(|it| it.git_dir.join(MARK).exists());
-        self.other_roots().into_iter().filter(is_workspace).collect()
-    }
-
     /// The tracked files that are symbolic links, from the root.
     pub fn links(&self, run: &mut dyn Runner) -> Result<Vec<PathBuf>> {
         let entries: Vec<OsText> = self.git(["ls-files", "-z", "--stage"]).records(run)?;

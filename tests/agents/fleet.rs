@@ -145,7 +145,12 @@ fn a_failing_provider_pauses_the_fleet_and_uses_no_attempts() {
     start(&sandbox, "--attempts 1 --agents 2").ok();
     assert_eq!(wait(&sandbox).error(5)["details"]["pause"]["code"], "provider_failing");
     assert!(started(&sandbox).len() <= 4 && status(&sandbox)["attention"] == json!([]));
-    sandbox.coyard(["fleet", "status"]).ok().printed("paused").printed("coyard logs");
+    sandbox
+        .coyard(["fleet", "status"])
+        .ok()
+        .printed("paused")
+        .printed("Not logged in")
+        .printed("coyard logs");
 
     start(&sandbox, "--attempts 1").env("KEY", "1").ok();
     wait(&sandbox).ok().printed("8 submitted");
@@ -307,4 +312,31 @@ fn a_fleets_setup_and_verify_have_a_time_limit() {
     assert_eq!(plan("task.assigned")["claim"]["preparation"]["setup"]["timeout"], "1h");
     let integration = plan("fleet.batch_ended");
     assert_eq!([&integration["setup"]["timeout"], &integration["verify"]["timeout"]], ["1h", "3h"]);
+}
+
+#[test]
+fn a_fleet_keeps_its_provider_while_another_branch_is_checked_out() {
+    let command = json!(["sh", "-c", format!("touch new; {SUBMIT}")]);
+    let sandbox = repository(&format!("providers.mine.command = {command}"));
+    start(&sandbox, "--integrate").ok();
+    sandbox.shell("git switch -q --orphan other").ok();
+    import(&sandbox, &["a\nbase = 'main'"]);
+    wait(&sandbox).ok().printed("1 landed");
+}
+
+#[test]
+fn a_fleet_outlasts_a_busy_upstream() {
+    let sandbox = repository(
+        "tasks.verify = 'check'
+         actions.check.run = 'cd $HOME/other; test $(git rev-list --count @) = 7 || { git commit --allow-empty -m More; git push; }'",
+    );
+    declare_worker(&sandbox, "touch $task; submit");
+    let remote = "git clone -q --bare . ../origin; git clone -q ../origin ../other";
+    sandbox.shell(&format!("{remote}; git remote add origin ../origin; git push -qu origin main")).ok();
+    import(&sandbox, &["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k"]);
+    start(&sandbox, "").ok();
+    wait(&sandbox).ok();
+    start(&sandbox, "--integrate --push").ok();
+    wait(&sandbox).ok().printed("11 landed");
+    sandbox.coyard(["op", "list"]).ok().printed("integrate 10 tasks");
 }

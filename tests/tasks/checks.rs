@@ -19,6 +19,18 @@ fn the_checks_are_the_bases_whatever_is_checked_out() {
 }
 
 #[test]
+fn a_committed_verify_applies_while_the_checkouts_file_lacks_it() {
+    let repo = Repository::verified_by("test ! -e bad");
+    let work = repo.submitted("touch bad");
+    for edit in [": > coyard.toml", "rm coyard.toml"] {
+        repo.sh(edit);
+        fails(repo.integrate(&work), "VERIFY_FAILED");
+    }
+    repo.sh("git commit -qam unchecked");
+    repo.integrate(&work).ok();
+}
+
+#[test]
 fn only_the_operator_lands_a_change_of_the_checks_and_only_by_name() {
     let repo = Repository::verified_by("test ! -e bad");
     let lead = repo.add_agent("ada", "lead");

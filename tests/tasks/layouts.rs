@@ -141,3 +141,13 @@ fn a_branch_called_coyard_is_not_in_the_way() {
         assert!(repo.worked(":").branch.starts_with("coyard-change-things-"));
     }
 }
+
+#[test]
+fn files_that_always_look_edited_are_named_with_the_remedy() {
+    let repo = Repository::new();
+    let work = repo.submitted("echo new > b");
+    repo.sh("echo '* filter=shout' > .gitattributes; git add .gitattributes; git commit -qm attributes");
+    // Git looks at a file again only if its time is no earlier than the index's.
+    repo.sh("git config filter.shout.smudge 'cat; echo more'; git config filter.shout.clean cat");
+    mentions(&fails(repo.integrate(&work), "GIT_FAILED"), "git add --renormalize");
+}

@@ -69,7 +69,8 @@ pub fn end(tx: &Tx, attempt: &Attempt, spawn: &Operation) -> Result<()> {
     } else if tx.tasks_failed_at_once(project)? >= TASKS_BEFORE_PAUSE {
         tx.forget_failures_at_once(project, true)?;
         let message = format!(
-            "workers failed at once on {TASKS_BEFORE_PAUSE} tasks in a row, as `coyard logs {}` shows of the last",
+            "workers failed at once on {TASKS_BEFORE_PAUSE} tasks in a row; the last {} (`coyard logs {}`)",
+            tx.how_worker_ended(spawn.id)?,
             attempt.spawn.short()
         );
         tx.pause_fleet(project, &FleetPause { code: PauseCode::ProviderFailing, message }, attempt.spawn)?;

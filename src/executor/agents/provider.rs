@@ -12,8 +12,9 @@ use crate::contract::request::{Actor, OPERATION_VARIABLE, Role, TOKEN_VARIABLE};
 use crate::contract::task::{Assignment, AssignmentState, Task, TaskId};
 use crate::contract::{Code, Environment, Error, FailureCode, OperationId, OsText, Result};
 use crate::executor::tasks::claim::{Claim, Resume};
-use crate::executor::tasks::configured_in;
+use crate::executor::tasks::{configured_in, governing_file};
 use crate::executor::{Call, Halt, Host, Run};
+use crate::git::Direct;
 use crate::platform::home::{self, SETTINGS_VARIABLE};
 use crate::store::Tx;
 use crate::store::agents::inboxes::Inbox;
@@ -23,10 +24,26 @@ const NOT_FOUND: i32 = 127;
 
 /// Those of the settings and of the main checkout, whose own win. A task's worktree is not read.
 pub fn declared(host: &Host, project: &OsText) -> Result<BTreeMap<String, Provider>> {
+    with_checkouts(host, project, BTreeMap::new())
+}
+
+fn with_checkouts(
+    host: &Host,
+    project: &OsText,
+    of_base: BTreeMap<String, Provider>,
+) -> Result<BTreeMap<String, Provider>> {
     let mut declared = host.settings.current().providers.clone();
+    declared.extend(of_base);
     let source = configured_in(project.path(), None);
     declared.extend(ProjectFile::load(source.as_deref().unwrap_or(project.path()))?.providers);
     Ok(declared)
+}
+
+/// Those that [`declared`] gives, and those of the task's base, which last while another branch is checked out.
+pub fn declared_for(host: &Host, call: &Call, task: &Task) -> Result<BTreeMap<String, Provider>> {
+    let git = &mut Direct(&call.inheritance.env);
+    let of_base = governing_file(git, call.project.path(), task.base.as_deref(), None)?.providers;
+    with_checkouts(host, &call.project, of_base)
 }
 
 /// The command line that provider `name` has under `key`.

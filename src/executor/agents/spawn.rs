@@ -34,10 +34,10 @@ impl Executor for SpawnAgent {
     const POLICY: Policy = shared_policy(Role::Lead).with_terminal();
 
     fn plan(&self, host: &Host, call: &mut Call) -> Result<Work> {
-        let declared = provider::declared(host, &call.project)?;
-        let command = provider::template(declared, &self.provider, "command", |provider| provider.command)?;
         let (claim, task) = Claim::plan(host, call, Some(&self.task_id))?;
         let task = task.ok_or_else(|| Error::internal("the claim has no task"))?;
+        let declared = provider::declared_for(host, call, &task)?;
+        let command = provider::template(declared, &self.provider, "command", |provider| provider.command)?;
         provider::check_could_take_over(call, &task, &command)?;
         let draft = provider::new_agent(host, call, &self.provider, Role::Worker)?;
         let title = format!("{} on {}: {}", draft.agent.name, task.id.short(), task.title);

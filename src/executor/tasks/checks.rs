@@ -22,14 +22,42 @@ pub fn governing_file(
     let source = configured_in(project, base);
     if let Some((base, main)) = base.zip(Checkout::holding(project)) {
         let checkout = source.as_deref().and_then(Checkout::holding).filter(|_| ahead.is_none());
-        if !checkout.map_or(Ok(false), |it| it.is_on(git, base))? {
-            let (tip, path) = (branch_ref(base), path_in_commits(&main, project));
-            if let [Some(bytes)] = main.read_file(git, [ahead.unwrap_or(&tip)], &path)? {
-                return ProjectFile::parse(format!("{base}:{}", path.display()).as_ref(), &bytes);
-            }
+        if !checkout.map_or(Ok(false), |it| it.is_on(git, base))?
+            && let Some(file) = committed_file(git, &main, project, base, ahead)?
+        {
+            return file;
         }
     }
     ProjectFile::load(source.as_deref().unwrap_or(project))
+}
+
+/// Like [`governing_file`], but a `verify` that is committed on `base` applies even if the checkout's file has none.
+/// That file may be half edited, or another branch's while git is switching.
+pub fn verifying_file(
+    git: &mut dyn Runner,
+    project: &OsText,
+    base: &str,
+    ahead: Option<&str>,
+) -> Result<ProjectFile> {
+    let file = governing_file(git, project.path(), Some(base), ahead)?;
+    if file.tasks.verify.is_some() {
+        return Ok(file);
+    }
+    let committed = committed_file(git, &Checkout::of(project)?, project.path(), base, ahead)?;
+    Ok(committed.and_then(Result::ok).filter(|it| it.tasks.verify.is_some()).unwrap_or(file))
+}
+
+/// `None` if there is no such file, and otherwise the outcome of parsing it.
+fn committed_file(
+    git: &mut dyn Runner,
+    main: &Checkout,
+    project: &Path,
+    base: &str,
+    ahead: Option<&str>,
+) -> Result<Option<Result<ProjectFile>>> {
+    let (tip, path) = (branch_ref(base), path_in_commits(main, project));
+    let [bytes] = main.read_file(git, [ahead.unwrap_or(&tip)], &path)?;
+    Ok(bytes.map(|bytes| ProjectFile::parse(format!("{base}:{}", path.display()).as_ref(), &bytes)))
 }
 
 fn path_in_commits(main: &Checkout, project: &Path) -> PathBuf {

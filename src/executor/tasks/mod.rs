@@ -19,6 +19,7 @@ mod sync;
 mod tidy;
 mod worktree;
 
+pub use self::checks::governing_file;
 pub use self::worktree::{configured_in, main_project};
 use super::{Kind, Policy};
 use crate::contract::request::Role;

@@ -48,7 +48,7 @@ impl Preparation {
         base: &str,
         ahead: Option<&str>,
     ) -> Result<Self> {
-        let mut file = checks::governing_file(git, project.path(), Some(base), ahead)?;
+        let mut file = checks::verifying_file(git, project, base, ahead)?;
         if file.tasks.verify.is_none() {
             file.tasks.setup = None;
         }

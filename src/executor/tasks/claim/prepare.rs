@@ -89,7 +89,7 @@ impl Claim {
             None => main.find_commit(run, &branch_ref(base))?.ok_or_else(|| {
                 Halt::failed(
                     FailureCode::GitFailed,
-                    format!("work cannot start from {base}, which has no commits"),
+                    format!("work cannot start from {base}, which has no commits or has been deleted"),
                 )
             })?,
         };
