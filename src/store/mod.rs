@@ -13,6 +13,7 @@ pub mod fleets;
 mod journal;
 pub mod kept_logs;
 mod moves;
+mod oneshot;
 mod open;
 pub mod operations;
 mod origin;
@@ -107,14 +108,9 @@ impl Store {
         change: impl FnMut(&Tx) -> Result<T> + Send + 'static,
         then: impl Fn(&Db, T) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        // A channel of `T` would be compiled anew for each type.
-        let (answer, (caller, answered)) = (Arc::new(Mutex::new(None)), bounded(1));
-        let slot = Arc::clone(&answer);
-        self.send(write::new(change, then, move |outcome| {
-            *slot.lock() = Some(outcome);
-            caller.send(()).ok();
-        }))?;
-        answered.recv().ok().and_then(|()| answer.lock().take()).ok_or_else(|| closed(&self.bus))?
+        let (caller, answer) = oneshot::channel();
+        self.send(write::new(change, then, move |outcome| caller.send(outcome)))?;
+        answer.receive().ok_or_else(|| closed(&self.bus))?
     }
 
     /// Like [`Self::write`], but does not wait, and logs a failure. It commits no later than any write that follows it.
@@ -129,9 +125,9 @@ impl Store {
 
     /// Rewrites the database's files, so that they hold nothing that has been deleted. Writes wait meanwhile.
     pub fn compact(&self) -> Result<()> {
-        let (caller, answer) = bounded(1);
+        let (caller, answer) = oneshot::channel();
         self.writes.send(Message::Compact(caller)).map_err(|_| closed(&self.bus))?;
-        answer.recv().map_err(|_| closed(&self.bus))?
+        answer.receive().ok_or_else(|| closed(&self.bus))?
     }
 
     fn send(&self, write: Box<dyn Write>) -> Result<()> {

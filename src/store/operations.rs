@@ -10,7 +10,7 @@ use super::Db;
 use super::moves::{FORMER_PATH, relocate, relocate_request};
 use super::projects::ProjectId;
 use super::queues::Lock;
-use super::sql::{Json, NEWEST, json};
+use super::sql::{Columns, NEWEST, json};
 use super::steps::only_step;
 use crate::contract::control::RetryOperation;
 use crate::contract::{Error, Failure, Operation, OperationId, OsText, Request, Result, Span, State, id};
@@ -50,52 +50,73 @@ pub(super) fn reversed(id: impl ToString) -> String {
     id.to_string().chars().rev().collect()
 }
 
-fn operation(row: &Row) -> rusqlite::Result<Operation> {
-    let failure = row.get::<_, Option<_>>(14)?.zip(row.get::<_, Option<_>>(15)?);
-    let mut request: Map<String, Value> = json(row, 8)?;
-    if let Some(Json(after)) = row.get("shared_after")? {
-        request.insert("after".to_owned(), after);
+/// [`read_operation`] takes these columns in order.
+static SELECT_OPERATION: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "SELECT path, request, plan, {FORMER_PATH},
+                (SELECT first.request -> 'after' FROM operations first
+                 WHERE first.number = operations.batch + 1 AND first.retry_of IS NULL),
+                retry_of, (SELECT later.id FROM operations later WHERE later.retry_of = operations.id),
+                operations.number IN (SELECT operation FROM continued),
+                EXISTS (SELECT 1 FROM continued WHERE operation < operations.number AND latest = coalesce(
+                    (SELECT latest FROM continued WHERE operation = operations.number), operations.number)),
+                id, kind, state, title, label, actor, idempotency_key, record, gates, due_at, terminal IS NOT NULL,
+                erased, cancel_requested, exit_code, failure_code, failure_message, result, {MENDED_BY},
+                cpu_time, peak_memory, output_bytes, output_lost, created_at, started_at, finished_at, only_step
+         FROM operations JOIN projects ON projects.number = project WHERE operations.number = ?"
+    )
+});
+
+/// An operation without its steps, and the name of its only step if that has no row of its own.
+fn read_operation(row: &Row) -> rusqlite::Result<(Operation, Option<String>)> {
+    let mut columns = Columns::of(row);
+    let project: OsText = columns.get()?;
+    let (mut request, mut plan): (Map<String, Value>, Option<Value>) = (columns.json()?, columns.json()?);
+    if let Some(former_path) = columns.get()? {
+        relocate_request(&mut request, &former_path, &project);
+        plan.iter_mut().for_each(|plan| relocate(plan, &former_path, &project));
     }
-    let (project, mut plan): (OsText, Option<Value>) = (row.get(2)?, json(row, 9)?);
-    if let Some(old) = row.get("former_path")? {
-        relocate_request(&mut request, &old, &project);
-        plan.iter_mut().for_each(|plan| relocate(plan, &old, &project));
+    if let Some(shared) = columns.json()? {
+        request.insert("after".to_owned(), shared);
     }
-    Ok(Operation {
-        id: row.get(0)?,
-        kind: row.get(1)?,
+    let (retry_of, retried_by): (Option<_>, Option<_>) = (columns.get()?, columns.get()?);
+    let (is_continued, is_continuation): (bool, bool) = (columns.get()?, columns.get()?);
+    let operation = Operation {
+        id: columns.get()?,
+        kind: columns.get()?,
+        state: columns.get()?,
+        title: columns.get()?,
+        label: columns.get()?,
+        actor: columns.get()?,
+        idempotency_key: columns.get()?,
+        record: columns.get()?,
+        gates: columns.json::<Vec<String>>()?.into_iter().filter(|gate| !Lock::is_lock(gate)).collect(),
+        due_at: columns.get()?,
+        has_terminal: columns.get()?,
+        erased: columns.get()?,
+        cancel_requested: columns.get()?,
+        exit_code: columns.get()?,
+        failure: Option::zip(columns.get()?, columns.get()?).map(|(code, message)| Failure { code, message }),
+        result: columns.json()?,
+        mended_by: columns.get::<Option<_>>()?.filter(|_| !is_continued),
+        cpu_time: columns.get::<Option<u64>>()?.map(|micros| Span(Duration::from_micros(micros))),
+        peak_memory_bytes: columns.get()?,
+        output_bytes: columns.get()?,
+        output_lost: columns.get()?,
+        created_at: columns.get()?,
+        started_at: columns.get()?,
+        finished_at: columns.get()?,
         project,
-        state: row.get(3)?,
-        title: row.get(4)?,
-        label: row.get(5)?,
-        actor: row.get(6)?,
-        idempotency_key: row.get(7)?,
         request,
         plan,
-        record: row.get(10)?,
-        gates: json::<Vec<String>>(row, 11)?.into_iter().filter(|gate| !Lock::is_lock(gate)).collect(),
-        due_at: row.get("due_at")?,
-        has_terminal: row.get("has_terminal")?,
-        erased: row.get("erased")?,
+        retry_of,
+        retried_by,
+        continues: retry_of.filter(|_| is_continuation),
+        continued_by: retried_by.filter(|_| is_continued),
         waiting_for: None,
-        cancel_requested: row.get(12)?,
-        exit_code: row.get(13)?,
-        failure: failure.map(|(code, message)| Failure { code, message }),
         steps: Vec::new(),
-        result: json(row, 16)?,
-        retry_of: row.get(17)?,
-        retried_by: row.get(18)?,
-        mended_by: if row.get("is_continued")? { None } else { row.get("mended_by")? },
-        continues: if row.get("is_continuation")? { row.get(17)? } else { None },
-        continued_by: if row.get("is_continued")? { row.get(18)? } else { None },
-        cpu_time: row.get::<_, Option<u64>>("cpu_time")?.map(|micros| Span(Duration::from_micros(micros))),
-        peak_memory_bytes: row.get("peak_memory")?,
-        output_bytes: row.get(19)?,
-        output_lost: row.get(20)?,
-        created_at: row.get(21)?,
-        started_at: row.get(22)?,
-        finished_at: row.get(23)?,
-    })
+    };
+    Ok((operation, columns.get()?))
 }
 
 fn missing(reference: impl std::fmt::Display) -> Error {
@@ -130,22 +151,8 @@ impl Db<'_> {
     }
 
     pub fn operation_numbered(&self, number: u64) -> Result<Operation> {
-        static SQL: LazyLock<String> = LazyLock::new(|| {
-            format!("SELECT id, kind, path, state, title, label, actor, idempotency_key, request, plan, record, gates,
-                          cancel_requested, exit_code, failure_code, failure_message, result, retry_of,
-                          (SELECT later.id FROM operations later WHERE later.retry_of = operations.id),
-                          output_bytes, output_lost, created_at, started_at, finished_at,
-                          terminal IS NOT NULL AS has_terminal,
-                          due_at, erased, only_step, (SELECT first.request -> 'after' FROM operations first
-                                   WHERE first.number = operations.batch + 1 AND first.retry_of IS NULL) AS shared_after, {FORMER_PATH} AS former_path,
-                          {MENDED_BY} AS mended_by, cpu_time, peak_memory, operations.number IN (SELECT operation FROM continued) AS is_continued,
-                          EXISTS (SELECT 1 FROM continued WHERE operation < operations.number AND latest = coalesce(
-                              (SELECT latest FROM continued WHERE operation = operations.number), operations.number
-                          )) AS is_continuation
-                   FROM operations JOIN projects ON projects.number = project WHERE operations.number = ?")
-        });
-        let read = |row: &Row| Ok((operation(row)?, row.get::<_, Option<String>>("only_step")?));
-        let (found, name) = self.first(&SQL, [number], read)?.ok_or_else(|| missing(number))?;
+        let (found, name) =
+            self.first(&SELECT_OPERATION, [number], read_operation)?.ok_or_else(|| missing(number))?;
         let steps = name.map_or_else(|| self.steps(number), |name| Ok(vec![only_step(&found, name)]))?;
         Ok(Operation { steps, ..found })
     }

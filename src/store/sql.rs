@@ -175,3 +175,24 @@ impl<T: DeserializeOwned> FromSql for Json<T> {
 pub(super) fn json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
     row.get(column).map(|Json(value)| value)
 }
+
+/// Reads a long row from left to right. Looking its columns up by name would take longer than the query.
+pub(super) struct Columns<'a> {
+    row: &'a Row<'a>,
+    read: usize,
+}
+
+impl<'a> Columns<'a> {
+    pub fn of(row: &'a Row<'a>) -> Self {
+        Self { row, read: 0 }
+    }
+
+    pub fn get<T: FromSql>(&mut self) -> rusqlite::Result<T> {
+        self.read += 1;
+        self.row.get(self.read - 1)
+    }
+
+    pub fn json<T: DeserializeOwned>(&mut self) -> rusqlite::Result<T> {
+        self.get().map(|Json(value)| value)
+    }
+}

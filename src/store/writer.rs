@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 use rusqlite::Connection;
 
 use super::reserve::Reserve;
 use super::sql::is_storage_failure;
 use super::write::{Write, contained};
-use super::{Change, Db, Tx, open};
+use super::{Change, Db, Tx, oneshot, open};
 use crate::bus::Bus;
 use crate::contract::{Error, Result, Span, Timestamp};
 use crate::hooks;
@@ -25,7 +25,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) enum Message {
     Write(Box<dyn Write>),
-    Compact(Sender<Result<()>>),
+    Compact(oneshot::Sender<Result<()>>),
     Close,
 }
 
@@ -97,7 +97,7 @@ impl Writer {
             for message in first.into_iter().chain(self.inbox.try_iter()).take(LARGEST_GROUP) {
                 match message {
                     Message::Write(write) => group.push(write),
-                    Message::Compact(caller) => _ = caller.send(self.compact()),
+                    Message::Compact(caller) => caller.send(self.compact()),
                     Message::Close => self.is_open = false,
                 }
             }
