@@ -2,6 +2,8 @@
 # The large limits at their defaults, and resources back where they began after heavy use.
 . tests/reliability/system/common.sh
 
+# Otherwise glibc keeps some freed memory for each thread that has served a large request, which would hide a leak.
+serve env MALLOC_TRIM_THRESHOLD_=131072
 pid=$(daemon_pid)
 count() { find "/proc/$pid/$1" -mindepth 1 -maxdepth 1 | wc -l; }
 # memory VmRSS|VmHWM, in MiB.
