@@ -14,7 +14,7 @@ use crate::contract::{Error, Operation, OperationId, Result};
 use crate::executor::kind::Plan;
 use crate::executor::{Call, Kind};
 use crate::platform::directory::DirectoryId;
-use crate::platform::stdio::PipeId;
+use crate::platform::pipes::PipeId;
 use crate::store::Tx;
 use crate::store::environments::Packed;
 use crate::store::operations::PriorRequest;

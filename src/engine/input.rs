@@ -4,19 +4,18 @@ use std::sync::Arc;
 
 use super::{Engine, State};
 use crate::contract::{OperationId, Result};
-use crate::platform::stdio::{Descriptors, PipeId};
+use crate::platform::pipes::Pipes;
+use crate::platform::stdio::Descriptors;
 use crate::store::Db;
 
 pub struct Input {
     descriptors: Arc<Descriptors>,
-    pipe: Option<PipeId>,
+    pipes: Pipes,
 }
 
 impl Input {
     pub fn new(descriptors: Descriptors) -> Self {
-        let pipe =
-            descriptors.borrow().find(|&(number, _)| number == 0).and_then(|(_, stdin)| PipeId::of(&stdin));
-        Self { pipe, descriptors: Arc::new(descriptors) }
+        Self { pipes: Pipes::among(&descriptors), descriptors: Arc::new(descriptors) }
     }
 
     pub(super) fn numbers(input: Option<&Self>) -> Vec<i32> {
@@ -42,9 +41,7 @@ impl Engine {
 impl State {
     pub(super) fn keep_input(&mut self, id: OperationId, input: &Input) {
         self.inputs.insert(id, Arc::clone(&input.descriptors));
-        if input.pipe.is_some() {
-            self.pipes.entry(id).or_default().input = input.pipe;
-        }
+        self.pipes.entry(id).or_default().add(&input.pipes);
     }
 
     /// Keeps `input` for `id`, if it is queued without the input that it was accepted with, or is a continuation.

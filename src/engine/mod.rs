@@ -55,7 +55,7 @@ struct State {
     /// The lent standard input of queued operations.
     inputs: HashMap<OperationId, Arc<Descriptors>>,
     /// Those of active operations.
-    pipes: HashMap<OperationId, pipelines::Pipes>,
+    pipes: HashMap<OperationId, crate::platform::pipes::Pipes>,
     alarm: Option<alarm::Alarm>,
     /// Those of the projects that have queued operations.
     directories: HashMap<ProjectId, Arc<OpenDirectory>>,

@@ -4,43 +4,31 @@ use std::sync::Arc;
 
 use super::{Engine, NestedWait};
 use crate::contract::{OperationId, Result};
-use crate::platform::stdio::PipeId;
-
-/// The pipes that an active operation's caller reads and writes.
-#[derive(Clone, Copy, Default)]
-pub struct Pipes {
-    pub input: Option<PipeId>,
-    pub output: Option<PipeId>,
-}
+use crate::platform::pipes::{Filters, PipeId, Pipes};
 
 impl Engine {
     /// Lets `id`, if it is queued, share its turn with the rest of its pipeline. An operation that reads its output
     /// waits for it, so this fails if that wait could never end.
     pub(super) fn join_pipeline(self: &Arc<Self>, id: OperationId) -> Result<Option<NestedWait>> {
         let state = self.state.lock();
-        let Some(&own) = state.pipes.get(&id).filter(|_| state.gates.queued(id).is_some()) else {
+        let Some(own) = state.pipes.get(&id).filter(|_| state.gates.queued(id).is_some()).cloned() else {
             return Ok(None);
         };
-        let could_link =
-            |it: &Pipes| own.output.and(it.input).is_some() || it.output.and(own.input).is_some();
+        let could_link = |it: &Pipes| own.could_feed(it) || it.could_feed(&own);
         let others = state.pipes.iter().filter(|&(&other, pipes)| other != id && could_link(pipes));
-        let mut linked: Vec<_> = others.map(|(&other, &pipes)| (other, pipes)).collect();
+        let mut linked: Vec<_> = others.map(|(&other, pipes)| (other, pipes.clone())).collect();
         drop(state);
         if linked.is_empty() {
             return Ok(None);
         }
-        let filters = PipeId::filters();
-        let feeds = |writer: Pipes, reader: Pipes| {
-            writer.output.zip(reader.input).is_some_and(|(from, to)| from.leads_to(to, &filters))
-        };
-
-        linked.retain(|&(_, pipes)| feeds(own, pipes) || feeds(pipes, own));
+        let filters = Filters::find();
+        linked.retain(|(_, pipes)| filters.connect(&own, pipes) || filters.connect(pipes, &own));
         if linked.is_empty() {
             return Ok(None);
         }
         linked.iter().for_each(|&(other, _)| self.state.lock().gates.add_pipeline([other, id]));
 
-        let reader = linked.iter().find(|&&(_, pipes)| feeds(own, pipes));
+        let reader = linked.iter().find(|(_, pipes)| filters.connect(&own, pipes));
         match reader {
             Some(&(reader, _)) => self.wait_inside(reader, id).map(Some),
             None => self.reschedule().map(|()| None),
@@ -64,8 +52,8 @@ impl Engine {
 
 impl super::State {
     pub(super) fn keep_output(&mut self, id: OperationId, output: Option<PipeId>) {
-        if output.is_some() {
-            self.pipes.entry(id).or_default().output = output;
+        if let Some(output) = output {
+            self.pipes.entry(id).or_default().outputs.push(output);
         }
     }
 }

@@ -13,6 +13,7 @@ pub mod home;
 pub mod inspect;
 pub mod manager;
 pub mod peer;
+pub mod pipes;
 pub mod poll;
 pub mod process;
 pub mod service;

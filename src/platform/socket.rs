@@ -15,8 +15,8 @@ use rustix::net::{
 };
 
 use super::os;
+use super::pipes::PipeId;
 use super::poll::{self, Interest, Waker};
-use super::stdio::PipeId;
 
 /// How many descriptors one message can carry.
 pub const MAX_DESCRIPTORS: usize = 64;

@@ -55,7 +55,7 @@ impl From<OwnedFd> for Descriptors {
     }
 }
 
-fn inspect(fd: BorrowedFd) -> Option<Metadata> {
+pub(super) fn inspect(fd: BorrowedFd) -> Option<Metadata> {
     File::from(fd.try_clone_to_owned().ok()?).metadata().ok()
 }
 
@@ -68,44 +68,6 @@ fn is_null(found: &Metadata) -> bool {
 pub fn are_outputs_joined() -> bool {
     let both = inspect(io::stdout().as_fd()).zip(inspect(io::stderr().as_fd()));
     both.is_some_and(|(out, err)| (out.dev(), out.ino()) == (err.dev(), err.ino()) && !is_null(&out))
-}
-
-/// A pipe, the same from both its ends.
-#[derive(Clone, Copy, PartialEq)]
-pub struct PipeId(u64, u64);
-
-impl PipeId {
-    fn from(found: Metadata) -> Option<Self> {
-        found.file_type().is_fifo().then(|| Self(found.dev(), found.ino()))
-    }
-
-    pub fn of(fd: &impl AsFd) -> Option<Self> {
-        Self::from(inspect(fd.as_fd())?)
-    }
-
-    /// The standard output of another process. Where there is no `/proc`, it is not to be had.
-    pub(super) fn written_by(pid: i32) -> Option<Self> {
-        Self::from(fs::metadata(format!("/proc/{pid}/fd/1")).ok()?)
-    }
-
-    /// The inodes of the standard input and output of each process for which both are pipes. It looks at every process.
-    pub fn filters() -> Vec<(u64, u64)> {
-        // Following the link could hang on someone's network file system.
-        let pipe = |pid: i32, fd: u8| {
-            let link = fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok()?;
-            link.to_str()?.strip_prefix("pipe:[")?.strip_suffix(']')?.parse().ok()
-        };
-        os::pids().filter_map(|pid| Some((pipe(pid, 0)?, pipe(pid, 1)?))).collect()
-    }
-
-    /// Whether what is written to this pipe reaches `other`, directly or through `filters`.
-    pub fn leads_to(self, other: Self, filters: &[(u64, u64)]) -> bool {
-        let (mut filters, mut reached) = (filters.to_vec(), vec![self.1]);
-        while let Some(next) = filters.iter().position(|(input, _)| reached.contains(input)) {
-            reached.push(filters.swap_remove(next).1);
-        }
-        self.0 == other.0 && reached.contains(&other.1)
-    }
 }
 
 /// Whether `fd` could give a command anything: not a terminal, `/dev/null`, or an empty pipe with no writer.

@@ -205,6 +205,25 @@ fn two_calls_in_one_pipeline_share_a_turn_whichever_comes_first() {
 
 #[test]
 #[cfg(target_os = "linux")]
+fn calls_that_a_substitution_connects_share_a_turn() {
+    let sandbox = Sandbox::new();
+    sandbox.write("first", "echo started >&2; exec \"$@\"");
+    for script in [
+        "(WAIT; echo $(coyard run -- echo through)) | coyard run -- sh first cat",
+        "coyard run -- sh first cat <(WAIT; coyard run -- echo through)",
+        "(WAIT; coyard run -- sh -c 'echo through >&3') 3> >(coyard run -- sh first cat)",
+    ] {
+        let mut latch = sandbox.latch(&fresh_id());
+        sandbox.write("script", script.replace("WAIT", &latch.wait()));
+        let mut running = sandbox.shell("bash script").spawn();
+        running.says("started");
+        latch.release();
+        running.finish().exits(0).printed("through");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn a_pipeline_waits_for_its_turn_as_one_even_through_a_restart() {
     let sandbox = Sandbox::new();
     let mut latch = sandbox.latch("write");
