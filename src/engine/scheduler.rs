@@ -196,6 +196,7 @@ impl State {
             Change::DeferredDone(id) => self.gates.end_cancelling(id),
             Change::Reload => self.load(tx)?,
             Change::Promoted { id, rank } => self.gates.promote(id, rank),
+            Change::BroughtForward { id, due_at } => self.gates.set_due(id, due_at),
             Change::Paused { queue, paused } => self.gates.set_paused(queue, paused),
             Change::LeftoversGone(id) => self.gates.release(id),
         }

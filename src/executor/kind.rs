@@ -204,7 +204,7 @@ pub fn needs(db: &Db, schedule: &Schedule, lane: &OsText) -> Result<Needs> {
     let lane = (!schedule.parallel).then(|| lane.clone());
     let after: Vec<_> = after.collect::<Result<_>>()?;
     // Or it would hold up its project's queue until then.
-    let due_at = after.iter().try_fold(None, |latest, &id| Result::<_>::Ok(db.due_at(id)?.max(latest)))?;
+    let due_at = db.latest_due_at(&after)?;
     Ok(Needs { lane, gates: gates.into_iter().collect(), after, due_at, ..Needs::default() })
 }
 

@@ -170,6 +170,10 @@ pub enum Change {
         id: OperationId,
         rank: i64,
     },
+    BroughtForward {
+        id: OperationId,
+        due_at: Option<Timestamp>,
+    },
     Paused {
         queue: Queue,
         paused: bool,
@@ -265,12 +269,10 @@ impl Db<'_> {
         self.tickets("number IN (SELECT operation FROM leftovers)", ())
     }
 
-    /// When `id` is due, if it is queued for a time.
-    pub fn due_at(&self, id: OperationId) -> Result<Option<Timestamp>> {
-        self.value(
-            "SELECT due_at FROM operations WHERE number = ? AND state = 'queued'",
-            [self.number_of(id)?],
-        )
+    /// When the last of `ids` is due, if any is queued for a time.
+    pub fn latest_due_at(&self, ids: &[OperationId]) -> Result<Option<Timestamp>> {
+        let sql = "SELECT due_at FROM operations WHERE number = ? AND state = 'queued'";
+        ids.iter().try_fold(None, |latest, &id| Ok(self.value(sql, [self.number_of(id)?])?.max(latest)))
     }
 
     pub fn paused_queues(&self) -> Result<Vec<Queue>> {
@@ -361,12 +363,32 @@ impl Tx<'_> {
     pub fn promote(&self, id: OperationId, by: &Actor) -> Result<()> {
         let subject = self.subject(id)?;
         self.announce(&subject, "promoted", by)?;
-        let rank = -(self.head()? as i64);
+        let (rank, was_due_at) = (-(self.head()? as i64), self.latest_due_at(&[id])?);
         self.run(
             "UPDATE operations SET rank = ?, due_at = NULL WHERE number = ?",
             params![rank, subject.number],
         )?;
         self.changed(Change::Promoted { id, rank });
+        was_due_at.map_or(Ok(()), |time| self.bring_dependants_forward(time))
+    }
+
+    /// Works out anew when those are due that were put off until `time` only for what they come after.
+    fn bring_dependants_forward(&self, time: Timestamp) -> Result<()> {
+        let mut times = HashMap::new();
+        for (ticket, _) in self.tickets("state = 'queued' AND due_at = ? ORDER BY number", [time])? {
+            let Some(after) = &ticket.after else { continue };
+            let number = self.number_of(ticket.id)?;
+            if let Entry::Vacant(unknown) = times.entry(after.key) {
+                let sql = "SELECT due_at FROM operations this WHERE number = ? AND (SELECT request ->> 'at'
+                           FROM operations WHERE number = coalesce(this.batch, this.number)) IS NOT NULL";
+                unknown.insert(self.value(sql, [number])?.max(self.latest_due_at(&after.ids)?));
+            }
+            let due_at = times[&after.key];
+            if due_at != Some(time) {
+                self.run("UPDATE operations SET due_at = ? WHERE number = ?", params![due_at, number])?;
+                self.changed(Change::BroughtForward { id: ticket.id, due_at });
+            }
+        }
         Ok(())
     }
 

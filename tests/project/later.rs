@@ -40,6 +40,25 @@ fn work_for_later_holds_nothing_up_outlives_the_daemon_and_replays() {
 }
 
 #[test]
+fn promoting_work_for_later_brings_forward_what_was_put_off_only_for_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs", "true\ntrue");
+    let (at, later) = ("--at=2999-03-01 09:00", "--at=2999-04-01 09:00");
+    let [first, other] = [at, later].map(|time| sandbox.detach(&[time], "true"));
+    let second = sandbox.detach(&["--after", &first], "true");
+    sandbox.coyard(["batch", "--label", "third", "--after", &second, "jobs"]).ok();
+    sandbox.detach(&["--after", &first, at], "true");
+    sandbox.detach(&["--after", &first, "--after", &other], "true");
+    sandbox.coyard(["batch", "--after", &first, at, "jobs"]).ok();
+
+    sandbox.coyard(["op", "promote", &first]).ok();
+    sandbox.coyard(["op", "wait", "--label", "third"]).ok();
+    sandbox.coyard(["run", "--if-idle", "true"]).ok();
+    let queued = sandbox.coyard(["op", "list", "--state", "queued"]).data();
+    assert_eq!(queued["items"].as_array().unwrap().len(), 5, "{queued}");
+}
+
+#[test]
 fn a_gate_that_is_nearly_a_declared_one_is_refused() {
     let sandbox = project("actions.a = { run = 'true', gates = ['gpus'] }");
     sandbox.settings("gates.gpu = 2");

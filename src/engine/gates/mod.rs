@@ -251,6 +251,10 @@ impl GateMap {
         self.edit(id, |ticket| (ticket.rank, ticket.due_at) = (rank, None));
     }
 
+    pub fn set_due(&mut self, id: OperationId, due_at: Option<Timestamp>) {
+        self.edit(id, |ticket| ticket.due_at = due_at);
+    }
+
     pub fn supply_input(&mut self, id: OperationId) {
         self.edit(id, |ticket| ticket.has_input = false);
     }
@@ -267,7 +271,7 @@ impl GateMap {
     /// Puts the operations that are due by `now` in their queues.
     pub fn advance_to(&mut self, now: Timestamp) {
         while let Some(&(_, id)) = self.not_due.first().filter(|&&(at, _)| at <= now) {
-            self.edit(id, |ticket| ticket.due_at = None);
+            self.set_due(id, None);
         }
     }
 
