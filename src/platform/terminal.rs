@@ -219,11 +219,9 @@ impl Pty {
         termios::tcsetwinsize(&self.master, Winsize { ws_row, ws_col, ws_xpixel, ws_ypixel }).ok();
     }
 
-    /// Whether typing `keys` now sends SIGINT.
+    /// Whether `keys` hold Ctrl-C. In raw mode it sends no signal, but a prompt or a nested call may make one of it.
     pub fn interrupts(&self, keys: &[u8]) -> bool {
-        termios::tcgetattr(&self.slave).is_ok_and(|modes| {
-            modes.local_modes.contains(LocalModes::ISIG) && keys.contains(&modes.special_codes[Code::VINTR])
-        })
+        termios::tcgetattr(&self.slave).is_ok_and(|modes| keys.contains(&modes.special_codes[Code::VINTR]))
     }
 
     /// The process group in the foreground, unless that is this process's own.

@@ -25,6 +25,16 @@ fn ctrl_c_is_sigint_and_cancels_only_a_command_that_dies_of_it() {
 }
 
 #[test]
+fn ctrl_c_in_a_nested_call_cancels_the_enclosing_command_too() {
+    let sandbox = Sandbox::new();
+    let script = "coyard run -- sh -c 'read x; echo ready; exec sleep 300'; echo after";
+    let mut terminal = Terminal::run(sandbox.sh(&[], script));
+    terminal.types("\r").shows("ready");
+    terminal.types("\x03");
+    assert_eq!(terminal.finish(128 + libc::SIGINT).matches("was cancelled").count(), 2);
+}
+
+#[test]
 fn ctrl_c_cancels_while_it_is_queued() {
     let sandbox = Sandbox::new();
     sandbox.coyard(["queue", "pause"]).ok();
