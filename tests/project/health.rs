@@ -57,3 +57,22 @@ fn the_restart_policy_replaces_one_that_hangs_or_falls_silent() {
         assert_ne!(next["payload"]["pid"], event["payload"]["pid"]);
     }
 }
+
+#[test]
+fn one_that_is_being_replaced_when_the_daemon_goes_is_started_again_though_it_exits_cleanly() {
+    let script = "trap 'trap \"\" TERM; cat release; rm sick; exit 0' TERM; sleep 1000 & echo ready; wait";
+    let keys = "ready.output = 'ready'\nrestart = 'on-failure'\nstop_timeout = '1h'\n\
+                health = { command = 'test ! -e sick', every = '10ms' }";
+    let sandbox = project(&service("a", script, keys));
+    sandbox.shell("mkfifo release; coyard up").ok();
+    let process = sandbox.process("a");
+    sandbox.write("sick", "");
+    let event = sandbox.enters("a", "stopping", 0);
+    // Opening it waits until the service has had its signal.
+    let release = std::fs::File::create(sandbox.project.join("release")).unwrap();
+    sandbox.coyard(["daemon", "restart"]).ok();
+    drop(release);
+    let next = sandbox.enters("a", "restarting", event["sequence"].as_u64().unwrap());
+    assert!(text(&next["payload"]["message"]).contains("health checks"), "{next}");
+    assert!(!process.is_alive());
+}

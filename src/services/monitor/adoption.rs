@@ -7,12 +7,18 @@ use crate::services::handle::Goal;
 impl Monitor<'_> {
     /// Goes on with the run that the last daemon started.
     pub(super) fn adopt(&mut self) -> End {
-        let was_asked_to_stop = self.status.state == ServiceState::Stopping && !self.status.end_unseen;
+        let is_stopping = self.status.state == ServiceState::Stopping;
+        let was_asked_to_stop = is_stopping && !self.status.end_unseen;
         match self.keeper.records().pop() {
             // It never started, or the machine has restarted since.
             None if !self.keeper.is_lost() => End::Stopped,
             record if was_asked_to_stop => self.conclude(record.map(|it| it.id), Some(End::Stopped)),
             None => self.conclude(None, None),
+            // It has failed its checks, so how it takes the signal does not matter.
+            Some(record) if is_stopping && let Some(why) = self.status.message.clone() => {
+                self.has_been_ready = true;
+                self.conclude(Some(record.id), Some(End::Failed(not_ready(why))))
+            }
             Some(record) if record.exit.is_some() || self.keeper.is_lost() => {
                 self.was_ready = self.status.state != ServiceState::Starting
                     || self.search_for_ready_text().is_some_and(|mut search| search.check().is_ok());

@@ -87,13 +87,16 @@ impl Monitor<'_> {
         &mut self,
         Findings { latest, failures_in_a_row, printed }: Findings,
     ) -> Result<(), End> {
+        let restarts = self.definition.restart != RestartPolicy::Never;
+        // The last daemon may have left it unhealthy just before it would have stopped it.
+        let needs_action = self.status.state == ServiceState::Running || restarts;
         match (self.status.state, latest) {
-            (ServiceState::Running, Some(Err(why))) if failures_in_a_row >= MOST_FAILURES => {
+            (_, Some(Err(why))) if needs_action && failures_in_a_row >= MOST_FAILURES => {
                 let why = not_ready(format!("it failed {MOST_FAILURES} health checks in a row: {why}"));
                 self.quote("health", printed);
                 self.status.message = Some(why.message.clone());
                 self.enter(ServiceState::Unhealthy);
-                if self.definition.restart != RestartPolicy::Never {
+                if restarts {
                     return Err(End::Failed(why));
                 }
                 self.keeper.say(why.message);

@@ -269,6 +269,8 @@ impl<'a> Monitor<'a> {
         // Or the next daemon would take the stopping of leftovers for a stop that someone asked for.
         self.status.end_unseen =
             self.handle.goal() == Goal::Run && !matches!(interruption, Some(End::Stopped));
+        self.status.message =
+            if let Some(End::Failed(why)) = &interruption { Some(why.message.clone()) } else { None };
         if !self.stop_tree(id) {
             return End::Stopped;
         }
