@@ -1,6 +1,6 @@
 //! `up --attach`.
 
-use crate::helpers::{project, steady};
+use crate::helpers::{STAY, project, steady};
 
 #[test]
 fn it_prints_the_services_output_until_a_signal_stops_them() {
@@ -33,6 +33,16 @@ fn it_outlasts_a_restart_and_ends_when_the_services_do() {
     assert_eq!(sandbox.service("a")["state"], "running");
     sandbox.coyard(["down"]).ok();
     up.finish().exits(0);
+}
+
+#[test]
+fn a_hangup_while_they_start_stops_them() {
+    let sandbox = project(&(steady("a", "", "") + &steady("b", STAY, "needs = ['a']")));
+    let up = sandbox.coyard(["up", "--attach"]).spawn();
+    sandbox.enters("b", "starting", 0);
+    up.signal(libc::SIGHUP);
+    up.finish();
+    assert_eq!(["a", "b"].map(|name| sandbox.service(name)["state"].take()), ["stopped"; 2]);
 }
 
 #[test]

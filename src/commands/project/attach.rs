@@ -1,5 +1,6 @@
 //! `up --attach`: services that last as long as a command in the foreground.
 
+use std::io;
 use std::sync::Arc;
 
 use crossbeam_channel::Sender;
@@ -43,6 +44,7 @@ pub fn run(session: &Session, request: &Up, waiting: Waiting) -> Result<Reply> {
         while interrupts.wait().iter().all(|it| it.is_from_terminal && ignores_ctrl_c) {}
         Ok(())
     })?;
+    treat_as_interrupt([libc::SIGTERM, libc::SIGHUP]).cannot("handle signals")?;
     session.client()?;
     until_done("logs", &done, move || Logs::follow(&followed))?;
 
@@ -54,12 +56,6 @@ pub fn run(session: &Session, request: &Up, waiting: Waiting) -> Result<Reply> {
     let outcome = started.and_then(|reply| {
         let (watched, project) = (services.clone(), project.clone());
         until_done("services", &done, move || await_all_ended(&project, &watched))?;
-        let signals = [libc::SIGTERM, libc::SIGHUP].into_iter().filter(|&it| !signals::is_ignored(it));
-        let mut signals = signal_hook::iterator::Signals::new(signals).cannot("handle signals")?;
-        until_done("signals", &done, move || {
-            signals.forever().next();
-            Ok(())
-        })?;
         print(reply.text)?;
         ended.recv().unwrap_or(Ok(()))
     });
@@ -78,6 +74,16 @@ pub fn run(session: &Session, request: &Up, waiting: Waiting) -> Result<Reply> {
         logs.finish(session.client()?).ok();
     }
     outcome.and(stopped).map(|()| Reply::default())
+}
+
+/// Has the first of these signals do what Ctrl-C does, which is also to cancel an `up` that has not ended.
+fn treat_as_interrupt(caught: [i32; 2]) -> io::Result<()> {
+    let (mut caught, _) = signals::Signals::catch(caught.into_iter().filter(|&it| !signals::is_ignored(it)))?;
+    let pass_on = move || {
+        while caught.wait().is_empty() {}
+        signal_hook::low_level::raise(libc::SIGINT).ok();
+    };
+    threads::spawn("signals", pass_on).map(drop)
 }
 
 /// Runs `body` on a thread, and sends its outcome.
