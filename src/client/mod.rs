@@ -326,7 +326,7 @@ fn open_envelope(body: &mut dyn io::Read) -> Result<serde_json::Value, CallError
     Ok(envelope::open(&text).map_err(unreadable_reply)??)
 }
 
-const RESTART_ADVICE: &str = "`coyard daemon restart` replaces it without disturbing any work";
+const RESTART_ADVICE: &str = "`coyard daemon restart` replaces it and cancels nothing";
 
 fn unreadable_reply(fault: impl std::fmt::Display) -> Error {
     Error::unavailable(format!(

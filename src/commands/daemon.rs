@@ -8,10 +8,10 @@ use crate::commands::session::{Reply, Session};
 use crate::commands::table::{Command, Effect, Run};
 use crate::config::settings::Settings;
 use crate::console::screen::{Cell, Style};
-use crate::console::views;
+use crate::console::{say, views};
+use crate::contract::Result;
 use crate::contract::daemon::{DaemonStatus, ShowDaemon, StopDaemon};
 use crate::contract::shape::Shape;
-use crate::contract::{Result, VERSION};
 use crate::platform::home::{self, Home};
 use crate::platform::process;
 
@@ -106,8 +106,13 @@ fn stop(session: &Session, request: StopDaemon) -> Result<DaemonStatus> {
     let client = session.new_client()?.without_autostart();
     let stopped = client.query(&ShowDaemon {}).and_then(|running| {
         // A daemon of 0.1 has no keepers, and would cancel what it runs.
-        let must_drain = running.version.is_some_and(|it| it != VERSION && it.starts_with("0.1."));
-        let request = StopDaemon { drain: request.drain || request.restart && must_drain, ..request };
+        let must_drain = request.restart && running.version.is_some_and(|it| it.starts_with("0.1."));
+        if must_drain && !session.json {
+            say(
+                "waiting for the 0.1 daemon's running operations to end; its services will then be restarted",
+            );
+        }
+        let request = StopDaemon { drain: request.drain || must_drain, ..request };
         let stopped = client.post(StopDaemon::PATH, &request)?;
         // It has let go of everything by now, and has only to exit.
         running.pid.map(|pid| process::await_exit(pid, Duration::from_secs(2)));

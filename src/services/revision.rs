@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::handle::Handle;
 use crate::config::project::Service;
 use crate::config::project::environment::{PortVariables, ProjectEnvironment};
-use crate::contract::{Environment, Result, to_json};
+use crate::contract::{Environment, Result, json, to_json};
+use crate::store::environments::Inheritance;
 
 /// The service's environment holds it, since nothing else may hold what derives from secrets.
 const VARIABLE: &str = "COYARD_SERVICE_REVISION";
@@ -29,10 +30,19 @@ impl Revision {
     /// Whether the service of `handle` was started with anything other than this and `declared`. A port that has
     /// only been added or removed does not count.
     pub fn outdates(&self, handle: &Handle, declared: &Service) -> bool {
-        let saved = handle.inheritance.as_ref().and_then(|it| it.env.get(VARIABLE));
-        let old = saved.and_then(|text| crate::contract::json::parse::<Self>(text.bytes()).ok());
-        let has_moved = |(name, port)| self.ports.get(name).is_some_and(|new| new != port);
+        // One that coyard 0.1.0 started has no revision, so it may have been started with anything.
+        let is_outdated =
+            |started: &Inheritance| Self::read(&started.env).is_none_or(|old| self.differs_from(&old));
         declared.differs_from(&handle.instance.definition)
-            || old.as_ref().is_some_and(|old| old.digest != self.digest || old.ports.iter().any(has_moved))
+            || handle.inheritance.as_ref().is_some_and(is_outdated)
+    }
+
+    fn read(env: &Environment) -> Option<Self> {
+        json::parse(env.get(VARIABLE)?.bytes()).ok()
+    }
+
+    fn differs_from(&self, old: &Self) -> bool {
+        let has_moved = |(name, port)| self.ports.get(name).is_some_and(|new| new != port);
+        old.digest != self.digest || old.ports.iter().any(has_moved)
     }
 }

@@ -103,6 +103,9 @@ fn services_that_0_1_0_left_running_are_replaced_in_order() {
         sandbox.shell(&format!("mkfifo .{name}.stdout .{name}.stderr")).cwd(&directory).ok();
     }
     sandbox.lose_keepers();
+    // Nor did it note what a service was started with.
+    let sql = "UPDATE environments SET variables = unhex(replace(hex(variables), hex('_REVISION'), hex('_OBSOLETE')))";
+    rusqlite::Connection::open(sandbox.home.join("coyard.db")).unwrap().execute(sql, ()).unwrap();
 
     sandbox.enters("web", "running", then);
     assert!(old.iter().all(|process| !process.is_alive()));
@@ -111,4 +114,6 @@ fn services_that_0_1_0_left_running_are_replaced_in_order() {
         ("running".into(), "".into())
     );
     assert_eq!(fs::read_dir(directory).unwrap().count(), 2);
+    sandbox.coyard(["ps"]).ok().printed("changed");
+    sandbox.coyard(["up"]).ok().said("[stop db]");
 }
