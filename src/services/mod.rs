@@ -10,6 +10,7 @@ mod listing;
 mod monitor;
 mod plan;
 pub mod ports;
+mod prompt;
 mod revision;
 mod start;
 mod starting;

@@ -156,7 +156,12 @@ impl StartSequence<'_> {
             Some(handle) => {
                 self.requester.note_step(name, StepState::Running, Some(STARTING));
                 let crashes = handle.report().crashes;
-                Some(Stage::Starting(Starting::watch(self.requester.waker(), Arc::clone(handle), crashes)))
+                Some(Stage::Starting(Starting::watch(
+                    self.requester.waker(),
+                    &self.supervisor.logs,
+                    Arc::clone(handle),
+                    crashes,
+                )))
             }
             None if has_begun && *state == ServiceState::Exited && record.instance.definition.oneshot => {
                 ready(StepState::Succeeded, None)
@@ -228,9 +233,12 @@ impl StartSequence<'_> {
             if self.starting().next().is_none() {
                 return self.outcome(&order);
             }
-            let running =
-                self.starting().filter(|it| it.handle.report().status.state == ServiceState::Running);
-            self.requester.waker().wait(running.filter_map(|it| it.watched_until).min());
+            for stage in self.stages.values_mut() {
+                if let Stage::Starting(it) = stage {
+                    it.prompt_notice().inspect(|notice| self.requester.print_error(notice));
+                }
+            }
+            self.requester.waker().wait(self.starting().filter_map(Starting::deadline).min());
         }
     }
 
@@ -291,7 +299,7 @@ impl StartSequence<'_> {
         }
         let (instance, status, inheritance) = (instance.clone(), status.clone(), Some(inheritance.clone()));
         let handle = self.supervisor.spawn_monitor(instance, status, inheritance, Origin::Fresh);
-        Ok(Starting::watch(self.requester.waker(), handle.map_err(internal)?, 0))
+        Ok(Starting::watch(self.requester.waker(), &self.supervisor.logs, handle.map_err(internal)?, 0))
     }
 
     fn fail(&self, name: &str, failure: Failure) -> Stage {

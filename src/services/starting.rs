@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::handle::{Handle, Report};
+use super::prompt::PromptWatch;
 use crate::contract::service::ServiceState;
+use crate::contract::text::clip;
 use crate::contract::{Failure, FailureCode};
 use crate::output::Logs;
 use crate::platform::poll::Waker;
@@ -20,14 +22,36 @@ pub struct Starting {
     /// As it was when this operation began to watch.
     crashes: u32,
     /// When an unchecked service counts as ready.
-    pub watched_until: Option<Instant>,
+    watched_until: Option<Instant>,
+    /// Until a prompt has been reported.
+    prompt: Option<Box<PromptWatch>>,
 }
 
 impl Starting {
-    pub fn watch(waker: &Arc<Waker>, handle: Arc<Handle>, crashes: u32) -> Self {
+    pub fn watch(waker: &Arc<Waker>, logs: &Arc<Logs>, handle: Arc<Handle>, crashes: u32) -> Self {
         handle.watch(waker);
-        let is_unchecked = handle.instance.definition.is_unchecked();
-        Self { crashes, watched_until: is_unchecked.then(|| Instant::now() + WATCH_TIME), handle }
+        let (instance, start) = (&handle.instance, handle.report().status.log_offset);
+        let is_unchecked = instance.definition.is_unchecked();
+        let prompt = (instance.definition.has_terminal() && !is_unchecked)
+            .then(|| PromptWatch::new(logs.open(instance.key()), start, waker).into());
+        Self { crashes, watched_until: is_unchecked.then(|| Instant::now() + WATCH_TIME), prompt, handle }
+    }
+
+    /// When to look at it again, if nothing happens first.
+    pub fn deadline(&self) -> Option<Instant> {
+        let watched_until =
+            self.watched_until.filter(|_| self.handle.report().status.state == ServiceState::Running);
+        watched_until.or_else(|| self.prompt.as_ref()?.quiet_at)
+    }
+
+    /// What to tell the caller, the first time that it seems to wait for input.
+    pub fn prompt_notice(&mut self) -> Option<String> {
+        let (line, name) = (self.prompt.as_mut()?.check()?, &self.handle.instance.name);
+        self.prompt = None;
+        let line = clip(&line, 80);
+        Some(format!(
+            "coyard: {name} may be waiting for input at {line:?}; `coyard attach {name}` reaches it"
+        ))
     }
 
     /// `None` until it is ready, or has failed.

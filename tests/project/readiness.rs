@@ -1,7 +1,7 @@
 //! The ways in which a service becomes ready, or does not.
 
 use crate::helpers::{SERVER, STAY, fetch, project, service, steady, text};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, Terminal};
 
 #[test]
 fn each_kind_of_check_holds_dependants_back_until_it_passes() {
@@ -180,4 +180,16 @@ fn a_server_that_listens_only_on_ipv6_is_ready() {
         let web = sandbox.coyard(["up"]).data()["services"][0].take();
         assert_eq!(web["link"], format!("http://localhost:{}/", web["port"]));
     }
+}
+
+#[test]
+fn up_says_when_a_one_shot_waits_at_a_prompt() {
+    let script = "echo checking; printf '\\033[1mReset the database?\\033[0m '; read answer";
+    let sandbox = project(&service("migrate", script, "oneshot = true"));
+    let mut up = sandbox.coyard(["up"]).spawn();
+    up.says("migrate may be waiting for input at \"Reset the database?\"; `coyard attach migrate`");
+    let mut terminal = Terminal::run(sandbox.coyard(["attach", "migrate"]));
+    terminal.shows("Reset the database?");
+    terminal.types("y\r");
+    up.finish().exits(0);
 }
