@@ -2,6 +2,7 @@
 
 use super::command::records;
 use super::durability::SYNC_OBJECTS;
+use super::merge::Unresolved;
 use super::submodules::{GITLINK_MODE, Submodules};
 use super::{Checkout, Copies, Error, Result, Runner, abbreviate, branch_ref, name_files, status};
 use crate::hooks;
@@ -26,11 +27,17 @@ impl Work<'_> {
             let root = worktree.root.display();
             return refuse(format!("a {command} is under way in {root}; finish or abort it first"));
         }
-        let marked = worktree.files_with_markers(run)?;
+        let Unresolved { marked, set_aside } = worktree.unresolved(run)?;
         if !marked.is_empty() {
             return refuse(format!(
                 "conflict markers remain in {}; edit them out first",
                 name_files(&marked)
+            ));
+        }
+        if !set_aside.is_empty() {
+            return refuse(format!(
+                "the merge set {} aside, since something else has its place; move or delete it first",
+                name_files(&set_aside)
             ));
         }
         let mut submodules = Submodules::of(run, worktree, copies)?;

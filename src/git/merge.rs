@@ -11,6 +11,14 @@ use crate::contract::{Context, FailureCode, OsText};
 /// conflicted files, each ended by a NUL.
 const NOTE: &str = "coyard-merge";
 
+#[derive(Default)]
+pub(super) struct Unresolved {
+    /// Files with conflict markers.
+    pub marked: Vec<OsText>,
+    /// Files that git renamed after their side, since the other side has a directory or a link in their place.
+    pub set_aside: Vec<OsText>,
+}
+
 impl Checkout {
     /// Whether a merge that [`Self::merge_branch`] began has yet to be committed.
     pub fn is_merging_branch(&self) -> bool {
@@ -32,6 +40,8 @@ impl Checkout {
         let message = format!("--message=Merge branch '{branch}'");
         let merge =
             self.joining(&["merge", "--quiet", "--ff", "--no-edit", "--cleanup=whitespace", &message]);
+        // That policy is for what enters the base, not for what is on it already.
+        let merge = merge.settings(["merge.verifySignatures=false"]);
         if let Err(message) = merge.args([branch_ref(branch)]).shielded().attempt(run)? {
             let conflicts = self.conflicts(run)?;
             if conflicts.is_empty() {
@@ -51,20 +61,25 @@ impl Checkout {
         Ok(())
     }
 
-    /// The files that the merge left in conflict and that still have markers, whether or not they have been committed.
-    pub(super) fn files_with_markers(&self, run: &mut dyn Runner) -> Result<Vec<OsText>> {
+    /// What is left of the merge's conflicts, whether or not it has been committed.
+    pub(super) fn unresolved(&self, run: &mut dyn Runner) -> Result<Unresolved> {
         let note = Vec::from_iter(records(&fs::read(self.git_dir.join(NOTE)).unwrap_or_default()));
-        let [ours, theirs, noted @ ..] = &note[..] else { return Ok(Vec::new()) };
-        let mut found = Vec::new();
+        let [ours, theirs, noted @ ..] = &note[..] else { return Ok(Unresolved::default()) };
+        let mut found = Unresolved::default();
         for path in &self.conflicts(run)? | &BTreeSet::from_iter(noted.iter().cloned()) {
-            let count = count_markers(&fs::read(self.root.join(path.path())).unwrap_or_default());
+            let (file, name) = (self.root.join(path.path()), path.lossy());
+            if (name.ends_with("~HEAD") || name.contains("~refs_heads_")) && file.symlink_metadata().is_ok() {
+                found.set_aside.push(path);
+                continue;
+            }
+            let count = count_markers(&fs::read(file).unwrap_or_default());
             if count == 0 {
                 continue;
             }
             // A manual or a test may have such lines of its own.
             let sides = self.read_file(run, [&ours.lossy(), &theirs.lossy()], path.path())?;
             if sides.iter().flatten().all(|side| count > count_markers(side)) {
-                found.push(path);
+                found.marked.push(path);
             }
         }
         Ok(found)

@@ -62,3 +62,27 @@ fn a_files_own_marker_lines_are_no_conflict_and_keeping_ones_own_side_completes_
     repo.integrate(&work).ok();
     assert_eq!(repo.sh("tail -n 1 a"), "mine");
 }
+
+#[test]
+fn a_file_that_the_merge_set_aside_is_not_submitted() {
+    let repo = Repository::new();
+    let work = repo.submitted("echo more >> a; rm b; mkdir b; touch b/inner");
+    repo.sh("rm a; mkdir a; touch a/inner; echo more >> b; git add -A; git commit -qm swap");
+    repo.coyard(["task", "sync", &work.task]).ok();
+    let error = fails(repo.submit(&work).args(["--commit"]), "LOCAL_CHANGES");
+    mentions(&error, "a~HEAD");
+    mentions(&error, "b~refs_heads_main");
+    repo.sh_in(&work.worktree, "mv a~* a/old; rm b~*");
+    repo.submit(&work).args(["--commit"]).ok();
+    repo.integrate(&work).ok();
+    assert_eq!(repo.sh("git ls-files 'a*' 'b*'"), "a/inner\na/old\nb/inner");
+}
+
+#[test]
+fn a_sync_does_not_ask_that_the_base_be_signed() {
+    let repo = Repository::new();
+    let work = repo.submitted("echo mine > a");
+    repo.sh("echo theirs > b; git commit -qam later; git config merge.verifySignatures true");
+    repo.coyard(["task", "sync", &work.task]).ok();
+    assert_eq!(repo.sh_in(&work.worktree, "cat a b"), "mine\ntheirs");
+}
