@@ -64,7 +64,9 @@ fn obstacle(ended: &Operation) -> Option<Failure> {
             || matches!(code, Some(FailureCode::MergeConflict | FailureCode::VerifyFailed))
     };
     if !tasks.iter().any(is_at_fault) {
-        return Some(failure);
+        // A batch's own message only counts its tasks.
+        let own = tasks.into_iter().filter_map(|task| task.failure).find(|it| it.code == failure.code);
+        return own.or(Some(failure));
     }
     tasks.into_iter().filter(|task| !is_at_fault(task)).find_map(|task| task.failure)
 }

@@ -340,3 +340,14 @@ fn a_fleet_outlasts_a_busy_upstream() {
     wait(&sandbox).ok().printed("11 landed");
     sandbox.coyard(["op", "list"]).ok().printed("integrate 10 tasks");
 }
+
+#[test]
+fn a_pause_gives_the_cause_that_a_whole_batch_shares() {
+    let sandbox = repository("actions.check.run = 'false'\ntasks.verify = 'check'");
+    declare_worker(&sandbox, "touch $task; submit");
+    import(&sandbox, &["a", "b"]);
+    start(&sandbox, "").ok();
+    wait(&sandbox).ok();
+    start(&sandbox, "--integrate").ok();
+    wait(&sandbox).run().exits(5).said("main is broken without this work");
+}
