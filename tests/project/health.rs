@@ -60,7 +60,8 @@ fn the_restart_policy_replaces_one_that_hangs_or_falls_silent() {
 
 #[test]
 fn one_that_is_being_replaced_when_the_daemon_goes_is_started_again_though_it_exits_cleanly() {
-    let script = "trap 'trap \"\" TERM; cat release; rm sick; exit 0' TERM; sleep 1000 & echo ready; wait";
+    let script =
+        "trap 'trap \"\" TERM; cat release; rm sick release; exit 0' TERM; sleep 1000 & echo ready; wait";
     let keys = "ready.output = 'ready'\nrestart = 'on-failure'\nstop_timeout = '1h'\n\
                 health = { command = 'test ! -e sick', every = '10ms' }";
     let sandbox = project(&service("a", script, keys));
