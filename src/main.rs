@@ -33,11 +33,24 @@
 //! | [`cli`] | the table as a command line: parsing, help, exit statuses | `mcp` |
 //! | [`mcp`] | the table as MCP tools | `cli` |
 //!
-//! Only `daemon serve` and the
-//! commands that must work with no daemon cross to the daemon's side. Of those, `doctor` and `backup` only read, and
-//! `restore` and `daemon stop` after a crash hold the daemon's lock.
+//! [`embedded`] holds the schemas and the browser UI of `src/web`, [`hooks`] the points at which tests pause the daemon,
+//! and `generated` the tests that write `schemas/` and the commands' manual pages.
+//!
+//! Only `daemon serve` and the commands that must work with no daemon cross to the daemon's side. Of those, `doctor`
+//! and `backup` only read, and `restore` and `daemon stop` after a crash hold the daemon's lock.
 //!
 //! A new kind of operation is a request type in `contract`, an executor and a row in the command table.
+//!
+//! # The path of `coyard run`
+//!
+//! 1. `commands/run.rs` makes a `RunCommand`, and `commands/session/follow.rs` sends it through `client/follow.rs`.
+//! 2. `http/api_routes.rs` reads it, `api/mutation.rs` authorises it, and `engine/admission.rs` hands it to the writer
+//!    thread, which looks up its key and inserts it with `store/transitions.rs`.
+//! 3. In the same transaction, `engine/scheduler.rs` asks `engine/gates` what can start, and marks that as running.
+//! 4. After the commit, `engine/worker.rs` calls `executor/command.rs`. A keeper, `process/keeper`, starts the command
+//!    and writes its log.
+//! 5. `api/follow.rs` streams that log to the caller, where `commands/session/relay.rs` prints it.
+//! 6. The worker commits the outcome, `bus` wakes the follower, and `cli` exits with the command's status.
 //!
 //! # Invariants
 //!

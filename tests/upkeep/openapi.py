@@ -155,10 +155,10 @@ def test_generated_submissions(ids):
     accepted = set()
 
     @hypothesis.given(document["/api/v1/operations"]["POST"].as_strategy())
-    @hypothesis.settings(SETTINGS, max_examples=150)
+    @hypothesis.settings(SETTINGS, max_examples=300)
     def submit(case):
         case.headers, case.query = {"Idempotency-Key": str(uuid.uuid4())}, {}
-        for name in ("operation_id", "umask"):
+        for name in ("operation_id", "umask", "terminal", "expected"):
             case.body.pop(name, None)
         if exchange(case).status_code == 202:
             accepted.add(case.body["kind"])
