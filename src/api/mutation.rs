@@ -103,6 +103,14 @@ impl Api {
         let printed = if replayed { operation.output_bytes } else { 0 };
         let log = (printed > 0).then(|| self.host.stored_log(operation.id).ok()).flatten();
         let dropped_bytes = log.map_or(printed, |log| log.dropped_of(printed));
-        Receipt { output_tail: self.output_tail(&operation), dropped_bytes, operation, replayed, result }
+        let first_id = operation.continues.and_then(|id| self.host.store.read(|db| db.first_id(id)).ok());
+        Receipt {
+            output_tail: self.output_tail(&operation),
+            dropped_bytes,
+            first_id,
+            operation,
+            replayed,
+            result,
+        }
     }
 }

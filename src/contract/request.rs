@@ -121,6 +121,9 @@ pub struct Receipt<R = Map<String, Value>> {
     pub operation: Operation,
     /// The operation existed before this request.
     pub replayed: bool,
+    /// The ID that the work was accepted under, if `operation` continues it after a restart of the daemon.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_id: Option<OperationId>,
     /// The last 4 KiB that the operation printed, once it has ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_tail: Option<String>,
@@ -129,6 +132,13 @@ pub struct Receipt<R = Map<String, Value>> {
     pub dropped_bytes: u64,
     #[serde(flatten)]
     pub result: Option<R>,
+}
+
+impl Receipt {
+    /// The same however often the request is repeated, so that a later request which names it is the same too.
+    pub fn operation_id(&self) -> OperationId {
+        self.first_id.unwrap_or(self.operation.id)
+    }
 }
 
 /// For a request, result or query that has no fields.

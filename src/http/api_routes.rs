@@ -89,7 +89,8 @@ pub fn mutate(
         let admitted = api.submit(&caller, mutation)?;
         id = admitted.id;
         let receipt = api.await_receipt(&caller, &admitted, wait)?;
-        Ok(Reply::json(status(admitted.replayed), envelope::success(Some(id), &receipt)).into())
+        Ok(Reply::json(status(admitted.replayed), envelope::success(Some(receipt.operation_id()), &receipt))
+            .into())
     };
     submit().unwrap_or_else(|error| Reply::mutation_error(exchange.router, id, error).into())
 }

@@ -239,3 +239,25 @@ fn after_the_machine_has_restarted_nothing_is_guessed() {
     assert_eq!(sandbox.outcome(&id)["failure"]["code"], "DAEMON_RESTARTED");
     assert_eq!(sandbox.read("ran"), "x\n");
 }
+
+#[test]
+fn a_script_that_is_repeated_gets_the_same_ids() {
+    through_both(|sandbox, replace| {
+        let mut latch = sandbox.latch("build");
+        let work = latch.wait();
+        let script = || {
+            let build = sandbox.detach(&["--key", "the-build"], &work);
+            let deploy = sandbox.detach(&["--key", "the-deploy", "--after", &build], "true");
+            [build, deploy]
+        };
+        let first = script();
+        latch.reached();
+        replace();
+        assert_eq!(script(), first);
+        latch.release();
+        assert_eq!(
+            sandbox.sh(&["--key", "the-build"], &work).json().ok().envelope()["operation_id"],
+            first[0]
+        );
+    });
+}

@@ -43,19 +43,21 @@ impl<'a> Ledger<'a> {
     }
 
     /// Repeats a mutation, as a careful caller would, until it is told of its operation.
-    pub fn ask(&self, mutation: impl Fn() -> Coyard) -> Value {
+    pub fn reply_to(&self, mutation: impl Fn() -> Coyard) -> Value {
         for _ in 0..100 {
             let envelope = mutation().json().run().envelope();
-            let (error, details) = (&envelope["error"], &envelope["error"]["details"]);
-            let operation =
-                if error.is_null() { &envelope["data"]["operation"] } else { &details["operation"] };
-            if !operation.is_null() {
+            if let operation @ Value::Object(_) = operation_in(&envelope) {
                 self.told.lock().push(operation.clone());
-                return operation.clone();
+                return envelope;
             }
-            assert!(error["code"] == "unavailable" && details["retry"] == "same_id", "{envelope}");
+            let error = &envelope["error"];
+            assert!(error["code"] == "unavailable" && error["details"]["retry"] == "same_id", "{envelope}");
         }
         panic!("the daemon stayed unavailable");
+    }
+
+    pub fn ask(&self, mutation: impl Fn() -> Coyard) -> Value {
+        operation_in(&self.reply_to(mutation)).clone()
     }
 
     /// Asks, and then retries for as long as the work is interrupted.
@@ -192,4 +194,8 @@ pub fn rows(database: &Connection, sql: &str) -> Vec<Vec<String>> {
     };
     let read = |row: &rusqlite::Row| (0..columns).map(|column| row.get(column).map(cell)).collect();
     statement.query_map((), read).unwrap().map(Result::unwrap).collect()
+}
+
+fn operation_in(envelope: &Value) -> &Value {
+    &envelope.get("data").unwrap_or(&envelope["error"]["details"])["operation"]
 }

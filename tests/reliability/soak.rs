@@ -38,7 +38,7 @@ fn call(ledger: &Ledger, project: &str, mut dice: Dice, is_over: &AtomicBool) {
                 })
             }
             1 => {
-                let id = text(&ledger.ask(|| run(&["--detach"]))["id"]);
+                let id = text(&ledger.reply_to(|| run(&["--detach"]))["operation_id"]);
                 ledger.ask(|| sandbox.coyard(["op", "cancel", "--key", &format!("cancel-{key}"), &id]));
             }
             kind => {

@@ -80,7 +80,7 @@ fn spawn(
     SpawnArgs { provider, task, timeout, waiting, terminal }: SpawnArgs,
 ) -> Result<Reply> {
     let (request, is_detached) = (SpawnAgent { provider, task_id: task, timeout }, waiting.detach);
-    let Receipt { operation, replayed, output_tail, dropped_bytes, .. } = if is_detached {
+    let Receipt { operation, replayed, first_id, output_tail, dropped_bytes, .. } = if is_detached {
         session.submit_detached(&request, terminal)?
     } else {
         session.follow(session.mutation(&request)?, terminal, waiting.wait)?
@@ -90,8 +90,9 @@ fn spawn(
     }
     let known = operation.result.as_ref().or(operation.plan.as_ref()).and_then(|it| it.as_object());
     let spawned: Spawned = fields::from_json(known.unwrap_or(&Default::default()))?;
-    let (id, receipt) =
-        (operation.id, Receipt { operation, replayed, output_tail, dropped_bytes, result: Some(&spawned) });
+    let id = first_id.unwrap_or(operation.id);
+    let receipt =
+        Receipt { operation, replayed, first_id, output_tail, dropped_bytes, result: Some(&spawned) };
     session.reply(&receipt, |screen| {
         if is_detached { draw_started(screen, &spawned, id) } else { say_exited(&spawned) }
     })

@@ -66,7 +66,7 @@ impl Session {
             ..SubmitOptions::default()
         };
         if self.door != Door::Cli {
-            return self.await_frames(&mutation, options, wait, printer);
+            return self.await_frames(&mutation, options, wait, printer).map(|it| self.answered_with(it));
         }
         let passes_closed_pipe =
             self.command.effect == Effect::RunsCommand && !self.json && !self.identity.is_given();
@@ -75,7 +75,7 @@ impl Session {
         let mut relay = Relay::start(Options { printer, lent, terminal, readers, canceller })?;
         let receipt = client.submit_and_follow(&mutation, options, deadline, &mut relay);
         self.operation_id.set(relay.operation().or(self.operation_id()));
-        self.finish(relay, receipt)
+        self.finish(relay, receipt).map(|it| self.answered_with(it))
     }
 
     /// A tool call shares its process with others, so it leaves signals and streams alone.

@@ -181,9 +181,12 @@ impl Session {
     }
 
     fn send(&self, mutation: &Mutation, deadline: Option<Instant>) -> Result<Receipt> {
-        let receipt = self.client()?.submit(mutation, deadline)?;
-        self.operation_id.set(Some(receipt.operation.id));
-        Ok(receipt)
+        Ok(self.answered_with(self.client()?.submit(mutation, deadline)?))
+    }
+
+    fn answered_with(&self, receipt: Receipt) -> Receipt {
+        self.operation_id.set(Some(receipt.operation_id()));
+        receipt
     }
 
     /// Submits a record operation, and replies with its result.
@@ -244,7 +247,7 @@ impl Session {
             } else if screen.is_terminal() {
                 say(format_args!("detached; follow it with `{}`", follow_command(&receipt.operation)));
             }
-            screen.line(receipt.operation.id.to_string());
+            screen.line(receipt.operation_id().to_string());
         })
     }
 
