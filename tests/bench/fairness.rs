@@ -51,12 +51,7 @@ fn growth(sandbox: &Sandbox, rounds: u32, script: &str) -> f64 {
         sandbox
             .shell(&format!("set -e; for _ in $(seq {rounds}); do {script}; done; coyard daemon stop"))
             .ok();
-        // The pages of erased environments are used again.
-        let free = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
-        let database = rusqlite::Connection::open(sandbox.home.join("coyard.db")).unwrap();
-        let free: u64 = database.query_row(free, (), |row| row.get(0)).unwrap();
-        drop(database);
-        sandbox.disk_usage() - free
+        sandbox.disk_usage_without_free_pages()
     };
     let before = after(1);
     (after(rounds) - before) as f64 / f64::from(rounds)

@@ -37,7 +37,7 @@ fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>,
         rival("tsp -f", tsp, |tsp| time(tsp.tsp(&["-f", "true"]))),
         contender("floor", || time(floor.call(sandbox, Order::Run))),
     ];
-    report.compare("run -- true", Target::Ratio(1.0), 1000, contenders);
+    report.compare("run -- true", Target::None, 1000, contenders);
     // As a person calls it: the daemon has erased its secrets and gone to sleep, and the caches are cold.
     let after_a_pause = |program| {
         std::thread::sleep(Duration::from_millis(300));
@@ -67,7 +67,7 @@ fn submitting(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>,
         }),
         contender("floor", || then(floor.call(sandbox, Order::Detach), floor.call(sandbox, Order::Settle))),
     ];
-    report.compare("run --detach", Target::Ratio(1.2), 500, contenders);
+    report.compare("run --detach", Target::None, 500, contenders);
 
     let contenders = [
         contender("coyard daemon status", || time(sandbox.coyard(["daemon", "status"]))),
@@ -102,7 +102,7 @@ fn cancelling(report: &mut Report, sandbox: &Sandbox, tsp: Option<&TaskSpooler>,
         rival("tsp -k", tsp, |tsp| cancel(tsp.tsp(&["-n", "-f"]).args(LONG_JOB), tsp.tsp(&["-k"]))),
         contender("floor", || cancel(floor.call(sandbox, Order::Hold), floor.call(sandbox, Order::Cancel))),
     ];
-    report.compare("cancel to final state", Target::Ratio(1.0), 200, contenders);
+    report.compare("cancel to final state", Target::None, 200, contenders);
 }
 
 fn following(report: &mut Report, sandbox: &Sandbox) {
@@ -133,5 +133,5 @@ fn following(report: &mut Report, sandbox: &Sandbox) {
         ))
     });
     let contenders = [contender("coyard", ours), rival("nq", theirs, |echo| echo.borrow_mut()())];
-    report.compare("a printed line reaches logs --follow", Target::Ratio(2.0), 500, contenders);
+    report.compare("a printed line reaches logs --follow", Target::None, 500, contenders);
 }

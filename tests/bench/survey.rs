@@ -20,10 +20,10 @@ providers.quiet = { command = ["true", "{prompt}"], interactive = ["true"] }
 /// that field in any reply, and `$n` is new each round. A step that starts with `!` only prepares the next.
 const TOUR: &str = r#"
 run --key run-key-$n -- echo hello | {"argv": ["echo", "hello"]}
-op show $id | {"operation": "$id"}
-op wait $id | {"operation": ["$id"]}
+op show $id | {"operation_id": "$id"}
+op wait $id | {"operation_id": ["$id"]}
 op list | {}
-logs $id | {"operation": "$id"}
+logs $id | {"operation_id": "$id"}
 do check | {"action": "check"}
 queue pause
 batch jobs
@@ -35,7 +35,7 @@ queue resume
 !coyard run --detach --parallel --gate shut -- true
 !coyard op cancel $id
 !coyard op list --state cancelled --limit 1
-op retry --detach $id | {"operation": "$id", "detach": true}
+op retry --detach $id | {"operation_id": "$id", "detach": true}
 !coyard op cancel --all
 events --tail 50
 audit
@@ -47,19 +47,26 @@ up | {}
 restart | {}
 ps | {}
 env
+exec -- true
 down | {}
 config check
 config show
 config lock
 !rm coyard.lock
+!printf '[[tasks]]\ntitle = "New $n"' > ../backlog.toml
+task import ../backlog.toml | {"tasks": [{"title": "New $n"}]}
 task create Work | {"title": "Work"}
+task edit $task_id --priority 1 | {"task_id": "$task_id", "priority": 1}
 task claim $task_id | {"task_id": "$task_id"}
+task give-up $task_id --reason No | {"task_id": "$task_id", "reason": "No"}
+task list --attention | {"attention": true}
 task recover $task_id | {"task_id": "$task_id"}
-spawn quiet --task $task_id | {"provider": "quiet", "task": "$task_id"}
+spawn quiet --task $task_id | {"provider": "quiet", "task_id": "$task_id"}
 task cancel $task_id | {"task_id": "$task_id"}
 !coyard task create Work
 !coyard task claim $task_id
 task path $task_id | {"task_id": "$task_id"}
+task sync $task_id | {"task_id": "$task_id"}
 !echo new > $worktree/file-$n
 task diff $task_id | {"task_id": "$task_id"}
 GET every route
@@ -75,6 +82,10 @@ agent add agent-$n
 agent list | {}
 agent remove agent-$n
 launch quiet
+fleet start quiet --agents 1
+fleet status | {}
+fleet stop --now
+fleet wait
 prime | {}
 progress --tail 50 | {"tail": 50}
 send operator hello | {"to": "operator", "text": "hello"}
@@ -90,6 +101,9 @@ daemon start
 /// Most of these read the whole database, so they are timed only once.
 const UPKEEP: &str = "
 daemon restart
+!coyard run -- echo secret
+op erase $id
+clean
 doctor
 backup ../backup.db
 daemon stop
@@ -177,7 +191,7 @@ impl State {
             let (line, arguments) =
                 step.split_once(" | ").map_or((step, None), |(line, it)| (line, Some(it)));
             let tool = tools.as_array().unwrap().iter().rfind(|tool| {
-                format!("{line} ")
+                format!("{} ", line.replace("give-up", "give up"))
                     .starts_with(&format!("{} ", tool["name"].as_str().unwrap().replace('_', " ")))
             });
             let reply = match (line.strip_prefix('!'), tool) {
@@ -197,7 +211,7 @@ impl State {
     }
 
     fn use_command(&mut self, line: &str) -> Value {
-        let json = (!line.starts_with("launch") && line != "mcp").then_some("--json");
+        let json = (!matches!(line.split(' ').next(), Some("launch" | "exec" | "mcp"))).then_some("--json");
         let (command, mut printed) = (self.sandbox.coyard(json).args(self.fill(line).split(' ')), Vec::new());
         let took = stopwatch(|| printed = command.ok().out);
         self.times.entry(line.into()).or_default().push(took);
@@ -219,14 +233,16 @@ impl State {
     fn query_every_route(&mut self) {
         let api = self.sandbox.get("/schemas/openapi.json").text();
         for (path, methods) in serde_json::from_str::<Value>(&api).unwrap()["paths"].as_object().unwrap() {
-            if !path.starts_with("/api/") || methods["get"].is_null() {
+            if !path.starts_with("/api/") || methods["get"].is_null() || path.ends_with("/terminal") {
                 continue;
             }
             let project = format!("project={}", self.sandbox.project.display());
             let (id, query) = match path.split('/').nth(3).unwrap() {
+                "tasks" if path.ends_with("/patch") => ("$task_id", "path=file-$n"),
                 "tasks" => ("$task_id", ""),
                 "assignments" => ("$assignment_id", ""),
-                "actions" | "env" | "services" | "inbox" | "prime" | "progress" => ("", &*project),
+                "actions" | "env" | "services" | "inbox" | "prime" | "progress" | "fleet"
+                | "project-file" => ("", &*project),
                 "operation-states" => ("", "ids=$id"),
                 "log-search" => ("", "operation_id=$id&text=hello"),
                 _ => ("$id", ""),
@@ -240,7 +256,9 @@ impl State {
     fn check_coverage(&self) {
         let help = self.sandbox.coyard(["--help"]).ok().stdout();
         let rows = help.lines().filter_map(|line| line.strip_prefix("  ")?.split_once("  "));
-        let is_timed = |command: &&str| self.times.keys().any(|line| line.starts_with(command));
+        // The group `terminal` times what `attach` does.
+        let is_timed =
+            |command: &&str| *command == "attach" || self.times.keys().any(|line| line.starts_with(command));
         let missing: BTreeSet<_> = rows.map(|(command, _)| command).filter(|it| !is_timed(it)).collect();
         assert!(missing.is_empty(), "the tour lacks {missing:?}");
     }

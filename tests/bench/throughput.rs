@@ -71,8 +71,8 @@ fn acceptances(report: &mut Report) {
     let group = || Vec::from_iter((0..CLIENTS).flat_map(|_| moves(&new_id(), &["queued"])));
     let contenders = [
         contender("coyard", submit),
-        contender("bare SQLite", || stopwatch(|| (0..EACH).for_each(|_| db.commit(&group())))),
         contender("floor", || side_by_side(CLIENTS, |_| floor.submit(EACH))),
+        contender("bare SQLite", || stopwatch(|| (0..EACH).for_each(|_| db.commit(&group())))),
     ];
     report.compare(
         &format!("{} durable acceptances from {CLIENTS} clients", CLIENTS * EACH),

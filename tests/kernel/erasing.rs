@@ -106,3 +106,19 @@ fn short_output_is_in_no_backup_and_outlasts_a_restore() {
     );
     sandbox.coyard(["logs"]).ok().printed(TOKEN);
 }
+
+#[test]
+fn up_and_down_of_ten_services_take_at_most_25_kilobytes() {
+    const ROUNDS: u64 = 5;
+    let sandbox = Sandbox::new();
+    let service = |n| format!("[services.s{n}]\nrun = 'echo up; exec sleep 999'\nready.output = 'up'\n");
+    sandbox.write("coyard.toml", String::from_iter((0..10).map(service)));
+    let size_after = |rounds| {
+        (0..rounds).for_each(|_| _ = sandbox.shell("coyard up && coyard down").ok());
+        sandbox.coyard(["daemon", "stop"]).ok();
+        sandbox.disk_usage_without_free_pages()
+    };
+    let before = size_after(1);
+    let each = (size_after(ROUNDS) - before) / ROUNDS;
+    assert!(each <= 25_000, "{each} bytes");
+}

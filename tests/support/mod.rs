@@ -160,6 +160,13 @@ impl Sandbox {
         kib.trim().parse::<u64>().unwrap() << 10
     }
 
+    /// Those of erased environments are used again. The daemon must be stopped.
+    pub fn disk_usage_without_free_pages(&self) -> u64 {
+        let (usage, database) = (self.disk_usage(), rusqlite::Connection::open(self.home.join("coyard.db")));
+        let free = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
+        usage - database.unwrap().query_row(free, (), |row| row.get::<_, u64>(0)).unwrap()
+    }
+
     /// Whether any file in the data directory holds `secret`.
     pub fn stores(&self, secret: &str) -> bool {
         fn holds(path: &Path, secret: &[u8]) -> bool {
