@@ -14,6 +14,7 @@ const PROJECT_FILE: &str = r#"
 actions.check.run = ["true"]
 services.web = { run = "echo ready; exec sleep 600", ready.output = "ready", port = "auto" }
 providers.quiet = { command = ["true", "{prompt}"], interactive = ["true"] }
+providers.slow.command = ["sh", "-c", "sleep 600", "{prompt}"]
 "#;
 
 /// Each step is a command, and after ` | ` the arguments of its tool if it has one. `$name` is the latest value of
@@ -82,7 +83,7 @@ agent add agent-$n
 agent list | {}
 agent remove agent-$n
 launch quiet
-fleet start quiet --agents 1
+fleet start slow --agents 1
 fleet status | {}
 fleet stop --now
 fleet wait
