@@ -129,6 +129,30 @@ impl Environment {
     pub fn iter(&self) -> impl Iterator<Item = (&OsText, &OsText)> {
         self.0.iter()
     }
+
+    /// Each name and each value, after its length in four bytes. The database stores this form.
+    pub fn pack(&self) -> Vec<u8> {
+        let mut packed = Vec::with_capacity(4 << 10);
+        for text in self.iter().flat_map(|(name, value)| [name.bytes(), value.bytes()]) {
+            packed.extend((text.len() as u32).to_le_bytes());
+            packed.extend(text);
+        }
+        packed
+    }
+
+    /// `None` if it is cut short.
+    pub fn unpack(mut packed: &[u8]) -> Option<Self> {
+        fn take(from: &mut &[u8]) -> Option<OsText> {
+            let length = u32::from_le_bytes(from.split_off(..4)?.try_into().ok()?);
+            from.split_off(..length as usize).map(OsText::from_bytes)
+        }
+
+        let mut environment = Self::default();
+        while !packed.is_empty() {
+            environment.set(take(&mut packed)?, take(&mut packed)?);
+        }
+        Some(environment)
+    }
 }
 
 impl<N: Into<OsText>, V: Into<OsText>> FromIterator<(N, V)> for Environment {

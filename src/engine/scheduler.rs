@@ -144,6 +144,7 @@ impl Scheduler {
         }
         self.engine.stop_leftovers(&mut state);
         self.engine.set_alarm(&mut state);
+        self.engine.host.keepers.expect_successors(state.gates.running_count());
         let State { directories, gates, .. } = &mut *state;
         directories.retain(|&project, _| gates.queue_of(project, 0).0 > 0);
         assigned

@@ -74,7 +74,6 @@ impl Keeper {
         let Assignment { name, purpose, log, .. } = &self.assignment;
         let mut state = link.state.lock();
         (state.name, state.log, state.owner) = (Some(name.clone()), log.clone(), Some(self.waker.clone()));
-        state.is_operation = *purpose == Purpose::Operation;
         state.capture_limit = (*purpose == Purpose::Check).then_some(CHECK_OUTPUT);
         drop(state);
         self.link = Some(link);
@@ -129,7 +128,8 @@ impl Keeper {
             id
         };
         let (numbers, descriptors): (_, Vec<_>) = descriptors.iter().copied().unzip();
-        if !link.call(&Request::Start { id, launch: Box::new(launch), numbers }, &[], &descriptors) {
+        let env = launch.env.pack();
+        if !link.call(&Request::Start { id, launch: Box::new(launch), numbers }, &env, &descriptors) {
             // It may have started.
             link.state.lock().tree = TreeState::Occupied;
         }

@@ -49,8 +49,6 @@ pub struct State {
     pub records: Vec<Record>,
     pub tree: TreeState,
     pub terminal: Option<TerminalStatus>,
-    /// It is assigned to an operation, which will soon give it back.
-    pub is_operation: bool,
     pub captured: HashMap<CommandId, Captured>,
     /// Only about this much of the end of each captured stream is wanted.
     pub capture_limit: Option<usize>,

@@ -42,6 +42,7 @@ struct Links {
     all: HashMap<i32, Arc<Link>>,
     spares: Vec<Arc<Link>>,
     is_preparing_spare: bool,
+    successors: usize,
     /// Those with a tree that no one has open, by name.
     unclaimed: HashMap<String, Arc<Link>>,
     is_detached: bool,
@@ -148,7 +149,13 @@ impl Keepers {
         spare.map_or_else(|| self.start(), Ok)
     }
 
-    /// There are spares in proportion to the keepers at work, and one when none is.
+    /// Keeps a spare for the successor of each running operation, and one more.
+    pub fn expect_successors(&self, running: usize) {
+        let mut links = self.links.lock();
+        links.successors = running;
+        links.trim_spares();
+    }
+
     pub(super) fn put_back(&self, link: Arc<Link>) {
         let mut links = self.links.lock();
         if links.all.contains_key(&link.identity.pid) {
@@ -242,12 +249,10 @@ impl Links {
     fn remove(&mut self, pid: i32) {
         self.all.remove(&pid);
         self.spares.retain(|spare| spare.identity.pid != pid);
-        self.trim_spares();
     }
 
     fn trim_spares(&mut self) {
-        let is_in_use = |link: &&Arc<Link>| link.state.lock().is_operation;
-        let surplus = self.spares.len().saturating_sub(self.all.values().filter(is_in_use).count() + 1);
+        let surplus = self.spares.len().saturating_sub(self.successors + 1);
         self.spares.drain(..surplus).for_each(|spare| spare.close());
     }
 }

@@ -80,6 +80,8 @@ pub struct LogTarget {
 pub struct Launch {
     pub argv: Vec<OsText>,
     pub cwd: OsText,
+    /// It travels as the message's bytes, which is much quicker than as JSON.
+    #[serde(skip)]
     pub env: Environment,
     pub attributes: Attributes,
     pub output: Output,

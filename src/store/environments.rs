@@ -5,7 +5,7 @@ use rusqlite::params;
 use super::open::PAGE_SIZE;
 use super::sql::corrupt;
 use super::{Db, Tx};
-use crate::contract::{Environment, OsText, Result, Timestamp};
+use crate::contract::{Environment, Result, Timestamp};
 use crate::platform::attributes::{self, Attributes};
 
 /// What a child inherits from the caller.
@@ -18,7 +18,6 @@ pub struct Inheritance {
 /// An [`Inheritance`] as it is stored. Converting takes long enough to be worth keeping off the writer thread.
 #[derive(Clone)]
 pub struct Packed {
-    /// Each name and each value, after its length in four bytes.
     variables: Vec<u8>,
     /// The umask and the limits.
     attributes: String,
@@ -37,33 +36,17 @@ impl Inheritance {
     pub fn pack(&self) -> Packed {
         let attributes =
             serde_json::to_string(&(self.attributes.umask, self.attributes.limits)).unwrap_or_default();
-        let mut variables = Vec::with_capacity(4 << 10);
-        for text in self.env.iter().flat_map(|(name, value)| [name.bytes(), value.bytes()]) {
-            variables.extend((text.len() as u32).to_le_bytes());
-            variables.extend(text);
-        }
-        Packed { variables, attributes }
+        Packed { variables: self.env.pack(), attributes }
     }
 }
 
 impl Packed {
     pub fn unpack(&self) -> Result<Inheritance> {
-        let (mut env, mut rest) = (Environment::default(), &self.variables[..]);
-        while !rest.is_empty() {
-            env.set(take_text(&mut rest)?, take_text(&mut rest)?);
-        }
+        let env =
+            Environment::unpack(&self.variables).ok_or_else(|| corrupt("an environment is cut short"))?;
         let (umask, limits) = crate::contract::json::parse(self.attributes.as_bytes()).map_err(corrupt)?;
         Ok(Inheritance { env, attributes: Attributes { umask, limits } })
     }
-}
-
-fn take_text(from: &mut &[u8]) -> Result<OsText> {
-    let split = from
-        .split_first_chunk()
-        .and_then(|(&length, rest)| rest.split_at_checked(u32::from_le_bytes(length) as usize));
-    let (text, rest) = split.ok_or_else(|| corrupt("an environment is cut short"))?;
-    *from = rest;
-    Ok(OsText::from_bytes(text))
 }
 
 #[derive(Debug, Clone, Copy)]

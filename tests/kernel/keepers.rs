@@ -189,3 +189,14 @@ fn commands_run_and_stop_where_pidfds_are_refused() {
     caller.finish().said("cancelled");
     assert!(!child.is_alive());
 }
+
+#[test]
+fn jobs_that_follow_one_another_share_a_few_keepers() {
+    let sandbox = Sandbox::new();
+    sandbox.settings("max_running = 8");
+    let jobs = "echo $PPID >> keepers\n".repeat(100);
+    sandbox.coyard(["batch", "--parallel", "--wait", "5m", "-"]).input(jobs).ok();
+    let keepers = sandbox.read("keepers");
+    let distinct = std::collections::BTreeSet::from_iter(keepers.lines());
+    assert!(distinct.len() <= 9, "{distinct:?}");
+}

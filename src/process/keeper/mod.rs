@@ -21,7 +21,8 @@ use bytes::Bytes;
 
 use self::caller::Caller;
 use self::job::Job;
-use super::protocol::{Event, Hello, Purpose, Request, Stop, VERSION};
+use super::protocol::{Event, Hello, Launch, Purpose, Request, Stop, VERSION};
+use crate::contract::Environment;
 use crate::platform::channel::{Connection, Outbox};
 use crate::platform::home::Home;
 use crate::platform::poll::{self, Interest};
@@ -207,7 +208,8 @@ impl Server {
             (Request::Assign(assign), None) => self.job = Some(Job::new(self.context.clone(), assign)),
             (Request::Start { id, launch, numbers }, Some(job)) => {
                 let descriptors = take_descriptors(numbers.len());
-                job.start(id, *launch, numbers.into_iter().zip(descriptors).collect(), outbox);
+                let launch = Launch { env: Environment::unpack(&bytes).unwrap_or_default(), ..*launch };
+                job.start(id, launch, numbers.into_iter().zip(descriptors).collect(), outbox);
             }
             (Request::Attach { name }, job) => {
                 if let (Some(channel), Some(job)) =
