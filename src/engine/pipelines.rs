@@ -7,15 +7,17 @@ use crate::contract::{OperationId, Result};
 use crate::platform::pipes::{Filters, PipeId, Pipes};
 
 impl Engine {
-    /// Lets `id`, if it is queued, share its turn with the rest of its pipeline. An operation that reads its output
-    /// waits for it, so this fails if that wait could never end.
+    /// Lets `id` and the rest of its pipeline share a turn, if any of them is queued. An operation that reads its
+    /// output waits for it, so this fails if that wait could never end.
     pub(super) fn join_pipeline(self: &Arc<Self>, id: OperationId) -> Result<Option<NestedWait>> {
         let state = self.state.lock();
-        let Some(own) = state.pipes.get(&id).filter(|_| state.gates.queued(id).is_some()).cloned() else {
-            return Ok(None);
-        };
+        let Some(own) = state.pipes.get(&id).cloned() else { return Ok(None) };
+        let is_held_up = |other| [id, other].into_iter().any(|it| state.gates.queued(it).is_some());
         let could_link = |it: &Pipes| own.could_feed(it) || it.could_feed(&own);
-        let others = state.pipes.iter().filter(|&(&other, pipes)| other != id && could_link(pipes));
+        let others = state
+            .pipes
+            .iter()
+            .filter(|&(&other, pipes)| other != id && is_held_up(other) && could_link(pipes));
         let mut linked: Vec<_> = others.map(|(&other, pipes)| (other, pipes.clone())).collect();
         drop(state);
         if linked.is_empty() {

@@ -241,6 +241,26 @@ fn a_pipeline_waits_for_its_turn_as_one_even_through_a_restart() {
 
 #[test]
 #[cfg(target_os = "linux")]
+fn a_reader_that_comes_back_last_and_starts_at_once_shares_its_turn() {
+    let sandbox = Sandbox::new();
+    let mut latch = sandbox.latch("write");
+    sandbox.coyard(["queue", "pause"]).ok();
+    let (writer, reader) = ("coyard run -- echo through", "sh -c 'echo $$ > pid; exec coyard run -- cat'");
+    let mut running = sandbox.shell(&format!("({}; {writer}) | {reader}", latch.wait())).spawn();
+    running.says("paused");
+    latch.release();
+    sandbox.event(|event| event["payload"]["title"] == "echo through");
+    let reader = Watched::new(sandbox.read("pid").trim().parse().unwrap());
+    reader.suspend();
+    sandbox.coyard(["daemon", "restart"]).ok();
+    sandbox.coyard(["queue", "resume"]).ok();
+    running.says("(cat)");
+    reader.signal(libc::SIGCONT);
+    running.finish().exits(0).printed("through");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn a_call_that_needs_the_gate_of_the_one_that_it_is_piped_into_is_refused() {
     let sandbox = Sandbox::new();
     let mut latch = sandbox.latch("write");
