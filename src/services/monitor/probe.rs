@@ -138,13 +138,15 @@ impl Shared {
             (keepers.start_check(launch.clone(), &[], &self.waker)?, timeout.deadline());
         loop {
             let (outcome, printed) = (check.outcome("the command"), check.last_lines());
-            // An attempt that is cut short before it prints leaves the last one's output.
-            if outcome.is_some() || !printed.is_empty() {
-                self.findings.lock().printed = printed;
+            let (mut findings, is_late) = (self.findings.lock(), Instant::now() >= deadline);
+            // The output goes with the verdict, so an attempt that is under way does not replace an earlier one's.
+            if outcome.is_some() || is_late || findings.latest.is_none() {
+                findings.printed = printed;
             }
+            drop(findings);
             match outcome {
                 Some(outcome) => return outcome,
-                None if self.is_cancelled.load(SeqCst) || Instant::now() >= deadline => {
+                None if is_late || self.is_cancelled.load(SeqCst) => {
                     return Err(format!("the command timed out after {timeout}"));
                 }
                 None => _ = self.waker.wait(Some(deadline)),
