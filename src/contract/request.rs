@@ -134,7 +134,7 @@ pub struct Receipt<R = Map<String, Value>> {
     pub result: Option<R>,
 }
 
-impl Receipt {
+impl<R> Receipt<R> {
     /// The same however often the request is repeated, so that a later request which names it is the same too.
     pub fn operation_id(&self) -> OperationId {
         self.first_id.unwrap_or(self.operation.id)

@@ -31,7 +31,6 @@ pub struct Needs {
 
 /// A gate with one slot that each project has, and that users do not see.
 #[derive(Debug, Clone, Copy)]
-#[allow(dead_code)]
 pub enum Lock {
     Services,
     Integration,

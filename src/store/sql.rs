@@ -176,7 +176,7 @@ pub(super) fn json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::R
     row.get(column).map(|Json(value)| value)
 }
 
-/// Reads a long row from left to right. Looking its columns up by name would take longer than the query.
+/// Reads a long row from left to right. Looking a column up by name compares it with each one before it.
 pub(super) struct Columns<'a> {
     row: &'a Row<'a>,
     read: usize,

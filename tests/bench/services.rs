@@ -59,7 +59,7 @@ pub fn run(report: &mut Report) {
     let up_and_down = || ["up", "down"].map(|verb| time_at_rest(sandbox.coyard([verb])));
     let rows = [
         ("ten chained services, up", Target::Ratio(0.3)),
-        ("ten chained services, down", Target::Ratio(0.5)),
+        ("ten chained services, down", Target::Ratio(0.25)),
     ];
     for (half, (work, target)) in rows.into_iter().enumerate() {
         let ours = contender("coyard", || up_and_down()[half]);

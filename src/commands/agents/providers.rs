@@ -90,11 +90,14 @@ fn spawn(
     }
     let known = operation.result.as_ref().or(operation.plan.as_ref()).and_then(|it| it.as_object());
     let spawned: Spawned = fields::from_json(known.unwrap_or(&Default::default()))?;
-    let id = first_id.unwrap_or(operation.id);
     let receipt =
         Receipt { operation, replayed, first_id, output_tail, dropped_bytes, result: Some(&spawned) };
     session.reply(&receipt, |screen| {
-        if is_detached { draw_started(screen, &spawned, id) } else { say_exited(&spawned) }
+        if is_detached {
+            draw_started(screen, &spawned, receipt.operation_id())
+        } else {
+            say_exited(&spawned)
+        }
     })
 }
 

@@ -7,7 +7,6 @@ use crate::contract::OsText;
 use crate::store::Tx;
 use crate::store::queues::{Claim, Lock};
 
-#[allow(dead_code)]
 impl Run<'_> {
     /// Runs `body` with the turn of `project`, which it gets ahead of queued work.
     pub fn hold_queue<T>(
