@@ -3,13 +3,21 @@
 . tests/reliability/system/common.sh
 
 # Otherwise glibc keeps some freed memory for each thread that has served a large request, which would hide a leak.
-serve env MALLOC_TRIM_THRESHOLD_=131072
+serve env MALLOC_ARENA_MAX=1 MALLOC_TRIM_THRESHOLD_=131072
 pid=$(daemon_pid)
 count() { find "/proc/$pid/$1" -mindepth 1 -maxdepth 1 | wc -l; }
 # memory VmRSS|VmHWM, in MiB.
 memory() { awk -v name="$1:" '$1 == name { print int($2 / 1024) }' "/proc/$pid/status"; }
 at_most() { (($2 <= $3)) || { echo "$1 is $2, over $3" >&2 && false; }; }
-log_mib() { du -sm "$COYARD_HOME/logs" | cut -f1; }
+# Only files that outlast the listing count. `du` may count both a segment and the one that replaces it.
+log_mib() {
+    local listing kib path total=0
+    listing=$(find "$COYARD_HOME/logs" -ignore_readdir_race -printf '%k %p\n')
+    while read -r kib path; do
+        [[ ! -e $path ]] || total=$((total + kib))
+    done <<<"$listing"
+    echo $(((total + 1023) / 1024))
+}
 jobs_file() { awk -v count="$1" 'BEGIN { while (count--) print ":" }'; }
 
 # This fills the pools of threads and connections.
@@ -26,7 +34,6 @@ coyard --json run --key just-under -- head -c 255M /dev/zero >/dev/null
 expect 0 "^$((255 << 20))$" bash -c 'coyard logs | wc -c'
 printf 'yes\n%.0s' {1..12} | coyard batch --parallel --label endless --timeout 8s - >/dev/null
 until coyard op wait --all --wait 500ms >/dev/null 2>&1 || (($? != 7)); do
-    # `du` takes a while, and may count both a segment and the one that replaces it.
     at_most "all logs, in MiB," "$(log_mib 2>/dev/null || true)" 2200
 done
 at_most "all logs, in MiB," "$(log_mib)" 2049
